@@ -1,0 +1,86 @@
+"""A throwaway PostgreSQL cluster on a free loopback port."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.system import free_port
+
+
+def find_binaries():
+    """The folder that holds initdb and pg_ctl, or None. Debian keeps them off PATH."""
+    if on_path := shutil.which("initdb"):
+        return Path(on_path).resolve().parent
+    installed = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    newest = max(installed, key=lambda path: float(path.parts[-3]), default=None)
+    return newest and newest.parent
+
+
+def _owner():
+    """Arguments for subprocess.run that drop root, which PostgreSQL refuses to run as."""
+    if os.geteuid() != 0:
+        return {}
+    try:
+        account = pwd.getpwnam("postgres")
+    except KeyError:
+        account = pwd.getpwnam("nobody")
+    return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+
+
+class Postgres:
+    """A context manager: the cluster runs inside the block, and its files are gone after it."""
+
+    def __init__(self, binaries):
+        self.port = free_port()
+        self._binaries = binaries
+        self._owner = _owner()
+        # Not under pytest's folder, which only the user who runs the tests may enter.
+        self._home = Path(tempfile.mkdtemp(prefix="coverset-postgres-"))
+        self._data = self._home / "data"
+
+    def __enter__(self):
+        if self._owner:
+            os.chown(self._home, self._owner["user"], self._owner["group"])
+        self._run("initdb", "--username=coverset", "--auth=trust", "--encoding=UTF8", "--no-locale", "-N")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._home)
+
+    def start(self):
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        self._run("pg_ctl", "start", "--wait", "--log", self._home / "log", "--options", options)
+
+    def stop(self, mode="immediate"):
+        """`immediate` is a crash, with recovery at the next start; `fast` is an orderly shutdown."""
+        if (self._data / "postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "--wait", "--mode", mode)
+
+    def restart(self, mode="fast"):
+        self.stop(mode)
+        self.start()
+
+    def create_database(self):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database):
+        return f"postgresql://coverset@127.0.0.1:{self.port}/{database}"
+
+    def _run(self, program, *arguments):
+        command = [self._binaries / program, "--pgdata", self._data, *arguments]
+        done = subprocess.run(command, cwd=self._home, capture_output=True, text=True, **self._owner)
+        if done.returncode:
+            log = self._home / "log"
+            raise RuntimeError(f"{program} failed: {done.stderr}{log.read_text() if log.exists() else ''}")
