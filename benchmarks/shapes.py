@@ -1,0 +1,53 @@
+"""The kinds of traffic that are timed. A new one is a line in SHAPES."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Task = Literal["classification", "regression"]
+
+# The peers always compute these, the cheapest scores, whatever Coverset is asked for.
+PEER_SCORES: dict[Task, str] = {"classification": "lac", "regression": "absolute_residual"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    task: Task = "classification"
+    classes: int = 10
+    items: int = 1
+    connections: int = 64
+    # Every item of every request has a new random id, which the reply must echo.
+    item_ids: bool = False
+    database: Literal["sqlite", "postgresql"] = "sqlite"
+    # {"class": probability} in place of a list.
+    named: bool = False
+    # A name, or an object with parameters; None is the peers' score.
+    score: str | Mapping[str, object] | None = None
+    # Further fields of the calibration, such as {"tie_rule": "randomized"}.
+    options: Mapping[str, object] = field(default_factory=dict)
+    # The name of a header that has a new random value on every request.
+    fresh_header: str | None = None
+    # How Coverset is sent the items: a key of workload.ENCODINGS. The peers always take JSON.
+    encoding: str = "json"
+
+    @property
+    def matches_peers(self) -> bool:
+        """Whether Coverset must give the very sets that the peers give."""
+        return self.score in (None, PEER_SCORES[self.task]) and not self.options
+
+
+HEADLINE = "10x1"
+
+# Named classes × items a request.
+SHAPES = {
+    HEADLINE: Shape(),
+    "10x1-ids": Shape(item_ids=True),
+    "10x1-ids-postgresql": Shape(item_ids=True, database="postgresql"),
+    "1000x1": Shape(classes=1000),
+    "10x1000": Shape(items=1000, connections=4),
+    "10x1000-ids": Shape(items=1000, connections=4, item_ids=True),
+    "1000x100": Shape(classes=1000, items=100, connections=4),
+    "10x1-alone": Shape(connections=1),
+    "regression-x1": Shape(task="regression"),
+    "regression-x1000": Shape(task="regression", items=1000, connections=4),
+}
