@@ -1,0 +1,1 @@
+"""The bundled example that `coverset demo` takes through a running service."""
