@@ -1,0 +1,1 @@
+"""Coverset: conformal prediction over HTTP, with a durable record of every answer."""

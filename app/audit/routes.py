@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from app.audit.schemas import PredictionQuery, PredictionRecord, Replay
+from app.audit.service import Audit
+from app.db.paging import Page
+from app.web.access import needs
+from app.web.replies import reply
+from app.web.routing import new_router
+
+AUDITORS = [needs("audit")]
+
+
+def router(audit: Audit) -> APIRouter:
+    routes = new_router("Audit")
+
+    @routes.get("/v1/predictions", response_model=Page[PredictionRecord], dependencies=AUDITORS)
+    def list_predictions(query: Annotated[PredictionQuery, Query()]) -> Response:
+        return reply(audit.find(query))
+
+    @routes.get("/v1/predictions/{id}", response_model=PredictionRecord, dependencies=AUDITORS)
+    def get_prediction(id: str) -> Response:
+        """The answer, with all that is needed to work it out by hand."""
+        return reply(audit.get(id))
+
+    @routes.get("/v1/predictions/{id}/replay", response_model=Replay, dependencies=AUDITORS)
+    def replay_prediction(id: str) -> Response:
+        """Computes the threshold, the set and the action again from the stored scores and input."""
+        return reply(audit.replay(id))
+
+    return routes

@@ -1,0 +1,1 @@
+"""Calibrations: held-out examples and the thresholds computed from them."""

@@ -1,0 +1,61 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
+from app.calibrations.service import Calibrations
+from app.calibrations.uploads import read_examples
+from app.db.paging import Page, Paging
+from app.inputs import documents
+from app.inputs.rows import row_type
+from app.settings import Settings
+from app.web.access import Caller, needs
+from app.web.bodies import read_json
+from app.web.openapi import takes
+from app.web.replies import reply
+from app.web.routing import new_router
+
+READERS = [needs("calibrate", "audit")]
+
+
+def created(calibration: CalibrationView, is_new: bool) -> Response:
+    return reply(calibration, 201 if is_new else 200, {"Location": f"/v1/calibrations/{calibration['id']}"})
+
+
+def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
+    routes = new_router("Calibrations")
+
+    @routes.post(
+        "/v1/calibrations",
+        status_code=201,
+        response_model=CalibrationView,
+        responses={200: {"model": CalibrationView, "description": "The same content was stored before."}},
+        openapi_extra=takes(NewCalibration, examples=list[row_type(labelled=True)]),  # type: ignore[misc]
+    )
+    async def create_calibration(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
+        """Computes a threshold from a model's outputs on labelled held-out data, and stores it for good."""
+        body = await read_json(request, settings.max_calibration_bytes, "max_calibration_bytes")
+
+        def create() -> Response:
+            members = documents.members(body)
+            rows = members.pop("examples", None)
+            new = documents.validate(NewCalibration, documents.values(members))
+            return created(*calibrations.create(new, *read_examples(new, rows, settings), caller.name))
+
+        return await run_in_threadpool(create)
+
+    @routes.get("/v1/calibrations", response_model=Page[CalibrationView], dependencies=READERS)
+    def list_calibrations(query: Annotated[CalibrationQuery, Query()]) -> Response:
+        return reply(calibrations.find(query))
+
+    @routes.get("/v1/calibrations/{id}", response_model=CalibrationView, dependencies=READERS)
+    def get_calibration(id: str) -> Response:
+        return reply(calibrations.get(id))
+
+    @routes.get("/v1/calibrations/{id}/examples", response_model=Page[ExampleView], dependencies=READERS)
+    def list_examples(id: str, paging: Annotated[Paging, Query()]) -> Response:
+        """Each example with its score, in upload order."""
+        return reply(calibrations.examples(id, paging))
+
+    return routes

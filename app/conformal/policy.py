@@ -1,0 +1,58 @@
+"""What to do about an empty or oversized answer. A policy names an action and never alters the answer."""
+
+import math
+from functools import cached_property
+from typing import Annotated, Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.conformal.batch import Array
+from app.conformal.method import Answers
+from app.conformal.scores import Score
+
+# Records hold positions in these two lists, so they may only grow at the end.
+Condition = Literal["ok", "empty", "oversized"]
+Action = Literal["accept", "abstain", "review", "best_guess"]
+CONDITIONS: tuple[Condition, ...] = get_args(Condition)
+ACTIONS: tuple[Action, ...] = get_args(Action)
+EMPTY, OVERSIZED = CONDITIONS.index("empty"), CONDITIONS.index("oversized")
+
+
+class Policy(BaseModel):
+    """A limit of null means none. Left out, `max_size` is half of the classes, rounded up."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    on_empty: Action = "abstain"
+    max_size: Annotated[int, Field(ge=1, le=2**31)] | None = None
+    max_width: Annotated[float, Field(ge=0)] | None = None
+    on_oversized: Action = "abstain"
+
+    def spelt_out(self, score: Score, classes: int) -> "Policy":
+        if "max_size" in self.model_fields_set or score.task != "classification":
+            return self
+        return Policy.model_validate(self.model_dump() | {"max_size": math.ceil(classes / 2)})
+
+    def misfits(self, score: Score) -> dict[str, str]:
+        """The fields that cannot apply to this score's answers, and why."""
+        found = {}
+        if score.task == "regression" and self.max_size is not None:
+            found["max_size"] = "counts classes, but this calibration gives intervals; use max_width"
+        if score.task != "regression" and self.max_width is not None:
+            found["max_width"] = "is for intervals, but this calibration gives sets; use max_size"
+        return found
+
+    @cached_property
+    def _actions(self) -> Array:
+        return np.array([ACTIONS.index(action) for action in ("accept", self.on_empty, self.on_oversized)])
+
+    def judge(self, answers: Answers) -> tuple[Array, Array]:
+        """Each answer's condition and action, as positions in CONDITIONS and ACTIONS."""
+        oversized = answers.threshold == np.inf
+        limit = self.max_width if self.max_size is None else self.max_size
+        if limit is not None:
+            oversized |= answers.size > limit
+        conditions = oversized * OVERSIZED
+        conditions[answers.empty] = EMPTY
+        return conditions, self._actions[conditions]

@@ -1,0 +1,1 @@
+"""Connections, transactions and append-only records, on SQLite and PostgreSQL."""

@@ -1,0 +1,29 @@
+"""A bounded cache that threads may share."""
+
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from cachetools import LRUCache
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Cache(Generic[K, V]):
+    def __init__(
+        self, load: Callable[[K], V], capacity: int, weigh: Callable[[V], int] | None = None
+    ) -> None:
+        self._load = load
+        self._values: LRUCache[K, V] = LRUCache(capacity, weigh)
+        self._lock = threading.Lock()
+
+    def __call__(self, key: K) -> V:
+        with self._lock:
+            value = self._values.get(key)
+        if value is None:
+            value = self._load(key)
+            with self._lock, suppress(ValueError):  # Heavier than the whole cache: used, but not kept.
+                self._values[key] = value
+        return value

@@ -1,0 +1,172 @@
+"""Connections and explicit transactions. A failure of the database leaves here as a refusal."""
+
+import logging
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+
+from app.errors import Refusal
+
+log = logging.getLogger(__name__)
+
+_DRIVER_ERRORS = (sqlite3.Error, psycopg.Error)
+_FAILURES = (*_DRIVER_ERRORS, sa.exc.DBAPIError, sa.exc.TimeoutError)
+_SQLITE_PRAGMAS = (
+    "journal_mode = WAL",  # Readers and the writer do not block each other.
+    "synchronous = FULL",  # NORMAL can lose an acknowledged commit when the power fails.
+    "fullfsync = ON",  # On macOS a plain fsync stops at the drive's cache.
+    "foreign_keys = ON",  # They are off unless each connection asks.
+    "journal_size_limit = 67108864",  # Gives the disk back after a burst.
+)
+
+
+class Unavailable(Refusal):
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(
+            "storage_unavailable",
+            "The database cannot be reached or cannot store records. Try again shortly.",
+        )
+        self.cause = getattr(cause, "orig", None) or cause
+
+    @property
+    def collision(self) -> bool:
+        """Another writer took the same key first, and the transaction was rolled back."""
+        return isinstance(self.cause, sqlite3.IntegrityError | psycopg.errors.UniqueViolation)
+
+    @property
+    def reason(self) -> str:
+        """For the operator. Only the first line: PostgreSQL's details can quote a caller's data."""
+        return str(self.cause).partition("\n")[0]
+
+
+def driver(connection: sa.Connection) -> Any:
+    """The sqlite3 or psycopg connection, for the few statements that run on every commit."""
+    return connection.connection.dbapi_connection
+
+
+def is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"
+
+
+def parse_url(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ValueError("COVERSET_DATABASE_URL is not a URL such as sqlite:///coverset.db") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername != "sqlite":
+        raise ValueError("COVERSET_DATABASE_URL must start with sqlite:/// or postgresql://")
+    if url.database in (None, "", ":memory:") or url.query:
+        raise ValueError("COVERSET_DATABASE_URL must name a plain file: records in memory are not durable")
+    return url
+
+
+class Database:
+    def __init__(self, url: str, timeout: float) -> None:
+        self.url = parse_url(url)
+        self._timeout = timeout
+        self._held = threading.local()
+        self.sqlite = self.url.drivername == "sqlite"
+        # Writers have their own pool, so that slow readers cannot starve the predict path. SQLite takes
+        # one writer at a time: with a single connection, threads queue here rather than poll the file.
+        self._readers = self._engine(5, 40 if self.sqlite else 10)
+        self._writers = self._engine(1, 0) if self.sqlite else self._engine(4, 6)
+
+    def _engine(self, size: int, overflow: int) -> sa.Engine:
+        seconds = max(2, round(self._timeout))
+        # Without these a connection to a host that has vanished hangs for a quarter of an hour.
+        network = {"connect_timeout": seconds, "tcp_user_timeout": 3000 * seconds, "keepalives_idle": seconds}
+        engine = sa.create_engine(
+            self.url,
+            connect_args={"timeout": self._timeout}
+            if self.sqlite
+            else {name: value for name, value in network.items() if name not in self.url.query},
+            isolation_level="AUTOCOMMIT",  # Transactions begin and end by the statements below.
+            pool_size=size,
+            max_overflow=overflow,
+            pool_timeout=self._timeout,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        sa.event.listen(engine, "connect", self._configure)
+        return engine
+
+    def _configure(self, connection: Any, _: object) -> None:
+        if self.sqlite:
+            for pragma in _SQLITE_PRAGMAS:
+                connection.execute(f"PRAGMA {pragma}")
+            return
+        connection.execute(f"SET lock_timeout = {max(1, round(self._timeout * 1000))}")
+        # A server tuned for speed must not make our commits lossy. Stronger settings are kept.
+        if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
+            connection.execute("SET synchronous_commit = on")
+        connection.commit()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """One consistent snapshot. Keep it short: SQLite cannot recycle its log while one is open.
+
+        Inside another transaction of this thread it joins that one, so nesting cannot drain the pool.
+        """
+        if held := getattr(self._held, "connection", None):
+            yield held
+            return
+        begin = "BEGIN" if self.sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._open(self._readers, begin) as (connection, _):
+            yield connection
+            driver(connection).commit()
+
+    @contextmanager
+    def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
+        """A transaction that is durable once the block is left. Those that name one lock take turns."""
+        # IMMEDIATE takes the write lock at once; upgrading a read lock later fails without waiting.
+        begin = "BEGIN IMMEDIATE" if self.sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
+        with self._open(self._writers, begin) as (connection, _):
+            if lock and not self.sqlite:
+                driver(connection).execute(f"SELECT pg_advisory_xact_lock({zlib.crc32(lock.encode())})")
+            yield connection
+            driver(connection).commit()
+
+    def scalar(self, sql: str) -> Any:
+        """One value in one round trip, outside any transaction."""
+        with self._open(self._readers, sql) as (_, cursor):
+            rows = cursor.fetchall()
+        return rows[0][0] if rows else None
+
+    def close(self) -> None:
+        self._readers.dispose()
+        self._writers.dispose()
+
+    @contextmanager
+    def _open(self, engine: sa.Engine, first: str) -> Iterator[tuple[sa.Connection, Any]]:
+        outer = getattr(self._held, "connection", None)
+        try:
+            connection = engine.connect()
+            try:
+                try:
+                    cursor = driver(connection).execute(first)
+                except psycopg.OperationalError:
+                    # The first statement doubles as a ping: after a restart every pooled connection is dead.
+                    connection.invalidate()
+                    engine.dispose()
+                    connection = engine.connect()
+                    cursor = driver(connection).execute(first)
+                self._held.connection = connection
+                yield connection, cursor
+            except _DRIVER_ERRORS:
+                connection.invalidate()
+                raise
+            finally:
+                self._held.connection = outer
+                connection.close()  # Rolls back whatever was not committed.
+        except _FAILURES as error:
+            failure = Unavailable(error)
+            log.warning("Database failure: %s", failure.reason)
+            raise failure from error

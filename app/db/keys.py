@@ -1,0 +1,54 @@
+"""Primary keys that carry their time.
+
+A key is the microsecond of its making, shifted left by 11 bits that start at random. So a window of time
+is a range of keys, writers need no shared counter, and a database restored from a backup never hands
+out an id for the second time.
+"""
+
+import random
+import re
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+SHIFT = 11
+MAX_KEY = 2**63 - 1
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_HEX = re.compile(r"[0-7][0-9a-f]{15}")
+_lock = threading.Lock()
+_next = 0
+
+
+def new_keys(count: int = 1, after: int = 0) -> range:
+    """Consecutive keys, above every earlier one of this process and above `after`."""
+    global _next
+    with _lock:
+        first = max(_next, after + 1, time.time_ns() // 1000 << SHIFT | random.getrandbits(SHIFT))
+        _next = first + count
+    return range(first, first + count)
+
+
+def key_at(moment: datetime) -> int:
+    """The lowest key of that moment."""
+    return min(max((moment - _EPOCH) // timedelta(microseconds=1) << SHIFT, 0), MAX_KEY)
+
+
+def time_of(key: int) -> str:
+    """RFC 3339 of fixed width, so that it sorts as text."""
+    seconds, micros = divmod(key >> SHIFT, 1_000_000)
+    return f"{_second(seconds)}.{micros:06d}Z"
+
+
+@lru_cache(maxsize=64)
+def _second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+def format_id(prefix: str, key: int) -> str:
+    return f"{prefix}_{key:016x}"
+
+
+def parse_id(prefix: str, text: str) -> int | None:
+    head, _, digits = text.partition("_")
+    return int(digits, 16) if head == prefix and _HEX.fullmatch(digits) else None

@@ -1,0 +1,32 @@
+"""Columns as stored bytes: arrays little-endian and row by row, texts as JSON."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
+    """As float32 where that loses nothing, which is so for most neural networks; else as float64."""
+    if numbers.itemsize <= 4:
+        return np.ascontiguousarray(numbers, "<f4")
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype("<f4", order="C")
+    return narrow if (narrow == numbers).all() else np.ascontiguousarray(numbers, "<f8")
+
+
+def unpack_floats(packed: bytes, count: int) -> NDArray[Any]:
+    """The length tells the two widths apart."""
+    return np.frombuffer(packed, "<f4" if len(packed) == 4 * count else "<f8")
+
+
+def to_json(value: Any) -> str:
+    # JSON escapes NUL, so a caller's text fits PostgreSQL's text type.
+    return _encode(value).decode()
+
+
+def from_json(text: str) -> Any:
+    return msgspec.json.decode(text)

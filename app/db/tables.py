@@ -1,0 +1,48 @@
+"""What all tables share, and the two that belong to no concept."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# Only a column declared INTEGER becomes SQLite's rowid.
+Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def required(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *constraints, nullable=False)
+
+
+def primary(name: str, kind: Any = Key) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def record_table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
+    """An append-only table. Rows enter through `records.append`, and triggers keep them as they are.
+
+    Columns are integers, text or bytes only, so a row reads the same on both databases.
+    """
+    return sa.Table(
+        name,
+        metadata,
+        primary("key"),
+        required("created_at", sa.Text),
+        sa.Column("created_by", sa.Text),
+        *items,
+        info={"record": True},
+    )
+
+
+# One row for each run of records whose follow-up work is still to do; see `backlog`.
+pending = sa.Table(
+    "pending",
+    metadata,
+    primary("first_key"),
+    primary("kind", sa.Text),
+    required("records", sa.Integer),
+    required("weight", sa.Integer),
+)
+
+# One row, whose value rises with every change to what the predict path caches.
+epoch = sa.Table("epoch", metadata, primary("id"), required("value", Key))

@@ -1,0 +1,73 @@
+"""The one family of errors. `app.web.problems` gives each code its HTTP status."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Literal, NamedTuple
+
+Code = Literal[
+    "unreadable_body",
+    "unauthorized",
+    "forbidden",
+    "not_found",
+    "method_not_allowed",
+    "model_mismatch",
+    "retired",
+    "precondition_failed",
+    "too_large",
+    "unsupported_media_type",
+    "invalid_value",
+    "duplicate_id",
+    "repeated_unit",
+    "internal_error",
+    "overloaded",
+    "storage_unavailable",
+]
+Location = tuple[str | int, ...]
+
+MAX_FAULTS = 20
+
+
+class Fault(NamedTuple):
+    loc: Location
+    message: str
+
+    def __str__(self) -> str:
+        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.loc)
+        return f"{path.removeprefix('.')}: {self.message}" if path else self.message
+
+
+class Refusal(Exception):
+    """A request that is not carried out. `detail` says what is wrong, where, and what to send instead."""
+
+    def __init__(self, code: Code, detail: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+        self.faults = faults
+
+
+def invalid(faults: Iterable[Fault], code: Code = "invalid_value") -> Refusal:
+    first = list(islice(faults, MAX_FAULTS))
+    more = " (`errors` lists more)" if len(first) > 1 else ""
+    return Refusal(code, f"{first[0]}{more}", first)
+
+
+def invalid_field(field: str, message: str) -> Refusal:
+    return invalid([Fault((field,), message)])
+
+
+def over_limit(what: str, limit: int, setting: str) -> Refusal:
+    return Refusal(
+        "too_large", f"More than {limit:,} {what}. Send fewer, or raise COVERSET_{setting.upper()}."
+    )
+
+
+def quote(value: object) -> str:
+    """A caller's value, made short and printable for a message."""
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+def quote_all(values: Sequence[object], most: int = 20) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quote, values[:most])) + more

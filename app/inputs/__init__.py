@@ -1,0 +1,1 @@
+"""What callers send, turned into one validated columnar batch."""

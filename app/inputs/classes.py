@@ -1,0 +1,77 @@
+"""The list of classes, and how labels and names find their place in it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from app.conformal.diagnostics import ClassName
+from app.errors import quote, quote_all
+
+MAX_TEXT = 1000
+_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+
+
+def text_of(value: object) -> str:
+    """A scalar as JSON spells it. Labels match by this, which keeps 1, "01" and true apart."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def check_classes(names: Any) -> list[ClassName]:
+    if not isinstance(names, list) or len(names) < 2:
+        raise ValueError("must be a list of at least two classes")
+    if {type(name) for name in names} not in ({str}, {int}, {bool}):
+        raise ValueError("must be all strings, all integers, or the two booleans")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"lists {quote_all(repeated)} more than once")
+    if any(len(name) > MAX_TEXT if isinstance(name, str) else abs(name) >= 2**63 for name in names):
+        raise ValueError(f"may be strings of at most {MAX_TEXT:,} characters, or 64-bit integers")
+    return names
+
+
+class Classes:
+    def __init__(self, names: Sequence[ClassName], declared: bool) -> None:
+        self.names = list(names)
+        self.declared = declared
+        """Whether the caller gave the order. If not, outputs by position mean nothing."""
+        self.array = np.array(self.names, object)
+        self.texts = [text_of(name) for name in names]
+        self._positions = {text: position for position, text in enumerate(self.texts)}
+
+    @classmethod
+    def named_by_outputs(cls, names: Iterable[ClassName]) -> "Classes":
+        return cls(sorted(check_classes(list(names))), declared=False)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, value: object) -> int | None:
+        text = text_of(value)
+        if text not in self._positions:
+            # Tables spell booleans as True or TRUE, and integers as 1.0 once a column has held a NaN.
+            if type(self.names[0]) is bool:
+                text = text.lower()
+            elif type(self.names[0]) is int and (whole := _WHOLE_WITH_POINT.fullmatch(text)):
+                text = whole[1]
+        return self._positions.get(text)
+
+    def position(self, value: object) -> int:
+        position = self.find(value)
+        if position is None:
+            raise ValueError(f"{quote(value)} is not one of the classes: {quote_all(self.names)}")
+        return position
+
+    def order(self, names: Sequence[object]) -> list[int]:
+        """For each class, where it stands in `names`, which must name every class once."""
+        found: dict[int, int] = {}
+        for index, name in enumerate(names):
+            if found.setdefault(self.position(name), index) != index:
+                raise ValueError(f"names the class {quote(name)} twice")
+        if len(found) < len(self):
+            missing = [name for position, name in enumerate(self.names) if position not in found]
+            raise ValueError(
+                f"has no value for {quote_all(missing)}; send every class, not only the top ones"
+            )
+        return [found[position] for position in range(len(self))]

@@ -1,0 +1,52 @@
+"""The JSON form of an example or an item. These types both validate it and describe it in OpenAPI."""
+
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+
+from app.inputs.classes import MAX_TEXT
+
+Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
+
+
+class NamedScore(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    label: str | int | bool
+    score: float
+
+
+PerClass = list[float | NamedScore] | dict[str, float] | float
+OUTPUT_FIELDS: dict[str, Any] = {
+    "probabilities": PerClass,
+    "prediction": float,
+    "scale": float,
+    "lower": float,
+    "upper": float,
+    "scores": PerClass,
+}
+Label = Text | int | float | bool
+
+
+@cache
+def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
+    """The row of a score that reads these output fields; with None, of any score.
+
+    An output field that the score does not read is skipped unparsed, whatever it holds.
+    """
+    required: list[Any] = [(name, OUTPUT_FIELDS[name]) for name in reads or ()]
+    optional: list[Any] = [
+        (name, kind if reads is None else msgspec.Raw, msgspec.UNSET)
+        for name, kind in OUTPUT_FIELDS.items()
+        if name not in (reads or ())
+    ]
+    optional += [
+        ("id", Text | int | None, None),
+        ("group", Text | int | bool | None, None),
+        ("unit", Text | int | None, None),
+    ]
+    if labelled:
+        required.append(("label", Label))
+    else:
+        optional.append(("metadata", dict[str, Any] | None, None))
+    name = "Example" if labelled else "Item"
+    return msgspec.defstruct(name, required + optional, forbid_unknown_fields=True, gc=False)

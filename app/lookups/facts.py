@@ -1,0 +1,138 @@
+"""Blocks of facts about predictions, which filters and reports read in place of the records."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array, Bools
+from app.conformal.policy import ACTIONS, CONDITIONS
+from app.db import bulk
+from app.lookups.tables import OPEN_BELOW, block_tags, fact_blocks
+
+FACT = np.dtype(
+    [
+        ("key", "<i8"),
+        ("position", "<u4"),
+        ("condition", "u1"),
+        ("action", "u1"),
+        ("size", "<f8"),
+        ("group", "<i8"),
+    ]
+)
+NO_GROUP = -1
+BLOCK_FACTS = 2048
+
+
+class Source(NamedTuple):
+    """What all the predictions of a block have in common."""
+
+    predictor: str
+    revision: int
+    model_version: str
+    calibration_id: str
+
+    @classmethod
+    def of(cls, row: sa.Row[Any]) -> "Source":
+        return cls(row.predictor, row.revision, row.model_version, row.calibration_id)
+
+
+@lru_cache(maxsize=16384)
+def tag(field: str, value: object) -> int:
+    return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
+
+
+def tags_of(source: Source, facts: Array) -> set[int]:
+    tags = {tag(field, value) for field, value in zip(Source._fields, source, strict=True)}
+    tags.update(tag("condition", CONDITIONS[code]) for code in set(facts["condition"].tobytes()))
+    tags.update(tag("action", ACTIONS[code]) for code in set(facts["action"].tobytes()))
+    return tags.union(facts["group"].tolist()) - {NO_GROUP}
+
+
+def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
+    """Which facts have these filter values. What a whole block has in common is left to the tags."""
+    mask = np.ones(len(facts), bool)
+    for field, names in (("condition", CONDITIONS), ("action", ACTIONS)):
+        if field in wanted:
+            mask &= facts[field] == names.index(wanted[field])
+    return mask
+
+
+def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
+    return np.frombuffer(b"".join(block.facts for block in blocks), FACT)
+
+
+def add(connection: sa.Connection, new: dict[Source, Array]) -> None:
+    """Takes facts in the order of their keys."""
+    still_open = sa.select(fact_blocks).where(
+        fact_blocks.c.predictions < sa.literal_column(str(OPEN_BELOW)),
+        fact_blocks.c.predictor.in_({source.predictor for source in new}),
+    )
+    reopened = []
+    for block in connection.execute(still_open).all():
+        if (source := Source.of(block)) in new:
+            joined = np.frombuffer(block.facts + new[source].tobytes(), FACT)
+            new[source] = joined.take(np.argsort(joined["key"], kind="stable"))
+            reopened.append(block.last_key)
+    replace(connection, reopened, [(source, part) for source, facts in new.items() for part in _cut(facts)])
+
+
+def _cut(facts: Array) -> Iterator[Array]:
+    """Between requests only, and so that none but the last part is small."""
+    while len(facts) >= 2 * BLOCK_FACTS:
+        end = int(np.searchsorted(facts["key"], facts["key"][BLOCK_FACTS], "right"))
+        yield facts[:end]
+        facts = facts[end:]
+    if len(facts):
+        yield facts
+
+
+def replace(connection: sa.Connection, old: Sequence[int], new: Sequence[tuple[Source, Array]]) -> None:
+    for table in (fact_blocks, block_tags) if old else ():
+        connection.execute(table.delete().where(bulk.one_of(connection, table.c.last_key, old)))
+    blocks, tags = [], []
+    for source, facts in new:
+        first, last = int(facts["key"][0]), int(facts["key"][-1])
+        blocks.append((last, first, *source, len(facts), facts.tobytes()))
+        tags += [(its_tag, last, first) for its_tag in tags_of(source, facts)]
+    bulk.insert(connection, fact_blocks, blocks)
+    bulk.insert(connection, block_tags, sorted(tags))
+
+
+def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
+    """The last keys of the blocks that may hold a match. Put the rarest filter first."""
+    first, *others = (tag(field, value) for field, value in wanted.items())
+    query = sa.select(block_tags.c.last_key).where(
+        block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
+    )
+    for its_tag in others:
+        other = block_tags.alias()
+        query = query.where(
+            sa.exists().where(other.c.tag == its_tag, other.c.last_key == block_tags.c.last_key)
+        )
+    return query
+
+
+def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row[Any]]:
+    query = sa.select(fact_blocks).where(bulk.one_of(connection, fact_blocks.c.last_key, last_keys))
+    return connection.execute(query.order_by(fact_blocks.c.last_key)).all()
+
+
+def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+    """Keys of the requests that hold a match, newest first. Blocks move, so read within one snapshot."""
+    newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
+    query, step, held = newest_first, 2, np.empty(0, np.int64)
+    while last_keys := connection.scalars(query.limit(step)).all():
+        facts = unpack(read(connection, last_keys))
+        found = facts["key"][matches(facts, wanted)]
+        held = np.sort(np.concatenate([held, found[(found >= keys.start) & (found < keys.stop)]]))
+        held = held[np.diff(held, prepend=-1) != 0]
+        # Blocks overlap in time, but every block still to come ends before this one does.
+        settled = held >= last_keys[-1]
+        yield held[settled][::-1]
+        held = held[~settled]
+        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, 64)
+    yield held[::-1]

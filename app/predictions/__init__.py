@@ -1,0 +1,1 @@
+"""The predict path, and the format of the records that it stores."""

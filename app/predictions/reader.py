@@ -1,0 +1,62 @@
+"""Reading recorded predictions by key."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.calibrations.service import Calibrations
+from app.db.bulk import one_of
+from app.db.engine import Database
+from app.errors import Refusal, quote
+from app.predictions.ids import parse_prediction_id
+from app.predictions.stored import Stored
+from app.predictions.tables import requests
+from app.predictors.service import Predictors
+
+MAX_CHUNK_BYTES = 8 << 20
+
+
+class Reader:
+    def __init__(self, database: Database, calibrations: Calibrations, predictors: Predictors) -> None:
+        self._database = database
+        self._calibrations = calibrations
+        self._predictors = predictors
+
+    def one(self, prediction_id: str) -> Stored:
+        if address := parse_prediction_id(prediction_id):
+            key, position = address
+            for stored in self.unpack(self._rows([key])):
+                if position < len(stored):
+                    return stored[position : position + 1]
+        raise Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
+
+    def chunks(self, keys: Sequence[int], items: int, *where: Any) -> Iterator[list[Stored]]:
+        """Those of these requests that exist, newest first, about `items` predictions at a time."""
+        sizes = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs))
+        with self._database.read() as connection:
+            query = sizes.where(one_of(connection, requests.c.key, keys), *where)
+            found = connection.execute(query.order_by(requests.c.key.desc())).all()
+        chunk, count, size = [], 0, 0
+        for index, (key, its_items, its_size) in enumerate(found, 1):
+            chunk.append(key)
+            count, size = count + its_items, size + its_size
+            if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
+                yield self.unpack(self._rows(chunk))
+                chunk, count, size = [], 0, 0
+
+    def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
+        by_revision = defaultdict(list)
+        for row in rows:
+            by_revision[row.predictor, row.revision].append(row)
+        found = []
+        for name, its_rows in by_revision.items():
+            revision = self._predictors.revision(name)
+            found.append(Stored.unpack(its_rows, revision, self._calibrations.load(revision.calibration_id)))
+        return found
+
+    def _rows(self, keys: Sequence[int]) -> Sequence[sa.Row[Any]]:
+        with self._database.read() as connection:
+            query = sa.select(requests).where(one_of(connection, requests.c.key, keys))
+            return connection.execute(query.order_by(requests.c.key)).all()

@@ -1,0 +1,39 @@
+from typing import Annotated, NotRequired
+
+import msgspec
+from typing_extensions import TypedDict
+
+from app.conformal.diagnostics import ClassName, Number
+from app.conformal.policy import Action, Condition
+from app.inputs.fields import Share
+
+
+class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
+    model_version: str
+    items: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
+    """Left undecoded until the model's calibration says what an item must hold."""
+
+
+class Interval(TypedDict):
+    lower: Number
+    upper: Number
+
+
+class Prediction(TypedDict):
+    id: str
+    item_id: str | None
+    set: NotRequired[list[ClassName]]
+    size: NotRequired[int]
+    interval: NotRequired[Interval | None]
+    width: NotRequired[Number]
+    condition: Condition
+    action: Action
+    best_guess: NotRequired[ClassName | float]
+
+
+class PredictReply(TypedDict):
+    predictor: str
+    revision: int
+    calibration_id: str
+    alpha: Share
+    predictions: list[Prediction]

@@ -1,0 +1,125 @@
+"""The predict path: many requests, one pass of arithmetic for each revision, and one commit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from app.calibrations.service import Calibrations
+from app.conformal.batch import Batch
+from app.db import records
+from app.db.engine import Database, Unavailable
+from app.db.keys import new_keys
+from app.errors import over_limit
+from app.inputs import documents, json_rows
+from app.inputs.layout import Layout
+from app.predictions.answered import Answered
+from app.predictions.ids import prediction_ids
+from app.predictions.schemas import PredictReply, PredictRequest
+from app.predictions.stored import pack
+from app.predictions.tables import requests
+from app.predictors.predictor import Revision
+from app.predictors.service import Predictors
+from app.settings import Settings
+
+_REQUEST = msgspec.json.Decoder(PredictRequest)
+
+
+@dataclass(slots=True)
+class Job:
+    predictor: str
+    created_by: str | None
+    body: bytes
+    rows: Sequence[msgspec.Raw] = ()
+    result: PredictReply | Exception = field(init=False)
+
+
+class Predictions:
+    def __init__(
+        self, database: Database, calibrations: Calibrations, predictors: Predictors, settings: Settings
+    ) -> None:
+        self._database = database
+        self._calibrations = calibrations
+        self._predictors = predictors
+        self._settings = settings
+
+    def answer(self, jobs: Sequence[Job]) -> list[PredictReply | Exception]:
+        """A job's fault is its own result. No reply exists until the records of all are committed."""
+        scored = []
+        for revision, its_jobs in self._by_revision(jobs).items():
+            calibration = self._calibrations.load(revision.calibration_id)
+            good, items = _read_together(its_jobs, calibration.layout)
+            if items is not None:
+                scored.append((good, Answered.compute(revision, calibration, items)))
+        rows = [
+            row
+            for good, answered in scored
+            for row in pack(answered, [len(job.rows) for job in good], [job.created_by for job in good])
+        ]
+        if rows:
+            keys = iter(self._commit(rows, sum(len(answered.items) for _, answered in scored)))
+            for good, answered in scored:
+                _reply(good, answered, [next(keys) for _ in good])
+        return [job.result for job in jobs]
+
+    def _by_revision(self, jobs: Sequence[Job]) -> dict[Revision, list[Job]]:
+        # Read after every one of these requests arrived, so none can miss a change that was answered before.
+        epoch = records.current_epoch(self._database)
+        predictors = {}
+        grouped = defaultdict(list)
+        for job in jobs:
+            try:
+                if job.predictor not in predictors:
+                    predictors[job.predictor] = self._predictors.as_of((job.predictor, epoch))
+                request = documents.decode(_REQUEST, job.body)
+                if len(request.items) > self._settings.max_items:
+                    raise over_limit("items", self._settings.max_items, "max_items")
+                job.rows = request.items
+                grouped[predictors[job.predictor].revision_for(request.model_version)].append(job)
+            except Unavailable:
+                raise
+            except Exception as error:
+                job.result = error
+        return grouped
+
+    def _commit(self, rows: Sequence[Sequence[Any]], items: int, attempts: int = 3) -> range:
+        keys = new_keys(len(rows))
+        try:
+            with self._database.write() as connection:
+                records.append_many(connection, requests, keys, rows, items)
+        except Unavailable as failure:
+            if failure.collision and attempts > 1:
+                return self._commit(rows, items, attempts - 1)
+            raise
+        return keys
+
+
+def _read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
+    """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
+    try:
+        return jobs, json_rows.read([row for job in jobs for row in job.rows], layout)
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].result = error
+            return [], None
+    halves = [_read_together(half, layout) for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])]
+    batches = [batch for _, batch in halves if batch is not None]
+    return [job for good, _ in halves for job in good], Batch.join(batches) if batches else None
+
+
+def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int]) -> None:
+    ids = []
+    for job, key in zip(jobs, keys, strict=True):
+        ids += prediction_ids(key, range(len(job.rows)))
+    views, revision, start = answered.views(ids), answered.revision, 0
+    for job in jobs:
+        job.result = {
+            "predictor": revision.predictor,
+            "revision": revision.number,
+            "calibration_id": revision.calibration_id,
+            "alpha": answered.calibration.recipe.alpha,
+            "predictions": views[start : start + len(job.rows)],
+        }
+        start += len(job.rows)

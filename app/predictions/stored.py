@@ -1,0 +1,111 @@
+"""Answered items to rows of `requests`, and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrations.calibration import Calibration
+from app.conformal.batch import Array, Batch
+from app.conformal.policy import EMPTY, OVERSIZED
+from app.db.packing import from_json, narrowed, to_json, unpack_floats
+from app.predictions.answered import VERDICT, Answered
+from app.predictions.ids import prediction_ids
+from app.predictors.predictor import Revision
+
+
+def pack(answered: Answered, counts: Sequence[int], callers: Sequence[str | None]) -> list[tuple[Any, ...]]:
+    """One row for each request, whose items follow one another in `answered`."""
+    revision, items, regions = answered.revision, answered.items, answered.regions
+    served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
+    regions = np.packbits(regions, axis=1) if regions.dtype == bool else regions.astype("<f8")
+    spans, start = [], 0
+    for count in counts:
+        spans.append((start, start + count))
+        start += count
+
+    def split(array: Array) -> list[bytes]:
+        packed, step = array.tobytes(), array.nbytes // len(array)
+        return [packed[a * step : b * step] for a, b in spans]
+
+    def texts(column: list[Any] | None) -> list[str | None]:
+        if column is None:
+            return [None] * len(spans)
+        return [None if (part := column[a:b]).count(None) == b - a else to_json(part) for a, b in spans]
+
+    conditions = split(answered.verdicts["condition"])
+    return list(
+        zip(
+            callers,
+            *([value] * len(spans) for value in served_by),
+            counts,
+            [part.count(EMPTY) for part in conditions],
+            [part.count(OVERSIZED) for part in conditions],
+            split(answered.verdicts),
+            *map(texts, (items.ids, items.groups, items.units, items.metadata)),
+            split(regions),
+            split(narrowed(items.outputs)),
+            strict=True,
+        )
+    )
+
+
+def addresses(keys: Sequence[int], counts: Sequence[int]) -> tuple[Array, Array]:
+    """The request key and the position of every item of these requests."""
+    starts = np.cumsum(counts) - counts
+    return np.repeat(np.array(keys, np.int64), counts), np.arange(sum(counts)) - np.repeat(starts, counts)
+
+
+def joined_texts(packed: Sequence[str | None], counts: Sequence[int]) -> list[Any] | None:
+    """One of the JSON columns, over several requests."""
+    if not any(packed):
+        return None
+    parts = (text[1:-1] if text else ",".join(["null"] * n) for text, n in zip(packed, counts, strict=True))
+    values: list[Any] = from_json(f"[{','.join(parts)}]")
+    return values
+
+
+@dataclass(slots=True)
+class Stored:
+    """Recorded predictions of one revision."""
+
+    answered: Answered
+    keys: Array
+    positions: Array
+    created_by: Array
+
+    @classmethod
+    def unpack(cls, rows: Sequence[sa.Row[Any]], revision: Revision, calibration: Calibration) -> Self:
+        column = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+        counts, width = column["items"], calibration.layout.width
+        outputs = [
+            unpack_floats(packed, n * width) for packed, n in zip(column["outputs"], counts, strict=True)
+        ]
+        items = Batch(np.concatenate(outputs).reshape(-1, width))
+        items.ids, items.groups, items.units, items.metadata = (
+            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units", "metadata")
+        )
+        packed = np.frombuffer(b"".join(column["regions"]), np.uint8).reshape(len(items), -1)
+        regions = (
+            np.unpackbits(packed, axis=1, count=width).view(bool)
+            if calibration.layout.classes
+            else packed.view("<f8")
+        )
+        verdicts = np.frombuffer(b"".join(column["verdicts"]), VERDICT)
+        return cls(
+            Answered(revision, calibration, items, verdicts, regions),
+            *addresses(column["key"], counts),
+            np.repeat(np.array(column["created_by"], object), counts),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(self.answered[rows], self.keys[rows], self.positions[rows], self.created_by[rows])
+
+    def ids(self) -> list[str]:
+        pairs = zip(self.keys.tolist(), self.positions.tolist(), strict=True)
+        return [prediction_ids(key, (position,))[0] for key, position in pairs]

@@ -1,0 +1,25 @@
+import sqlalchemy as sa
+
+from app.db.tables import record_table, required
+
+# One row for all the predictions of a request, and no index but the key: both keep a commit short.
+# Large columns come last, because SQLite must read through a row to reach a later column.
+requests = record_table(
+    "requests",
+    required("predictor", sa.Text),
+    required("revision", sa.Integer),
+    required("model_version", sa.Text),
+    required("calibration_id", sa.Text),
+    # How many items the request held, and how many of their answers were empty or oversized.
+    required("items", sa.Integer),
+    required("empty", sa.Integer),
+    required("oversized", sa.Integer),
+    required("verdicts", sa.LargeBinary),
+    # JSON lists with one entry an item; null where no item has a value.
+    sa.Column("item_ids", sa.Text),
+    sa.Column("item_groups", sa.Text),
+    sa.Column("item_units", sa.Text),
+    sa.Column("item_metadata", sa.Text),
+    required("regions", sa.LargeBinary),
+    required("outputs", sa.LargeBinary),
+)

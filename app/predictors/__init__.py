@@ -1,0 +1,1 @@
+"""Predictors: names whose revisions put a calibration and a policy into service."""

@@ -1,0 +1,26 @@
+"""Everything an operator can set, read from COVERSET_* environment variables."""
+
+from pydantic import PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MIB = 1024 * 1024
+
+
+class Settings(BaseSettings):
+    # An empty variable counts as unset, so an empty admin key can never be a valid one.
+    model_config = SettingsConfigDict(env_prefix="COVERSET_", env_ignore_empty=True, frozen=True)
+
+    database_url: str = "sqlite:///coverset.db"
+    database_timeout: PositiveFloat = 5.0
+    """Seconds to wait for a connection or a lock before answering 503."""
+    admin_key: SecretStr | None = None
+
+    max_calibration_bytes: PositiveInt = 128 * MIB
+    max_examples: PositiveInt = 2_000_000
+    max_predict_bytes: PositiveInt = 64 * MIB
+    max_items: PositiveInt = 10_000
+    max_classes: PositiveInt = 50_000
+    max_waiting: PositiveInt = 1024
+    """Prediction requests that one worker holds at a time; the next gets 503."""
+    max_waiting_bytes: PositiveInt = 256 * MIB
+    """The same bound, on the total size of their bodies."""

@@ -1,0 +1,15 @@
+"""Replies as strict JSON."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from fastapi import Response
+from pydantic import BaseModel
+
+# Alpha is a Decimal, and leaves with the digits that it came with.
+encode = msgspec.json.Encoder(decimal_format="number", enc_hook=BaseModel.model_dump).encode
+
+
+def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encode(content), status, headers, "application/json")

@@ -1,0 +1,46 @@
+"""Routers whose routes refuse query parameters that they do not know."""
+
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+
+from app.errors import invalid_field
+
+
+def check_query(query: bytes, known: Collection[str]) -> dict[str, str]:
+    """A misspelt or repeated filter would otherwise give a wrong answer that looks right."""
+    found: dict[str, str] = {}
+    for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
+        if name not in known:
+            takes = ", ".join(sorted(known)) or "none"
+            raise invalid_field(name[:100], f"is not a query parameter here; this takes {takes}")
+        if name in found:
+            raise invalid_field(name, "is given more than once")
+        found[name] = value
+    return found
+
+
+class StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        known: set[str] = set()
+        for parameter in self.dependant.query_params:
+            kind = parameter.field_info.annotation
+            is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+            known.update(kind.model_fields if kind and is_model else [parameter.alias])
+
+        async def strictly(request: Request) -> Response:
+            check_query(request.scope["query_string"], known)
+            return await handle(request)
+
+        return strictly
+
+
+def new_router(tag: str) -> APIRouter:
+    return APIRouter(
+        tags=[tag], route_class=StrictRoute, generate_unique_id_function=lambda route: route.name
+    )
