@@ -61,9 +61,11 @@ async def read_json(request: Request, limit: int, setting: str | None = None) ->
 
 def json_body(model: type[BaseModel]) -> Any:
     """A dependency that gives the validated body. List it after the one that checks the key."""
+    # No body at all will do only where every field is optional.
+    absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
         body = await read_json(request, MAX_SMALL_BODY)
-        return documents.validate(model, documents.values(documents.members(body or b"{}")))
+        return documents.validate(model, documents.values(documents.members(body or absent)))
 
     return Depends(read)
