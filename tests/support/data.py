@@ -30,7 +30,7 @@ def r9(**fields):
 
 
 def c9(classes=PETS, **fields):
-    """Nine examples of three classes whose `lac` scores are 1/16 to 9/16. The third class is never a label."""
+    """Nine examples whose `lac` scores are 1/16 to 9/16. The third class is never a label."""
     examples = []
     for i in range(1, 10):
         true = 0 if i % 2 else 1

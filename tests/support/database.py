@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-RECORD_TABLES = ("calibrations", "example_chunks", "revisions", "requests")
+RECORD_TABLES = ("calibrations", "example_chunks", "revisions", "retirements", "requests")
 
 
 class Database:

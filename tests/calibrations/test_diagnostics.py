@@ -1,0 +1,29 @@
+"""What a threshold does on its own examples, against counts made by hand."""
+
+import pytest
+from scipy.stats import binomtest
+
+from tests.support.data import c9, r9, with_column
+
+
+def shares(slices):
+    return {s["name"]: (s["count"], s["coverage"] and s["coverage"]["estimate"]) for s in slices}
+
+
+def test_sets_are_broken_down_by_class_group_and_size(api):
+    # Examples 1 to 8 get their own label alone; the ninth, a cat, gets nothing.
+    diagnostics = api.calibrate(with_column(c9(), "group", "aaaaaabbb"))["diagnostics"]
+    assert (diagnostics["mean_size"], diagnostics["empty_rate"]) == (8 / 9, 1 / 9)
+    assert shares(diagnostics["by_class"]) == {"cat": (5, 0.8), "dog": (4, 1), "fox": (0, None)}
+    assert shares(diagnostics["by_group"]) == {"a": (6, 1), "b": (3, 2 / 3)}
+    assert shares(diagnostics["by_size"]) == {0: (1, 0), 1: (8, 1)}
+    lower, upper = binomtest(8, 9).proportion_ci()
+    assert diagnostics["coverage"] == pytest.approx({"estimate": 8 / 9, "lower": lower, "upper": upper})
+
+
+@pytest.mark.parametrize(("alpha", "width", "covered"), [(0.3, 14, 7 / 9), (0.05, "Infinity", 1)])
+def test_intervals_are_described_by_their_width(api, alpha, width, covered):
+    diagnostics = api.calibrate(r9(alpha=alpha))["diagnostics"]
+    assert (diagnostics["mean_width"], diagnostics["empty_rate"]) == (width, 0)
+    assert diagnostics["coverage"]["estimate"] == covered
+    assert diagnostics["by_class"] == diagnostics["by_group"] == []
