@@ -1,0 +1,46 @@
+PYTHON ?= python3
+PORT ?= 8000
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: help run test lint bench image-check
+
+help:
+	@echo "make run          serve, with the digits demo the first time (PORT=8000)"
+	@echo "make test         lint, types and tests (ARGS go to pytest)"
+	@echo "make lint         lint and types only"
+	@echo "make bench        load test; needs wrk (ARGS go to the benchmark)"
+	@echo "make image-check  build and run the image; needs root, buildah and debootstrap"
+
+run: $(VENV)/installed
+	@exec $(BIN)/python scripts/run.py "$(PORT)"
+
+test: lint
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+image-check:
+	scripts/image-check.sh
+
+# pip is the last thing that `venv` creates, so a half-made environment is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Coverset needs Python 3.11 or newer. Name one: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]'
+	@touch $@ $(VENV)/installed

@@ -1,0 +1,36 @@
+services:
+  coverset:
+    build: .
+    environment:
+      COVERSET_ADMIN_KEY: ${COVERSET_ADMIN_KEY:?set it to a long random secret}
+      COVERSET_DATABASE_URL: postgresql://coverset@postgres/coverset
+      # Kept out of the URL, where characters such as @, / and % would need escaping.
+      PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random secret}
+    ports:
+      # Plain HTTP carries the key in clear, so only this machine sees the port unless told otherwise.
+      - "${COVERSET_PUBLISH:-127.0.0.1:8000}:8000"
+    depends_on:
+      postgres:
+        condition: service_healthy
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    stop_grace_period: 40s
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:17
+    environment:
+      POSTGRES_USER: coverset
+      POSTGRES_DB: coverset
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it to a long random secret}
+    volumes:
+      - records:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP: the temporary server that initialises the database listens on a Unix socket only.
+      test: ["CMD", "pg_isready", "--host=127.0.0.1", "--username=coverset"]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+
+volumes:
+  records:
