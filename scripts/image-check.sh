@@ -16,8 +16,8 @@ done
 work=$(mktemp -d)
 server=
 trap 'stop; rm -rf --one-file-system "$work"' EXIT
-export STORAGE_DRIVER=vfs BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker # OCI format drops HEALTHCHECK
-buildah=(buildah --root "$work/storage" --runroot "$work/run")
+export BUILDAH_ISOLATION=chroot BUILDAH_FORMAT=docker # OCI format drops HEALTHCHECK
+buildah=(buildah --storage-driver vfs --root "$work/storage" --runroot "$work/run")
 
 port=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
 url=http://127.0.0.1:$port
