@@ -104,6 +104,10 @@ class Database:
                 connection.execute(f"PRAGMA {pragma}")
             return
         connection.execute(f"SET lock_timeout = {max(1, round(self._timeout * 1000))}")
+        # Every query here has an index. A plan that scans, made while a table was new and small, would
+        # go on being used as the table grows by thousands of rows a second.
+        connection.execute("SET enable_seqscan = off")
+        connection.execute("SET jit = off")
         # A server tuned for speed must not make our commits lossy. Stronger settings are kept.
         if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
             connection.execute("SET synchronous_commit = on")

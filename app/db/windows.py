@@ -1,16 +1,26 @@
 """A window of time: since ≤ a prediction's created_at < until."""
 
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from app.db.keys import MAX_KEY, key_at
 
+
+def _moment(text: Any) -> datetime:
+    try:
+        # Not Pydantic's own parser, which would take "2099" for a count of seconds.
+        moment = datetime.fromisoformat(text.upper())
+    except (ValueError, AttributeError):
+        raise ValueError("must be a time such as 2027-01-31T09:00:00Z; in a URL, write + as %2B") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
 Moment = Annotated[
     datetime,
-    Field(strict=False, description="RFC 3339. A date, or a time without a zone, is read as UTC."),
-    AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC)),
+    BeforeValidator(_moment),
+    Field(description="RFC 3339. A date, or a time without a zone, is read as UTC."),
 ]
 
 

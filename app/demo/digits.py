@@ -32,7 +32,7 @@ def run(url: str, key: str | None) -> None:
 
     A second run finds the same calibration and revision, and only adds predictions.
     """
-    url = url.rstrip("/")
+    url = url.rstrip("/").removesuffix("/v1")
     rows = load_rows()
     examples, unseen = rows[: len(rows) // 2], rows[len(rows) // 2 :]
     items = [{"id": row["id"], "probabilities": row["probabilities"]} for row in unseen]

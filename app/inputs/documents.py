@@ -52,6 +52,8 @@ def _fault(error: str, at: Location) -> Fault:
         return Fault((*loc, field[2][:100]), "is required" if field[1].startswith("missing") else unknown)
     if message == "Number out of range":
         return Fault(loc, "must be a finite number, not NaN, infinity or beyond float64")
+    if message == "Expected `float | object`, got `array`":
+        return Fault(loc, "is a list inside a list; send one flat list of numbers for each row")
     return Fault(loc, message)
 
 
@@ -75,4 +77,8 @@ def explain(error: Any) -> Fault:
     """One of Pydantic's errors. Its `input` is left out: it may be huge, or NaN."""
     if error["type"] == "extra_forbidden":
         return Fault(error["loc"], "is not a field here; check its spelling or leave it out")
+    if error["type"] == "union_tag_invalid":
+        return Fault(
+            error["loc"], f"{quote(error['ctx']['tag'])} is not one of {error['ctx']['expected_tags']}"
+        )
     return Fault(error["loc"], error["msg"].removeprefix("Value error, ")[:500])

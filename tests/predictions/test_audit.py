@@ -172,3 +172,8 @@ def test_an_unknown_prediction_is_not_found(api):
 @pytest.mark.parametrize("method", ["PUT", "PATCH", "DELETE"])
 def test_a_record_cannot_be_changed_or_deleted(api, method):
     problem(api.send(method, f"/v1/predictions/{api.deploy(r9()).one(1)['id']}", {}), 405)
+
+
+@pytest.mark.parametrize("moment", ["2099", "1700000000", "yesterday", "2020-01-01T00:00:00 00:00"])
+def test_a_time_is_never_guessed(api, moment):
+    problem(api.client.get("/v1/predictions", params={"since": moment}), 422, mentions=["since", "%2B"])
