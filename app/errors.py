@@ -1,6 +1,6 @@
 """The one family of errors. `app.web.problems` gives each code its HTTP status."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
 
@@ -68,6 +68,10 @@ def quote(value: object) -> str:
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 
-def quote_all(values: Sequence[object], most: int = 20) -> str:
+def listing(values: Sequence[object], spell: Callable[[object], str] = str, most: int = 20) -> str:
     more = f" and {len(values) - most:,} more" if len(values) > most else ""
-    return ", ".join(map(quote, values[:most])) + more
+    return ", ".join(map(spell, values[:most])) + more
+
+
+def quote_all(values: Sequence[object]) -> str:
+    return listing(values, quote)

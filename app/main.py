@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 from app.audit import routes as audit
 from app.calibrations import routes as calibrations
 from app.errors import Refusal
+from app.planning import routes as planning
 from app.predictions import routes as predictions
 from app.predictions.endpoint import PATH, PredictEndpoint
 from app.predictors import routes as predictors
@@ -49,6 +50,7 @@ class Application:
         for router in (
             calibrations.router(services.calibrations, settings),
             predictors.router(services.predictors),
+            planning.router(),
             audit.router(services.audit),
             health.router(services.database),
         ):

@@ -17,7 +17,7 @@ class Services:
         self.settings = settings
         self.database = database = Database(settings.database_url, settings.database_timeout)
         self.backlog = Backlog(database)
-        self.calibrations = Calibrations(database)
+        self.calibrations = Calibrations(database, settings)
         self.predictors = Predictors(database, self.calibrations)
         self.predictions = Predictions(database, self.calibrations, self.predictors, settings)
         self.reader = Reader(database, self.calibrations, self.predictors)

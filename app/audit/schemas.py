@@ -1,14 +1,15 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from app.conformal.diagnostics import ClassName, Number
+from app.calibrations.schemas import CutoffView, Options, Stratum
+from app.conformal.diagnostics import ClassName
 from app.conformal.policy import Action, Condition, Policy
 from app.db.paging import Paging
 from app.db.windows import Window
 from app.inputs.fields import Name, Share
-from app.inputs.views import RowView
+from app.inputs.views import Draws, RowView
 from app.predictions.schemas import Prediction
 
 
@@ -32,16 +33,13 @@ class PredictionQuery(Paging, Filters):
     pass
 
 
-class Decision(Prediction):
-    """An answer, with the threshold that gave it."""
+class Decision(Prediction, CutoffView):
+    """An answer, with the threshold that gave it: its group's or its own, or in `strata` each class's."""
 
-    n: int
-    k: int
-    threshold: Number
-    tie_tolerance: float
+    strata: NotRequired[list[Stratum]]
 
 
-class PredictionRecord(Decision):
+class PredictionRecord(Decision, Options):
     created_at: str
     created_by: str | None
     predictor: str
@@ -51,9 +49,9 @@ class PredictionRecord(Decision):
     model_version: str
     score: dict[str, Any]
     alpha: Share
-    tie_rule: Literal["inclusive"]
     classes: list[ClassName] | None
     input: RowView
+    draws: Draws
 
 
 class Replay(TypedDict):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from app.audit import views
 from app.audit.schemas import PredictionQuery, PredictionRecord, Replay
 from app.audit.search import Search
@@ -40,7 +38,7 @@ class Audit:
 
     def replay(self, prediction_id: str) -> Replay:
         recorded = self._reader.one(prediction_id).answered
-        refitted = replace(recorded.calibration, method=self._calibrations.refit(recorded.calibration))
-        again = Answered.compute(recorded.revision, refitted, recorded.items)
+        refitted = self._calibrations.refit(recorded.calibration, ladder=recorded.with_p_values)
+        again = Answered.compute(recorded.revision, refitted, recorded.items, recorded.with_p_values)
         (before,), (after,) = (views.decisions(answered, [prediction_id]) for answered in (recorded, again))
         return {"matches": before == after, "recorded": before, "replayed": after}

@@ -3,24 +3,34 @@
 from typing import Any
 
 from app.audit.schemas import Decision, PredictionRecord
+from app.calibrations.calibration import view_cutoff
 from app.conformal.diagnostics import number
 from app.db.keys import time_of
-from app.inputs.views import rows_of
+from app.inputs.views import draws_of, rows_of
 from app.predictions.answered import Answered
 from app.predictions.stored import Stored
 
 
 def decisions(answered: Answered, ids: list[str]) -> list[Decision]:
-    cutoff = answered.calibration.method.cutoff
+    found: list[Any] = [
+        {**view, **cutoff} for view, cutoff in zip(answered.views(ids), _cutoffs(answered), strict=True)
+    ]
+    return found
+
+
+def _cutoffs(answered: Answered) -> list[dict[str, Any]]:
+    calibration = answered.calibration
+    rule, table, overall = calibration.recipe.rule, calibration.method.table, calibration.overall()
+    if rule.condition_on == "class":
+        return [{**overall, "strata": calibration.strata()}] * len(answered.items)
+    places = table.places(answered.items)
+    stored = {
+        place: overall if rule.weighted else view_cutoff(rule, table.cutoffs[place]) for place in set(places)
+    }
+    used = answered.verdicts[["threshold", "tolerance"]].tolist()
     return [
-        {
-            **view,
-            "n": cutoff.n,
-            "k": cutoff.k,
-            "threshold": number(threshold),
-            "tie_tolerance": cutoff.tolerance,
-        }
-        for view, threshold in zip(answered.views(ids), answered.verdicts["threshold"].tolist(), strict=True)
+        {**stored[place], "threshold": number(threshold), "tie_tolerance": tolerance}
+        for place, (threshold, tolerance) in zip(places, used, strict=True)
     ]
 
 
@@ -35,16 +45,17 @@ def records(stored: Stored) -> list[PredictionRecord]:
         "model_version": revision.model_version,
         "score": calibration.recipe.score.model_dump(),
         "alpha": calibration.recipe.alpha,
-        "tie_rule": "inclusive",
+        **calibration.options(),
         "classes": calibration.class_names or None,
     }
     found: list[Any] = [
-        {**decision, "created_at": time_of(key), "created_by": caller, **shared, "input": row}
-        for decision, key, caller, row in zip(
+        {**decision, "created_at": time_of(key), "created_by": caller, **shared, "input": row, "draws": draws}
+        for decision, key, caller, row, draws in zip(
             decisions(answered, stored.ids()),
             stored.keys.tolist(),
             stored.created_by.tolist(),
             rows_of(answered.items, calibration.layout),
+            draws_of(answered.items),
             strict=True,
         )
     ]

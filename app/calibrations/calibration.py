@@ -1,14 +1,16 @@
 """A stored calibration, as the rest of the service uses it."""
 
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 import sqlalchemy as sa
 
-from app.calibrations.schemas import CalibrationView, CutoffView, Findings, Recipe
+from app.calibrations.schemas import CalibrationView, CutoffView, Findings, Options, Recipe, Stratum
 from app.conformal.diagnostics import number
+from app.conformal.guarantee import spread
 from app.conformal.method import Method
+from app.conformal.rule import Rule
 from app.conformal.thresholds import Cutoff
 from app.db.packing import from_json, to_json
 from app.inputs import documents
@@ -20,6 +22,7 @@ from app.inputs.layout import Layout
 class Calibration:
     key: int
     id: str
+    description: str | None
     examples: int
     recipe: Recipe
     layout: Layout
@@ -34,13 +37,34 @@ class Calibration:
         names = recipe.classes or found
         classes = Classes(names, declared=found is None) if names else None
         # Not strict, so that "Infinity" reads as a float.
-        cutoff = msgspec.json.decode(row.cutoffs, type=Cutoff, strict=False)
-        layout = Layout(recipe.score, classes, labelled=False)
-        return cls(row.key, row.id, row.examples, recipe, layout, Method(recipe.score, cutoff))
+        cutoffs = msgspec.json.decode(row.cutoffs, type=list[Cutoff], strict=False)
+        layout = Layout(recipe.score, recipe.rule, classes, labelled=False)
+        method = Method(recipe.score, recipe.rule, cutoffs)
+        return cls(row.key, row.id, row.description, row.examples, recipe, layout, method)
 
     @property
     def class_names(self) -> list[Any]:
-        return self.layout.classes.names if self.layout.classes else []
+        return self.layout.class_names
+
+    def options(self) -> Options:
+        return cast(Options, self.recipe.model_dump(include=set(Options.__annotations__)))
+
+    def overall(self) -> CutoffView:
+        rule, cutoffs = self.recipe.rule, self.method.cutoffs
+        if not (rule.condition_on or rule.weighted):
+            return view_cutoff(rule, cutoffs[0])
+        n = sum(cutoff.n for cutoff in cutoffs) if cutoffs else self.examples
+        return {"n": n, "k": None, "threshold": None, "tied_at_threshold": None, "tie_tolerance": None}
+
+    def strata(self) -> list[Stratum] | None:
+        rule, cutoffs = self.recipe.rule, self.method.cutoffs
+        if not rule.condition_on:
+            return None
+        names: list[Any] = self.class_names if rule.condition_on == "class" else [c.group for c in cutoffs]
+        return [
+            {"name": name, **view_cutoff(rule, cutoff), **spread(rule, cutoff)}
+            for name, cutoff in zip(names, cutoffs, strict=True)
+        ]
 
 
 def pack_recipe(recipe: Recipe, classes: Classes | None) -> str:
@@ -50,18 +74,21 @@ def pack_recipe(recipe: Recipe, classes: Classes | None) -> str:
     return to_json(fields)
 
 
-def pack_cutoff(cutoff: Cutoff) -> str:
-    return to_json(asdict(cutoff) | {"threshold": number(cutoff.threshold)})
+def pack_cutoffs(cutoffs: list[Cutoff]) -> str:
+    return to_json([asdict(cutoff) | {"threshold": number(cutoff.threshold)} for cutoff in cutoffs])
 
 
-def view_cutoff(cutoff: Cutoff) -> CutoffView:
-    return {
+def view_cutoff(rule: Rule, cutoff: Cutoff) -> CutoffView:
+    found: CutoffView = {
         "n": cutoff.n,
         "k": cutoff.k,
         "threshold": number(cutoff.threshold),
         "tied_at_threshold": cutoff.tied,
         "tie_tolerance": cutoff.tolerance,
     }
+    if rule.tie_rule == "randomized":
+        found["threshold_draw"] = cutoff.draw
+    return found
 
 
 def view(row: sa.Row[Any]) -> CalibrationView:
@@ -79,8 +106,10 @@ def view(row: sa.Row[Any]) -> CalibrationView:
         "alpha": recipe.alpha,
         "classes": calibration.class_names or None,
         "classes_declared": recipe.classes is not None,
-        "tie_rule": "inclusive",
-        **view_cutoff(calibration.method.cutoff),
+        **calibration.options(),
+        "example_count": calibration.examples,
+        **calibration.overall(),
+        "strata": calibration.strata(),
         **findings,
         "digest": row.digest,
     }

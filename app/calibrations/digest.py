@@ -21,7 +21,11 @@ def digest(recipe: Recipe, classes: Classes | None, examples: Batch) -> str:
     settings = recipe.model_dump(include=set(Recipe.model_fields), exclude_defaults=True)
     settings["score"] |= {"name": recipe.score.name, "version": recipe.score.version}
     state = hashlib.sha256(_encode(["calibration", 1, settings, classes and classes.names, len(examples)]))
-    for name, numbers in [("outputs", examples.outputs), ("labels", examples.labels)]:
+    for name, numbers in [
+        ("outputs", examples.outputs),
+        ("labels", examples.labels),
+        ("weights", examples.weights),
+    ]:
         if numbers is not None:
             state.update(name.encode())
             for rows in blocks(len(numbers), numbers[0].size):

@@ -11,35 +11,35 @@ import sqlalchemy as sa
 
 from app.calibrations.calibration import Calibration
 from app.calibrations.tables import calibrations, example_chunks
-from app.conformal.batch import Batch, blocks
+from app.conformal.batch import Array, Batch, blocks
+from app.conformal.draws import draw_type
+from app.conformal.method import example_draws
 from app.conformal.thresholds import Sample
 from app.db import bulk
 from app.db.engine import Database
 from app.db.keys import key_at
-from app.db.packing import from_json, narrowed, to_json, unpack_floats
+from app.db.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
 from app.inputs.layout import Layout
 
 CHUNK_CELLS = 1 << 19
 _chunk = example_chunks.c
 
 
-def _label_type(layout: Layout) -> str:
-    return "<i4" if layout.classes else "<f8"
-
-
-def write(database: Database, key: int, layout: Layout, examples: Batch, sample: Sample) -> str:
+def write(database: Database, key: int, layout: Layout, sample: Sample) -> str:
     """Stores the chunks, and returns the SHA-256 of them all."""
-    state = hashlib.sha256()
-    for rows in blocks(len(examples), layout.width, CHUNK_CELLS):
-        part = examples[rows]
+    state, offsets = hashlib.sha256(), sample.offsets()
+    for rows in blocks(len(sample.examples), layout.width, CHUNK_CELLS):
+        part, scored = sample.examples[rows], slice(offsets[rows.start], offsets[rows.stop])
         assert part.labels is not None
         chunk = (
             key,
             rows.start,
             len(part),
-            sample.scores[rows].astype("<f8").tobytes(),
-            sample.inexact[rows].tobytes(),
-            part.labels.astype(_label_type(layout)).tobytes(),
+            sample.scores[scored].astype("<f8").tobytes(),
+            sample.inexact[scored].tobytes(),
+            _pack_labels(part.labels, layout),
+            None if part.weights is None else part.weights.astype("<f8").tobytes(),
+            None if part.draws is None else part.draws.tobytes(),
             to_json({"ids": part.ids, "groups": part.groups, "units": part.units}),
             narrowed(part.outputs).tobytes(),
         )
@@ -47,6 +47,18 @@ def write(database: Database, key: int, layout: Layout, examples: Batch, sample:
         with database.write() as connection:
             bulk.insert(connection, example_chunks, [chunk])
     return state.hexdigest()
+
+
+def _pack_labels(labels: Array, layout: Layout) -> bytes:
+    if layout.rule.multilabel:
+        return np.packbits(labels, axis=1).tobytes()
+    return labels.astype("<i4" if layout.classes else "<f8").tobytes()
+
+
+def _unpack_labels(packed: bytes, layout: Layout) -> Array:
+    if layout.rule.multilabel:
+        return unpack_bits(packed, layout.width)
+    return np.frombuffer(packed, "<i4" if layout.classes else "<f8")
 
 
 def count(connection: sa.Connection, key: int) -> int:
@@ -67,40 +79,38 @@ def discard_unpublished(database: Database, key: int) -> None:
         )
 
 
-def _chunks(
-    database: Database, calibration: Calibration, columns: list[Any], rows: slice
-) -> Iterator[sa.Row[Any]]:
+def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> Iterator[sa.Row[Any]]:
     """The chunks that hold these rows, fetched one at a time."""
-    row, stop, _ = rows.indices(calibration.examples)
-    while row < stop:
-        query = sa.select(_chunk.first_row, _chunk.examples, *columns)
-        query = query.where(_chunk.calibration_key == calibration.key, _chunk.first_row <= row)
+    columns = [column for column in _chunk if outputs or column is not _chunk.outputs]
+    row = rows.start
+    while row < rows.stop:
+        query = sa.select(*columns).where(_chunk.calibration_key == key, _chunk.first_row <= row)
         with database.read() as connection:
             chunk = connection.execute(query.order_by(_chunk.first_row.desc()).limit(1)).first()
         if chunk is None or chunk.first_row + chunk.examples <= row:
-            raise LookupError(f"example {row} of {calibration.id} is missing from the database")
+            raise LookupError(f"example {row} is missing from the database")
         yield chunk
         row = chunk.first_row + chunk.examples
 
 
-def read(database: Database, calibration: Calibration, rows: slice) -> tuple[Batch, list[float]]:
-    """These examples, and their scores."""
-    layout, parts, scores = calibration.layout, [], []
-    for chunk in _chunks(
-        database, calibration, [_chunk.scores, _chunk.labels, _chunk.texts, _chunk.outputs], rows
-    ):
-        outputs = unpack_floats(chunk.outputs, chunk.examples * layout.width).reshape(-1, layout.width)
-        part = Batch(outputs, np.frombuffer(chunk.labels, _label_type(layout)), **from_json(chunk.texts))
-        wanted = slice(max(rows.start - chunk.first_row, 0), rows.stop - chunk.first_row)
-        parts.append(part[wanted])
-        scores += np.frombuffer(chunk.scores, "<f8")[wanted].tolist()
-    return Batch.join(parts), scores
-
-
-def read_sample(database: Database, calibration: Calibration) -> Sample:
-    chunks = list(_chunks(database, calibration, [_chunk.scores, _chunk.inexact], slice(None)))
+def read(database: Database, calibration: Calibration, rows: range, outputs: bool = True) -> Sample:
+    """These examples with their scores. Without `outputs`, which a rule does not need, it reads far less."""
+    layout, parts = calibration.layout, []
+    draws = draw_type(example_draws(layout.score, layout.rule))
+    for chunk in chunks(database, calibration.key, rows, outputs):
+        shape = (chunk.examples, layout.width if outputs else 0)
+        examples = Batch(
+            unpack_floats(chunk.outputs, shape[0] * shape[1]).reshape(shape) if outputs else np.empty(shape),
+            labels=_unpack_labels(chunk.labels, layout),
+            weights=np.frombuffer(chunk.weights, "<f8") if chunk.weights else None,
+            draws=np.frombuffer(chunk.draws, draws) if chunk.draws else None,
+            **from_json(chunk.texts),
+        )
+        whole = Sample(np.frombuffer(chunk.scores, "<f8"), np.frombuffer(chunk.inexact, bool), 0, examples)
+        start, stop = max(rows.start - chunk.first_row, 0), min(rows.stop - chunk.first_row, chunk.examples)
+        scored = slice(*whole.offsets()[[start, stop]])
+        parts.append((whole.scores[scored], whole.inexact[scored], examples[start:stop]))
+    scores, inexact, batches = zip(*parts, strict=True)
     return Sample(
-        np.frombuffer(b"".join(chunk.scores for chunk in chunks), "<f8"),
-        np.frombuffer(b"".join(chunk.inexact for chunk in chunks), bool),
-        calibration.recipe.score.tolerance,
+        np.concatenate(scores), np.concatenate(inexact), layout.score.tolerance, Batch.join(batches)
     )

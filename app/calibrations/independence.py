@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 
 from app.conformal.batch import Batch, Texts
+from app.conformal.rule import Rule
 from app.errors import Code, Fault, invalid, quote
 
 
-def check(examples: Batch) -> None:
+def check(examples: Batch, rule: Rule) -> None:
     if examples.ids and None in examples.ids:
         advice = "is missing, though other examples have one; give every example an id, or none"
         rows = (row for row, name in enumerate(examples.ids) if name is None)
         raise invalid(Fault(("examples", row, "id"), advice) for row in rows)
     _refuse_repeats(examples.ids, "id", "duplicate_id", "send each example once")
-    _refuse_repeats(
-        examples.units, "unit", "repeated_unit", "rows of one unit are not independent; send one of them"
-    )
+    if rule.per_unit is None:
+        advice = (
+            'rows of one unit are not independent; send one of them, or set per_unit to "sample" or "max"'
+        )
+        _refuse_repeats(examples.units, "unit", "repeated_unit", advice)
 
 
 def _refuse_repeats(names: Texts | None, field: str, code: Code, advice: str) -> None:

@@ -1,12 +1,14 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from app.calibrations.derive import derive
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.service import Calibrations
 from app.calibrations.uploads import read_examples
 from app.db.paging import Page, Paging
+from app.errors import invalid_field
 from app.inputs import documents
 from app.inputs.rows import row_type
 from app.settings import Settings
@@ -23,6 +25,21 @@ def created(calibration: CalibrationView, is_new: bool) -> Response:
     return reply(calibration, 201 if is_new else 200, {"Location": f"/v1/calibrations/{calibration['id']}"})
 
 
+def _body() -> dict[str, Any]:
+    extra = takes(NewCalibration, examples=list[row_type(labelled=True)])  # type: ignore[misc]
+    content = extra["requestBody"]["content"]["application/json"]
+    upload = content["schema"]
+    changes = {name: field for name, field in upload["properties"].items() if name != "examples"}
+    source = {"type": "string", "description": "A stored calibration, whose examples and draws are used."}
+    derived = upload | {
+        "title": "FromCalibration",
+        "properties": {"from": source} | changes,
+        "required": ["from"],
+    }
+    content["schema"] = {"oneOf": [upload, derived]}
+    return extra
+
+
 def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
     routes = new_router("Calibrations")
 
@@ -31,7 +48,7 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         status_code=201,
         response_model=CalibrationView,
         responses={200: {"model": CalibrationView, "description": "The same content was stored before."}},
-        openapi_extra=takes(NewCalibration, examples=list[row_type(labelled=True)]),  # type: ignore[misc]
+        openapi_extra=_body(),
     )
     async def create_calibration(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
         """Computes a threshold from a model's outputs on labelled held-out data, and stores it for good."""
@@ -40,7 +57,12 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         def create() -> Response:
             members = documents.members(body)
             rows = members.pop("examples", None)
-            new = documents.validate(NewCalibration, documents.values(members))
+            fields = documents.values(members)
+            if "from" in fields:
+                if rows is not None:
+                    raise invalid_field("examples", "cannot be sent with `from`, which takes the stored ones")
+                return created(*calibrations.create(*derive(calibrations, fields), caller.name))
+            new = documents.validate(NewCalibration, fields)
             return created(*calibrations.create(new, *read_examples(new, rows, settings), caller.name))
 
         return await run_in_threadpool(create)

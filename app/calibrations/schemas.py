@@ -1,18 +1,18 @@
 from fractions import Fraction
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, NotRequired, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Diagnostics, Number
-from app.conformal.guarantee import Guarantee
+from app.conformal.guarantee import Guarantee, Spread
+from app.conformal.rule import ConditionOn, PerUnit, Rule, TieRule
 from app.conformal.scores import AnyScore, Task
-from app.conformal.thresholds import Rule
 from app.db.paging import Paging
 from app.inputs.classes import check_classes
 from app.inputs.fields import Fields, Name, Prose, Share
-from app.inputs.views import RowView
+from app.inputs.views import Draws, RowView
 
 ScoreField = Annotated[
     AnyScore,
@@ -34,10 +34,31 @@ class Recipe(Fields):
     score: ScoreField
     alpha: Share
     classes: ClassesField | None = None
+    tie_rule: TieRule = "inclusive"
+    condition_on: ConditionOn | None = None
+    confidence: Share | None = None
+    weighted: bool = False
+    per_unit: PerUnit | None = None
 
     @cached_property
     def rule(self) -> Rule:
-        return Rule(Fraction(self.alpha))
+        return Rule(
+            Fraction(self.alpha),
+            self.tie_rule,
+            self.condition_on,
+            None if self.confidence is None else Fraction(self.confidence),
+            self.weighted,
+            self.per_unit,
+            multilabel=self.score.task == "multilabel",
+        )
+
+    @model_validator(mode="after")
+    def _has_a_guarantee(self) -> Self:
+        if self.condition_on == "class" and self.score.task == "regression":
+            raise ValueError(f'condition_on: "class" needs classes, and {self.score.name} scores numbers')
+        if conflict := self.rule.conflict():
+            raise ValueError(conflict)
+        return self
 
 
 class NewCalibration(Recipe):
@@ -60,14 +81,29 @@ class Findings(TypedDict):
 
 
 class CutoffView(TypedDict):
+    """Null where there is no single threshold."""
+
     n: int
-    k: int
-    threshold: Number
-    tied_at_threshold: int
-    tie_tolerance: float
+    k: int | None
+    threshold: Number | None
+    tied_at_threshold: int | None
+    tie_tolerance: float | None
+    threshold_draw: NotRequired[float]
 
 
-class CalibrationView(CutoffView, Findings):
+class Stratum(CutoffView, Spread):
+    name: ClassName
+
+
+class Options(TypedDict):
+    tie_rule: TieRule
+    condition_on: ConditionOn | None
+    confidence: Share | None
+    weighted: bool
+    per_unit: PerUnit | None
+
+
+class CalibrationView(CutoffView, Options, Findings):
     id: str
     created_at: str
     created_by: str | None
@@ -78,10 +114,12 @@ class CalibrationView(CutoffView, Findings):
     alpha: Share
     classes: list[ClassName] | None
     classes_declared: bool
-    tie_rule: Literal["inclusive"]
+    example_count: int
+    strata: list[Stratum] | None
     digest: str
 
 
 class ExampleView(RowView):
-    label: ClassName | float
-    score: float
+    label: ClassName | float | list[ClassName]
+    score: float | list[float]
+    draws: NotRequired[Draws]

@@ -1,4 +1,6 @@
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -6,57 +8,74 @@ import sqlalchemy as sa
 
 from app.calibrations import examples as stored_examples
 from app.calibrations import independence
-from app.calibrations.calibration import Calibration, pack_cutoff, pack_recipe, view
+from app.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe, view
 from app.calibrations.digest import digest
 from app.calibrations.findings import examine
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.tables import calibrations
 from app.conformal.batch import Batch
-from app.conformal.method import Method, score_examples
-from app.conformal.thresholds import fit
+from app.conformal.draws import draw
+from app.conformal.limits import Ladder
+from app.conformal.method import Method, example_draws, score_examples
+from app.conformal.thresholds import Sample
 from app.db import records
 from app.db.cache import Cache
 from app.db.engine import Database, Unavailable
 from app.db.keys import format_id, new_keys, parse_id
 from app.db.packing import to_json
 from app.db.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
-from app.errors import Fault, Refusal, invalid, quote
+from app.errors import Fault, Refusal, invalid, invalid_field, over_limit, quote
 from app.inputs.layout import Layout
-from app.inputs.views import rows_of
+from app.inputs.views import draws_of, rows_of
+from app.settings import Settings
 
-# The cache's capacity, in classes; a calibration weighs a little more than its classes.
+# Capacities. A calibration weighs as much as its classes and strata, and a little more.
 CACHED_CLASSES = 500_000
+CACHED_SCORES = 4_000_000
+
+
+def _weight(calibration: Calibration) -> int:
+    return 100 + calibration.layout.width + len(calibration.method.cutoffs)
 
 
 class Calibrations:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
+        self._settings = settings
         # Calibrations never change, so nothing here goes stale.
         self.load: Cache[str, Calibration] = Cache(
-            lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, lambda c: 100 + c.layout.width
+            lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, _weight
+        )
+        self.with_ladder: Cache[str, Calibration] = Cache(
+            self._with_ladder,
+            CACHED_SCORES,
+            lambda calibration: calibration.examples + 8 * _weight(calibration),
         )
 
     def create(
         self, new: NewCalibration, layout: Layout, examples: Batch, created_by: str | None
     ) -> tuple[CalibrationView, bool]:
         """The calibration with this content, and whether it is new."""
-        independence.check(examples)
+        independence.check(examples, new.rule)
+        if new.condition_on == "group" and len(set(examples.groups or ())) > self._settings.max_classes:
+            raise over_limit("groups to condition on", self._settings.max_classes, "max_classes")
         content = digest(new, layout.classes, examples)
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
         with self._database.read() as connection:
             if existing := connection.execute(same_content).first():
                 return view(existing), False
 
+        examples = replace(examples, draws=draw(example_draws(new.score, new.rule), examples))
         sample = score_examples(new.score, examples)
         if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
             message = "its score overflows float64; rescale the labels and the outputs"
             raise invalid(Fault(("examples", int(row)), message) for row in overflows)
-        method = Method(new.score, fit(new.rule, sample))
-        findings = examine(new.rule, method, layout, examples)
+        method = Method.fit(new.score, new.rule, sample, layout.width)
+        findings = examine(method, layout, examples)
 
         key = new_keys().start
         try:
-            examples_sha256 = stored_examples.write(self._database, key, layout, examples, sample)
+            examples_sha256 = stored_examples.write(self._database, key, layout, sample)
             with self._database.write(lock="calibrations") as connection:
                 if existing := connection.execute(same_content).first():
                     return view(existing), False
@@ -76,7 +95,7 @@ class Calibrations:
                     examples=len(examples),
                     examples_sha256=examples_sha256,
                     recipe=pack_recipe(new, layout.classes),
-                    cutoffs=pack_cutoff(method.cutoff),
+                    cutoffs=pack_cutoffs(method.cutoffs),
                     findings=to_json(findings),
                 )
                 return view(connection.execute(same_content).one()), True
@@ -100,19 +119,43 @@ class Calibrations:
         if start >= calibration.examples:
             raise bad_cursor()
         stop = min(start + rows_per_page(paging.limit, calibration.layout.width), calibration.examples)
-        batch, scores = stored_examples.read(self._database, calibration, slice(start, stop))
+        sample = stored_examples.read(self._database, calibration, range(start, stop))
+        scores: list[Any] = sample.scores.tolist()
+        if calibration.recipe.rule.multilabel:
+            scores = [scores[a:b] for a, b in pairwise(sample.offsets())]
+        columns = rows_of(sample.examples, calibration.layout), scores, draws_of(sample.examples)
         items: list[Any] = [
-            {"id": str(position), **row, "score": score}
-            for position, row, score in zip(
-                range(start, stop), rows_of(batch, calibration.layout), scores, strict=True
-            )
+            {"id": str(position), **row, "score": score} | ({"draws": draws} if draws else {})
+            for position, row, score, draws in zip(range(start, stop), *columns, strict=True)
         ]
         return {"items": items, "next": cursor_at(stop) if stop < calibration.examples else None}
 
-    def refit(self, calibration: Calibration) -> Method:
-        """The method worked out afresh from the stored scores, for checking against what was recorded."""
-        sample = stored_examples.read_sample(self._database, calibration)
-        return Method(calibration.recipe.score, fit(calibration.recipe.rule, sample))
+    def all_examples(self, calibration: Calibration) -> Batch:
+        return stored_examples.read(self._database, calibration, range(calibration.examples)).examples
+
+    def sample(self, calibration: Calibration) -> Sample:
+        return stored_examples.read(self._database, calibration, range(calibration.examples), outputs=False)
+
+    def refit(self, calibration: Calibration, ladder: bool = False) -> Calibration:
+        """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
+        layout = calibration.layout
+        method = Method.fit(layout.score, layout.rule, self.sample(calibration), layout.width, ladder)
+        return replace(calibration, method=method)
+
+    def referenced(self, field: str, calibration_id: object) -> Calibration:
+        """The calibration that a field of a request names. If there is none, the field is at fault."""
+        try:
+            return self.load(str(calibration_id))
+        except Refusal as refusal:
+            if refusal.code != "not_found":
+                raise
+            raise invalid_field(field, refusal.detail) from None
+
+    def _with_ladder(self, calibration_id: str) -> Calibration:
+        calibration = self.load(calibration_id)
+        method = calibration.method
+        ladder = Ladder(self.sample(calibration), method.rule.alpha)
+        return replace(calibration, method=Method(method.score, method.rule, method.cutoffs, ladder))
 
     def _row(self, calibration_id: str) -> sa.Row[Any]:
         query = sa.select(calibrations).where(calibrations.c.key == parse_id("cal", calibration_id))

@@ -31,6 +31,8 @@ example_chunks = sa.Table(
     required("scores", sa.LargeBinary),
     required("inexact", sa.LargeBinary),
     required("labels", sa.LargeBinary),
+    sa.Column("weights", sa.LargeBinary),
+    sa.Column("draws", sa.LargeBinary),
     required("texts", sa.Text),
     required("outputs", sa.LargeBinary),
 )

@@ -27,5 +27,5 @@ def read_examples(recipe: Recipe, raw: msgspec.Raw | None, settings: Settings) -
         classes = json_rows.infer_classes(rows, recipe.score)
     if classes and len(classes) > settings.max_classes:
         raise over_limit("classes", settings.max_classes, "max_classes")
-    layout = Layout(recipe.score, classes, labelled=True)
+    layout = Layout(recipe.score, recipe.rule, classes, labelled=True)
     return layout, json_rows.read(rows, layout)

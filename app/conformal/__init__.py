@@ -1,1 +1,1 @@
-"""The mathematics and the policy. No HTTP, no SQL, no clock, and no randomness of its own."""
+"""The mathematics and the policy. No HTTP, no SQL, no clock."""

@@ -26,7 +26,10 @@ class Batch:
     Narrower floats stay narrow until they are scored; widening them is exact.
     """
     labels: Array | None = None
-    """Positions in the list of classes, or true values."""
+    """Positions in the list of classes, or true values; for multilabel, a boolean for each class."""
+    weights: Floats | None = None
+    draws: Array | None = None
+    """One field for each kind of draw."""
     ids: Texts | None = None
     groups: Texts | None = None
     units: Texts | None = None
@@ -53,8 +56,19 @@ class Batch:
 
         return cls(*map(column, _COLUMNS))
 
-    def blocks(self) -> Iterator[slice]:
-        return blocks(*self.outputs.shape)
+    def draw(self, name: str) -> Array:
+        assert self.draws is not None
+        return self.draws[name]
+
+    def blocks(self) -> Iterator[Self]:
+        """Pieces of a size to compute on, with their outputs as float64."""
+        if self.outputs.size <= BLOCK_CELLS and self.outputs.dtype == np.float64:
+            yield self
+            return
+        for rows in blocks(*self.outputs.shape):
+            block = self[rows]
+            block.outputs = np.ascontiguousarray(block.outputs, np.float64)
+            yield block
 
 
 _COLUMNS = [field.name for field in fields(Batch)]

@@ -7,7 +7,7 @@ from typing import Literal, NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from app.conformal.batch import Array, Batch, Bools, Floats, encode_texts
+from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.coverage import Coverage, Slice, Tally, coverage
 from app.conformal.method import Method
 from app.conformal.scores import Score
@@ -85,22 +85,25 @@ class Examination:
 
     def __init__(self, score: Score, classes: Sequence[ClassName], groups: list[str | None] | None) -> None:
         self.breakdown = Breakdown(score, classes)
-        self.group_names, self._groups = encode_texts(groups or [])
+        self._group_names = sorted(group for group in set(groups or ()) if group is not None)
+        self._group_keys: dict[str | None, int] = {name: key for key, name in enumerate(self._group_names)}
         self.always_top_class = score.task == "classification"
 
     def add(self, method: Method, examples: Batch) -> None:
         score = method.score
-        for rows in examples.blocks():
-            block = examples[rows]
+        for block in examples.blocks():
             assert block.labels is not None
             answers = method.answer(block)
+            groups = [self._group_keys.get(group, -1) for group in block.groups or ()]
             self.breakdown.add(
                 answers.size,
                 answers.empty,
                 score.covered(answers.regions, block.labels),
                 block.labels if score.task == "classification" else None,
-                self._groups[rows] if self.group_names else np.full(len(block), -1),
+                np.array(groups) if groups else np.full(len(block), -1),
             )
+            if score.task == "multilabel":
+                self.breakdown.by_class.add(block.labels.nonzero()[1], answers.regions[block.labels] * 1.0)
             self.always_top_class = (
                 self.always_top_class
                 and bool((answers.size == 1).all())
@@ -108,4 +111,4 @@ class Examination:
             )
 
     def result(self) -> Diagnostics:
-        return self.breakdown.result(self.group_names.__getitem__)
+        return self.breakdown.result(self._group_names.__getitem__)

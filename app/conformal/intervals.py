@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from app.conformal.batch import Array, Bools, Floats
-from app.conformal.rounding import sum_rounded
-from app.conformal.thresholds import Limits
+from app.conformal.limits import Limits
+from app.conformal.rounding import product_rounded, sum_rounded
 
 
 class Band(NamedTuple):
-    """Stands for the score max(low − y, y − high)."""
+    """Stands for the score max(low − y, y − high) / scale. An infinite side is never the larger."""
 
     low: Floats
     high: Floats
+    scale: Floats | None = None
 
 
 @np.errstate(all="ignore")
@@ -21,25 +22,55 @@ def distance(band: Band, y: Floats) -> tuple[Floats, Bools]:
     """The score of each y, and whether it was rounded. It is infinite where it overflows."""
     below, above = band.low - y, y - band.high
     rounded = np.where(below > above, sum_rounded(band.low, -y), sum_rounded(y, -band.high))
-    return np.maximum(below, above), rounded
+    gap = np.maximum(below, above) + 0.0  # Adding zero turns -0.0 into 0.0.
+    if band.scale is None:
+        return gap, rounded
+    score = gap / band.scale
+    return score, rounded | (score * band.scale != gap) | product_rounded(score, band.scale)
 
 
 @np.errstate(all="ignore")
 def around(band: Band, limits: Limits) -> tuple[Array, Floats, Bools]:
-    """Regions, widths and emptiness of {y: score ≤ threshold}."""
-    threshold = limits.threshold[:, 0]
+    """Regions, widths and emptiness of {y: score ≤ threshold}; with < where ties are not admitted."""
+    threshold, rounded = limits.threshold[:, 0], limits.inexact[:, 0]
+    # The margin outweighs the rounding in a score; one more step, that in the end itself.
+    reach, margin = threshold, 4 * np.spacing(np.abs(threshold))
+    if band.scale is not None:
+        reach, margin = threshold * band.scale, margin * band.scale
+        rounded = rounded | product_rounded(threshold, band.scale)
     # A lower end is an upper end in the mirror, so one pass over two rows finds both.
     anchors = np.array([-band.low, band.high])
-    ends = anchors + threshold
-    rounded = (limits.inexact[:, 0] | sum_rounded(anchors, threshold)) & np.isfinite(ends)
-    # The margin outweighs the rounding in the score; the further step, that in the end itself.
-    margin = 4 * np.spacing(np.abs(threshold))
-    ends = np.where(rounded, np.nextafter(ends + margin, np.inf), ends)
-    lower, upper = 0.0 - ends[0], ends[1]
-    empty = lower > upper
+    ends = anchors + reach
+    rounded = (rounded | sum_rounded(anchors, reach)) & np.isfinite(ends)
+    outer = np.where(rounded, np.nextafter(ends + margin, np.inf), ends)
+
+    regions = np.ones((len(band.low), 3))
+    if limits.admits_ties is None:
+        ends = outer
+    else:
+        regions[:, 2] = closed = limits.admits_ties[:, 0]
+        inner = np.where(rounded, np.nextafter(ends - margin, -np.inf), ends)
+        ends = _boundary(inner, outer, anchors, band.scale, threshold, closed)
+    regions[:, 0], regions[:, 1] = 0.0 - ends[0], ends[1]
+    empty = np.where(regions[:, 2], -ends[0] > ends[1], -ends[0] >= ends[1])
     # Taken before the ends moved: rounding must not push a width over a policy's limit.
-    width = np.maximum((band.high - band.low) + 2 * threshold, 0.0)
-    return np.stack([lower, upper, np.ones_like(lower)], axis=1), width, empty
+    width = np.maximum(2 * ((band.high / 2 - band.low / 2) + reach), 0.0)
+    width[empty] = 0.0
+    return regions, width, empty
+
+
+def _boundary(
+    inner: Floats, outer: Floats, anchors: Floats, scale: Floats | None, threshold: Floats, closed: Bools
+) -> Floats:
+    """The last float inside a closed end, or the first outside an open one, by bisection.
+
+    Randomised ties promise an exact coverage, so a margin in either direction would be wrong.
+    """
+    while ((inner < (middle := inner / 2 + outer / 2)) & (middle < outer)).any():
+        score = middle - anchors if scale is None else (middle - anchors) / scale
+        inside = np.where(closed, score <= threshold, score < threshold)
+        inner, outer = np.where(inside, middle, inner), np.where(inside, outer, middle)
+    return np.where(closed, inner, outer)
 
 
 def contain(regions: Array, y: Floats) -> Bools:

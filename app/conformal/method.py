@@ -1,14 +1,15 @@
 """A score and a rule put together: calibrate on examples, then answer items."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.scores import Score
-from app.conformal.thresholds import Cutoff, Limits, Sample
+from app.conformal.limits import CutoffTable, Ladder
+from app.conformal.rule import Rule
+from app.conformal.scores import ClassScore, Score
+from app.conformal.thresholds import Cutoff, Sample, fit
 
 
 class Answers(NamedTuple):
@@ -17,32 +18,60 @@ class Answers(NamedTuple):
     """The number of classes, or the width."""
     empty: Bools
     threshold: Floats
+    """With one threshold a class, the lowest of them: infinite only if no finite one applies at all."""
+    tolerance: Floats
+
+
+def item_draws(score: Score, rule: Rule) -> tuple[str, ...]:
+    return score.draws + (("tie",) if rule.tie_rule == "randomized" else ())
+
+
+def example_draws(score: Score, rule: Rule) -> tuple[str, ...]:
+    return item_draws(score, rule) + (("sampled",) if rule.per_unit == "sample" else ())
 
 
 def score_examples(score: Score, examples: Batch) -> Sample:
-    assert examples.labels is not None
-    parts = [
-        score.of_labels(examples.outputs[rows].astype(np.float64), examples.labels[rows])
-        for rows in examples.blocks()
-    ]
-    scores, inexact = map(np.concatenate, zip(*parts, strict=True))
-    return Sample(scores, inexact, score.tolerance)
+    scores, inexact = map(np.concatenate, zip(*map(score.of_labels, examples.blocks()), strict=True))
+    return Sample(scores, inexact, score.tolerance, examples)
 
 
-@dataclass(frozen=True)
 class Method:
-    score: Score
-    cutoff: Cutoff
+    def __init__(
+        self, score: Score, rule: Rule, cutoffs: Sequence[Cutoff], ladder: Ladder | None = None
+    ) -> None:
+        """A weighted rule, and p-values, need the ladder."""
+        self.score, self.rule, self.cutoffs, self.ladder = score, rule, list(cutoffs), ladder
+        self.draws = item_draws(score, rule)
+        self.table = CutoffTable(rule, cutoffs)
+        by_class = cutoffs if rule.condition_on == "class" else ()
+        self.uncalibrated = np.array([cutoff.threshold == np.inf for cutoff in by_class], bool)
+        """The classes that had too few examples ever to be ruled out."""
 
-    @cached_property
-    def _limits(self) -> Limits:
-        return Limits.of(self.cutoff)
+    @classmethod
+    def fit(cls, score: Score, rule: Rule, sample: Sample, classes: int = 0, ladder: bool = False) -> Self:
+        steps = Ladder(sample, rule.alpha) if ladder or rule.weighted else None
+        return cls(score, rule, fit(rule, sample, classes), steps)
 
     def answer(self, items: Batch) -> Answers:
         """Each row's answer depends on that row alone, so batching cannot change it."""
-        parts = [self._answer_block(items.outputs[rows]) for rows in items.blocks()]
+        parts = [self._answer_block(block) for block in items.blocks()]
         return parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _answer_block(self, outputs: Array) -> Answers:
-        regions, size, empty = self.score.regions(np.asarray(outputs, np.float64), self._limits)
-        return Answers(regions, size, empty, np.full(len(size), self.cutoff.threshold))
+    def p_values(self, items: Batch) -> Array:
+        assert self.ladder is not None
+        assert isinstance(self.score, ClassScore)
+        return np.concatenate([self.ladder.p_values(self.score.candidates(b)) for b in items.blocks()])
+
+    def _answer_block(self, items: Batch) -> Answers:
+        source = self.ladder if self.rule.weighted else self.table
+        assert source is not None
+        limits = source.limits(items)
+        regions, size, empty = self.score.regions(items, limits)
+        threshold, tolerance = np.empty((2, len(items)))
+        if self.rule.condition_on == "class":
+            # Classes that could not be ruled out are no evidence for any of them.
+            empty = (size == self.uncalibrated.sum()) & (size < len(self.uncalibrated))
+            threshold[:], tolerance[:] = limits.threshold.min(), 0.0
+        else:
+            threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
+        return Answers(regions, size, empty, threshold, tolerance)

@@ -20,7 +20,10 @@ EMPTY, OVERSIZED = CONDITIONS.index("empty"), CONDITIONS.index("oversized")
 
 
 class Policy(BaseModel):
-    """A limit of null means none. Left out, `max_size` is half of the classes, rounded up."""
+    """A limit of null means none. Left out, `max_size` is half of the classes, rounded up.
+
+    For `multilabel` it is null.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -41,6 +44,12 @@ class Policy(BaseModel):
             found["max_size"] = "counts classes, but this calibration gives intervals; use max_width"
         if score.task != "regression" and self.max_width is not None:
             found["max_width"] = "is for intervals, but this calibration gives sets; use max_size"
+        if score.one_sided and self.max_width is not None:
+            found["max_width"] = f"cannot apply to {score.name}, whose intervals have one end only"
+        if score.task == "regression" and "prediction" not in score.reads:
+            for field in ("on_empty", "on_oversized"):
+                if getattr(self, field) == "best_guess":
+                    found[field] = f"cannot be best_guess, since {score.name} has no point prediction"
         return found
 
     @cached_property

@@ -1,5 +1,7 @@
 """Whether a float64 operation rounded. Overflow counts as rounding: it leaves NaN, and NaN != 0."""
 
+import numpy as np
+
 from app.conformal.batch import Bools, Floats
 
 
@@ -9,3 +11,18 @@ def sum_rounded(a: Floats, b: Floats) -> Bools:
     from_b = total - a
     rounded: Bools = (a - (total - from_b)) + (b - from_b) != 0
     return rounded
+
+
+def product_rounded(a: Floats, b: Floats) -> Bools:
+    """Dekker's two-product recovers the error of a * b exactly, unless that error underflows."""
+    product = a * b
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
+    error = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    rounded: Bools = (error != 0) | ((np.abs(product) < 1e-290) & (a != 0))
+    return rounded
+
+
+def _halves(x: Floats) -> tuple[Floats, Floats]:
+    spread = (2.0**27 + 1) * x
+    high = spread - (spread - x)
+    return high, x - high

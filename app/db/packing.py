@@ -23,6 +23,12 @@ def unpack_floats(packed: bytes, count: int) -> NDArray[Any]:
     return np.frombuffer(packed, "<f4" if len(packed) == 4 * count else "<f8")
 
 
+def unpack_bits(packed: bytes, width: int) -> NDArray[Any]:
+    """Rows of booleans, each padded to whole bytes, with its first entry in the highest bit."""
+    rows = np.frombuffer(packed, np.uint8).reshape(-1, (width + 7) // 8)
+    return np.unpackbits(rows, axis=1, count=width).view(bool)
+
+
 def to_json(value: Any) -> str:
     # JSON escapes NUL, so a caller's text fits PostgreSQL's text type.
     return _encode(value).decode()

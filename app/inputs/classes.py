@@ -58,6 +58,8 @@ class Classes:
         return self._positions.get(text)
 
     def position(self, value: object) -> int:
+        if isinstance(value, list):
+            raise ValueError("must be one class; only the score multilabel takes a list")
         position = self.find(value)
         if position is None:
             raise ValueError(f"{quote(value)} is not one of the classes: {quote_all(self.names)}")

@@ -26,6 +26,13 @@ def _share(value: Any) -> Decimal:
     return Decimal(f"0.{significant.zfill(places)}")
 
 
+def _share_from_text(text: Any) -> Decimal:
+    try:
+        return _share(Decimal(text))
+    except ArithmeticError:
+        return _share(None)
+
+
 def _storable(text: str) -> str:
     # PostgreSQL's text cannot hold NUL, and both databases must accept the same requests.
     if re.search("[\0\ud800-\udfff]", text):
@@ -33,11 +40,9 @@ def _storable(text: str) -> str:
     return text
 
 
-Share = Annotated[
-    Decimal,
-    PlainValidator(_share),
-    WithJsonSchema({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}),
-]
+_SHARE_SCHEMA = WithJsonSchema({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
+ShareText = Annotated[Decimal, PlainValidator(_share_from_text), _SHARE_SCHEMA]
+Share = Annotated[Decimal, PlainValidator(_share), _SHARE_SCHEMA]
 """Strictly between 0 and 1, with the decimal digits that the caller wrote."""
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_storable)]
 Prose = Annotated[str, Field(max_length=4000), AfterValidator(_storable)]

@@ -12,12 +12,12 @@ import numpy as np
 
 from app.conformal.batch import Array, Batch, Texts, blocks
 from app.conformal.scores import Score
-from app.errors import Fault, Refusal, invalid, invalid_field
+from app.errors import Fault, invalid, invalid_field
 from app.inputs.classes import Classes, text_of
 from app.inputs.documents import decode
 from app.inputs.layout import Layout
 from app.inputs.rows import NamedScore, row_type
-from app.inputs.validation import check, each, read_labels
+from app.inputs.validation import check, each, read_labels, rows_of
 
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
@@ -45,13 +45,8 @@ def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     # Block by block, so that few Python floats exist at a time and other threads get their turn.
     parts = []
     for block in blocks(len(rows), layout.width):
-        try:
+        with rows_of(layout.noun, block.start):
             parts.append(_read_block(rows[block], layout))
-        except Refusal as refusal:
-            if not refusal.faults:
-                raise
-            placed = (Fault((layout.noun, block.start + loc[0], *loc[1:]), m) for loc, m in refusal.faults)
-            raise invalid(placed) from None
     return Batch.join(parts)
 
 
@@ -66,19 +61,29 @@ def _read_block(raw: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     rows = decode(_decoder(layout.labelled, reads), b"[%b]" % b",".join(raw))
     outputs = list(map(attrgetter(*reads), rows))
     batch = Batch(
-        _per_class(outputs, layout.classes, reads[0])
+        _per_class(outputs, layout.classes, layout.score)
         if layout.classes
         else np.array(outputs).reshape(len(rows), len(reads)),
         ids=_texts([row.id for row in rows]),
         groups=_texts([row.group for row in rows]),
         units=_texts([row.unit for row in rows]),
     )
+    weights = [row.weight for row in rows]
+    if layout.rule.weighted:
+        batch.weights = np.array(weights, np.float64)
+    elif weights.count(None) < len(rows):
+        each(_no_weight, weights, "weight")
     if layout.labelled:
         batch.labels = read_labels([row.label for row in rows], layout)
     elif (metadata := [row.metadata for row in rows]).count(None) < len(rows):
         batch.metadata = metadata
     check(batch, layout)
     return batch
+
+
+def _no_weight(weight: float | None) -> None:
+    if weight is not None:
+        raise ValueError('would have no effect: only a calibration with "weighted": true uses weights')
 
 
 def _texts(values: list[Any]) -> Texts | None:
@@ -95,8 +100,8 @@ def _names(output: Any) -> list[Any] | None:
     return None
 
 
-def _per_class(outputs: list[Any], classes: Classes, field: str) -> Array:
-    width = len(classes)
+def _per_class(outputs: list[Any], classes: Classes, score: Score) -> Array:
+    width, field = len(classes), score.reads[0]
 
     def in_order(output: Any) -> Sequence[float]:
         if type(output) is list and len(output) == width and type(output[0]) is float and classes.declared:
@@ -106,7 +111,7 @@ def _per_class(outputs: list[Any], classes: Classes, field: str) -> Array:
             return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]
         if not classes.declared:
             raise ValueError("must name each class, since the calibration declared no order of classes")
-        if type(output) is float and width == 2 and field == "probabilities":
+        if type(output) is float and width == 2 and score.sums_to_one:
             return 1.0 - output, output
         count = 1 if type(output) is float else len(output)
         if count == width:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.conformal.batch import Array
+from app.conformal.rule import Rule
 from app.conformal.scores import Score
 from app.inputs.classes import Classes
 
@@ -11,6 +12,7 @@ from app.inputs.classes import Classes
 @dataclass(frozen=True)
 class Layout:
     score: Score
+    rule: Rule
     classes: Classes | None
     """None for regression."""
     labelled: bool
@@ -24,7 +26,14 @@ class Layout:
     def width(self) -> int:
         return len(self.classes or self.score.reads)
 
+    @property
+    def class_names(self) -> list[Any]:
+        return self.classes.names if self.classes else []
+
+    def spell_labels(self, labels: Array) -> list[Any]:
+        return [self.spell(row) for row in labels] if self.rule.multilabel else self.spell(labels)
+
     def spell(self, labels: Array) -> list[Any]:
-        """Labels as callers write them: classes in their declared type, or numbers."""
+        """Positions as classes, in their declared type; numbers as they are."""
         values: list[Any] = (self.classes.array[labels] if self.classes else labels).tolist()
         return values

@@ -24,7 +24,7 @@ OUTPUT_FIELDS: dict[str, Any] = {
     "upper": float,
     "scores": PerClass,
 }
-Label = Text | int | float | bool
+Label = Text | int | float | bool | list[Text | int | float | bool]
 
 
 @cache
@@ -43,6 +43,7 @@ def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
         ("id", Text | int | None, None),
         ("group", Text | int | bool | None, None),
         ("unit", Text | int | None, None),
+        ("weight", float | None, None),
     ]
     if labelled:
         required.append(("label", Label))

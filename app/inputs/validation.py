@@ -1,13 +1,14 @@
 """The checks that every batch meets, whatever form it came in. A fault's place is (row, field, ...)."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from app.conformal.batch import Array, Batch, Bools
-from app.errors import MAX_FAULTS, Fault, invalid, quote
+from app.conformal.batch import Array, Batch, Bools, Texts
+from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
 from app.inputs.layout import Layout
 
 T = TypeVar("T")
@@ -16,6 +17,18 @@ T = TypeVar("T")
 LOWEST, HIGHEST, SUM_SLACK = -0.001, 1.001, 0.1
 MAX_METADATA_BYTES = 4096
 MAX_METADATA_DEPTH = 32
+
+
+@contextmanager
+def rows_of(noun: str, first_row: int = 0) -> Iterator[None]:
+    """Moves faults from their row of a block to their place in the request."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not refusal.faults:
+            raise
+        placed = (Fault((noun, first_row + int(loc[0]), *loc[1:]), text) for loc, text in refusal.faults)
+        raise invalid(placed) from None
 
 
 def each(convert: Callable[[Any], T], values: Sequence[Any], field: str) -> list[T]:
@@ -40,9 +53,21 @@ def refuse_rows(bad: Bools, field: str, message: Callable[[int], str]) -> None:
 
 
 def read_labels(values: Sequence[Any], layout: Layout) -> Array:
-    if layout.classes:
-        return np.array(each(layout.classes.position, values, "label"), np.int32)
-    return np.array(each(_true_value, values, "label"), np.float64)
+    classes = layout.classes
+    if classes is None:
+        return np.array(each(_true_value, values, "label"), np.float64)
+    if not layout.rule.multilabel:
+        return np.array(each(classes.position, values, "label"), np.int32)
+
+    def positions(value: Any) -> list[int]:
+        if not isinstance(value, list):
+            raise ValueError("must be a list of the true classes for multilabel, which may be empty")
+        return [classes.position(name) for name in value]
+
+    labels = np.zeros((len(values), len(classes)), bool)
+    for row, found in enumerate(each(positions, values, "label")):
+        labels[row, found] = True
+    return labels
 
 
 def _true_value(value: Any) -> float:
@@ -52,29 +77,58 @@ def _true_value(value: Any) -> float:
 
 
 def check(batch: Batch, layout: Layout) -> None:
-    if layout.score.reads == ("probabilities",):
-        _check_probabilities(batch.outputs)
+    score, rule = layout.score, layout.rule
+    if score.reads == ("probabilities",):
+        _check_probabilities(batch.outputs, score.sums_to_one)
+    for field in score.positive:
+        _check_positive(batch.outputs[:, score.reads.index(field)], field, score.name)
+    if rule.weighted:
+        _check_positive(
+            np.full(len(batch), np.nan) if batch.weights is None else batch.weights, "weight", "weighted"
+        )
+    if rule.condition_on == "group":
+        _require(batch.groups, len(batch), "group", '"condition_on": "group"')
+    if rule.per_unit and layout.labelled:
+        _require(batch.units, len(batch), "unit", "per_unit")
     if batch.metadata:
         each(_check_metadata, batch.metadata, "metadata")
 
 
-def _check_probabilities(rows: Array) -> None:
+def _check_positive(values: Array, field: str, user: str) -> None:
+    def message(row: int) -> str:
+        return (
+            f"is required for {user}"
+            if np.isnan(values[row])
+            else f"must be above 0 for {user}, not {values[row]:g}"
+        )
+
+    refuse_rows(~(values > 0), field, message)
+
+
+def _require(texts: Texts | None, rows: int, field: str, user: str) -> None:
+    if texts is None or None in texts:
+        missing = np.array([text is None for text in texts or [None] * rows])
+        refuse_rows(missing, field, lambda _: f"is required, since the calibration has {user}")
+
+
+def _check_probabilities(rows: Array, sum_to_one: bool) -> None:
     # The slack absorbs the rounding of the sum itself, so that 0.9 and 1.1 are inside.
-    slack = SUM_SLACK + 1e-9
+    slack = SUM_SLACK + 1e-9 if sum_to_one else np.inf
     in_range = rows.min() >= LOWEST and rows.max() <= HIGHEST
     if in_range and np.abs(rows.sum(axis=1) - 1).max() <= slack:
         return
     with np.errstate(all="ignore"):
         good = ((rows >= LOWEST) & (rows <= HIGHEST)).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) <= slack)
-        refuse_rows(~good, "probabilities", lambda row: _diagnose(rows[row]))
+        refuse_rows(~good, "probabilities", lambda row: _diagnose(rows[row], sum_to_one))
 
 
-def _diagnose(row: Array) -> str:
+def _diagnose(row: Array, sum_to_one: bool) -> str:
     low, high, total = float(row.min()), float(row.max()), float(row.sum())
     if low >= 0 and abs(total - 100) <= 10:
         return f"sum to {total:g}, like percentages; divide them by 100"
     if low < LOWEST or high > HIGHEST:
-        return f"run from {low:g} to {high:g}, outside 0 to 1; if these are logits, apply softmax first"
+        link = "softmax" if sum_to_one else "a sigmoid"
+        return f"run from {low:g} to {high:g}, outside 0 to 1; if these are logits, apply {link} first"
     return f"sum to {total:g}, not 1; send every class's probability (they are never renormalised)"
 
 

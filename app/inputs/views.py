@@ -11,10 +11,27 @@ from app.inputs.layout import Layout
 class RowView(TypedDict, total=False):
     id: str
     probabilities: list[float]
+    scores: list[float]
     prediction: float
+    scale: float
+    lower: float
+    upper: float
+    weight: float
     group: str
     unit: str
     metadata: dict[str, Any]
+
+
+class Draws(TypedDict, total=False):
+    own_mass: float
+    tie: float
+    sampled: bool
+
+
+def draws_of(batch: Batch) -> list[Any]:
+    if batch.draws is None:
+        return [{} for _ in range(len(batch))]
+    return [dict(zip(batch.draws.dtype.names or (), row, strict=True)) for row in batch.draws.tolist()]
 
 
 def rows_of(batch: Batch, layout: Layout) -> list[Any]:
@@ -26,7 +43,8 @@ def rows_of(batch: Batch, layout: Layout) -> list[Any]:
     )
     optional: dict[str, list[Any] | None] = {
         "id": batch.ids,
-        "label": None if batch.labels is None else layout.spell(batch.labels),
+        "label": None if batch.labels is None else layout.spell_labels(batch.labels),
+        "weight": None if batch.weights is None else batch.weights.tolist(),
         "group": batch.groups,
         "unit": batch.units,
         "metadata": batch.metadata,

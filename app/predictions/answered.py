@@ -14,7 +14,9 @@ from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
 from app.predictions.schemas import Prediction
 from app.predictors.predictor import Revision
 
-VERDICT = np.dtype([("condition", "u1"), ("action", "u1"), ("size", "<f8"), ("threshold", "<f8")])
+VERDICT = np.dtype(
+    [("condition", "u1"), ("action", "u1"), ("size", "<f8"), ("threshold", "<f8"), ("tolerance", "<f8")]
+)
 _BEST_GUESS = ACTIONS.index("best_guess")
 
 
@@ -25,14 +27,17 @@ class Answered:
     items: Batch
     verdicts: Array
     regions: Array
+    with_p_values: bool
+    """They are not stored: the stored scores and input give them again exactly."""
 
     @classmethod
-    def compute(cls, revision: Revision, calibration: Calibration, items: Batch) -> Self:
+    def compute(cls, revision: Revision, calibration: Calibration, items: Batch, with_p_values: bool) -> Self:
         answers = calibration.method.answer(items)
         verdicts = np.empty(len(items), VERDICT)
         verdicts["condition"], verdicts["action"] = revision.policy.judge(answers)
-        verdicts["size"], verdicts["threshold"] = answers.size, answers.threshold
-        return cls(revision, calibration, items, verdicts, answers.regions)
+        verdicts["size"] = answers.size
+        verdicts["threshold"], verdicts["tolerance"] = answers.threshold, answers.tolerance
+        return cls(revision, calibration, items, verdicts, answers.regions, with_p_values)
 
     def __getitem__(self, rows: slice | Array) -> Self:
         return replace(self, items=self.items[rows], verdicts=self.verdicts[rows], regions=self.regions[rows])
@@ -53,6 +58,14 @@ class Answered:
             guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
             for row, guess in zip(rows.tolist(), guesses, strict=True):
                 views[row]["best_guess"] = guess
+        method = self.calibration.method
+        if method.rule.condition_on == "class":
+            uncalibrated = layout.spell(method.uncalibrated)
+            for view in views:
+                view["uncalibrated"] = uncalibrated
+        if self.with_p_values:
+            for view, p_values in zip(views, method.p_values(self.items).tolist(), strict=True):
+                view["p_values"] = p_values
         return views
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
@@ -64,10 +77,13 @@ class Answered:
         lowers, uppers, widths = map(
             _numbers, (self.regions[:, 0], self.regions[:, 1], self.verdicts["size"])
         )
-        intervals = [
+        intervals: list[Any] = [
             None if condition == EMPTY else {"lower": lower, "upper": upper}
             for condition, lower, upper in zip(conditions, lowers, uppers, strict=True)
         ]
+        for row in np.flatnonzero(self.regions[:, 2] == 0).tolist():
+            if intervals[row]:
+                intervals[row]["closed"] = False
         return intervals, widths
 
 

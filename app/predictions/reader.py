@@ -49,11 +49,12 @@ class Reader:
     def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
         by_revision = defaultdict(list)
         for row in rows:
-            by_revision[row.predictor, row.revision].append(row)
+            by_revision[(row.predictor, row.revision), row.with_p_values].append(row)
         found = []
-        for name, its_rows in by_revision.items():
+        for (name, with_p_values), its_rows in by_revision.items():
             revision = self._predictors.revision(name)
-            found.append(Stored.unpack(its_rows, revision, self._calibrations.load(revision.calibration_id)))
+            load = self._calibrations.with_ladder if with_p_values else self._calibrations.load
+            found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
         return found
 
     def _rows(self, keys: Sequence[int]) -> Sequence[sa.Row[Any]]:

@@ -1,4 +1,4 @@
-from typing import Annotated, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 import msgspec
 from typing_extensions import TypedDict
@@ -12,11 +12,13 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
     model_version: str
     items: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
     """Left undecoded until the model's calibration says what an item must hold."""
+    include: tuple[Literal["p_values"], ...] = ()
 
 
 class Interval(TypedDict):
     lower: Number
     upper: Number
+    closed: NotRequired[Literal[False]]
 
 
 class Prediction(TypedDict):
@@ -29,6 +31,8 @@ class Prediction(TypedDict):
     condition: Condition
     action: Action
     best_guess: NotRequired[ClassName | float]
+    p_values: NotRequired[list[float]]
+    uncalibrated: NotRequired[list[ClassName]]
 
 
 class PredictReply(TypedDict):

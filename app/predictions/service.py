@@ -9,10 +9,11 @@ import msgspec
 
 from app.calibrations.service import Calibrations
 from app.conformal.batch import Batch
+from app.conformal.draws import draw
 from app.db import records
 from app.db.engine import Database, Unavailable
 from app.db.keys import new_keys
-from app.errors import over_limit
+from app.errors import invalid_field, over_limit
 from app.inputs import documents, json_rows
 from app.inputs.layout import Layout
 from app.predictions.answered import Answered
@@ -48,11 +49,14 @@ class Predictions:
     def answer(self, jobs: Sequence[Job]) -> list[PredictReply | Exception]:
         """A job's fault is its own result. No reply exists until the records of all are committed."""
         scored = []
-        for revision, its_jobs in self._by_revision(jobs).items():
+        for (revision, with_p_values), its_jobs in self._by_revision(jobs).items():
             calibration = self._calibrations.load(revision.calibration_id)
+            if with_p_values or calibration.recipe.weighted:
+                calibration = self._calibrations.with_ladder(calibration.id)
             good, items = _read_together(its_jobs, calibration.layout)
             if items is not None:
-                scored.append((good, Answered.compute(revision, calibration, items)))
+                items.draws = draw(calibration.method.draws, items)
+                scored.append((good, Answered.compute(revision, calibration, items, with_p_values)))
         rows = [
             row
             for good, answered in scored
@@ -64,7 +68,7 @@ class Predictions:
                 _reply(good, answered, [next(keys) for _ in good])
         return [job.result for job in jobs]
 
-    def _by_revision(self, jobs: Sequence[Job]) -> dict[Revision, list[Job]]:
+    def _by_revision(self, jobs: Sequence[Job]) -> dict[tuple[Revision, bool], list[Job]]:
         # Read after every one of these requests arrived, so none can miss a change that was answered before.
         epoch = records.current_epoch(self._database)
         predictors = {}
@@ -77,7 +81,10 @@ class Predictions:
                 if len(request.items) > self._settings.max_items:
                     raise over_limit("items", self._settings.max_items, "max_items")
                 job.rows = request.items
-                grouped[predictors[job.predictor].revision_for(request.model_version)].append(job)
+                revision = predictors[job.predictor].revision_for(request.model_version)
+                if request.include:
+                    _check_p_values(self._calibrations.load(revision.calibration_id).layout)
+                grouped[revision, bool(request.include)].append(job)
             except Unavailable:
                 raise
             except Exception as error:
@@ -94,6 +101,14 @@ class Predictions:
                 return self._commit(rows, items, attempts - 1)
             raise
         return keys
+
+
+def _check_p_values(layout: Layout) -> None:
+    if obstacles := ["intervals"] if layout.classes is None else layout.rule.options:
+        raise invalid_field(
+            "include",
+            f"p_values are for classes under the plain rule, and this calibration has {obstacles[0]}",
+        )
 
 
 def _read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:

@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from app.calibrations.calibration import Calibration
 from app.conformal.batch import Array, Batch
+from app.conformal.draws import draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
-from app.db.packing import from_json, narrowed, to_json, unpack_floats
+from app.db.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
 from app.predictions.answered import VERDICT, Answered
 from app.predictions.ids import prediction_ids
 from app.predictors.predictor import Revision
@@ -26,7 +27,9 @@ def pack(answered: Answered, counts: Sequence[int], callers: Sequence[str | None
         spans.append((start, start + count))
         start += count
 
-    def split(array: Array) -> list[bytes]:
+    def split(array: Array | None) -> list[Any]:
+        if array is None:
+            return [None] * len(spans)
         packed, step = array.tobytes(), array.nbytes // len(array)
         return [packed[a * step : b * step] for a, b in spans]
 
@@ -43,8 +46,11 @@ def pack(answered: Answered, counts: Sequence[int], callers: Sequence[str | None
             counts,
             [part.count(EMPTY) for part in conditions],
             [part.count(OVERSIZED) for part in conditions],
+            [int(answered.with_p_values)] * len(spans),
             split(answered.verdicts),
             *map(texts, (items.ids, items.groups, items.units, items.metadata)),
+            split(items.weights),
+            split(items.draws),
             split(regions),
             split(narrowed(items.outputs)),
             strict=True,
@@ -87,15 +93,19 @@ class Stored:
         items.ids, items.groups, items.units, items.metadata = (
             joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units", "metadata")
         )
-        packed = np.frombuffer(b"".join(column["regions"]), np.uint8).reshape(len(items), -1)
+        if calibration.layout.rule.weighted:
+            items.weights = np.frombuffer(b"".join(column["weights"]), "<f8")
+        if calibration.method.draws:
+            items.draws = np.frombuffer(b"".join(column["draws"]), draw_type(calibration.method.draws))
+        packed = b"".join(column["regions"])
         regions = (
-            np.unpackbits(packed, axis=1, count=width).view(bool)
+            unpack_bits(packed, width)
             if calibration.layout.classes
-            else packed.view("<f8")
+            else np.frombuffer(packed, "<f8").reshape(len(items), 3)
         )
         verdicts = np.frombuffer(b"".join(column["verdicts"]), VERDICT)
         return cls(
-            Answered(revision, calibration, items, verdicts, regions),
+            Answered(revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values)),
             *addresses(column["key"], counts),
             np.repeat(np.array(column["created_by"], object), counts),
         )

@@ -14,12 +14,15 @@ requests = record_table(
     required("items", sa.Integer),
     required("empty", sa.Integer),
     required("oversized", sa.Integer),
+    required("with_p_values", sa.Integer),
     required("verdicts", sa.LargeBinary),
     # JSON lists with one entry an item; null where no item has a value.
     sa.Column("item_ids", sa.Text),
     sa.Column("item_groups", sa.Text),
     sa.Column("item_units", sa.Text),
     sa.Column("item_metadata", sa.Text),
+    sa.Column("weights", sa.LargeBinary),
+    sa.Column("draws", sa.LargeBinary),
     required("regions", sa.LargeBinary),
     required("outputs", sa.LargeBinary),
 )

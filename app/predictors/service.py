@@ -9,7 +9,7 @@ from app.db.engine import Database
 from app.db.keys import new_keys
 from app.db.packing import to_json
 from app.db.paging import Page, Paging, page
-from app.errors import Fault, Refusal, invalid, invalid_field, quote, quote_all
+from app.errors import Fault, Refusal, invalid, quote, quote_all
 from app.predictors.predictor import Predictor, Revision
 from app.predictors.schemas import PredictorChange, PredictorView, RevisionView
 from app.predictors.tables import retirements, revisions
@@ -29,12 +29,7 @@ class Predictors:
         self, name: str, change: PredictorChange, if_match: str | None, created_by: str | None
     ) -> tuple[Predictor, bool]:
         """The predictor after the change, and whether the name is new."""
-        try:
-            calibration = self._calibrations.load(change.calibration_id)
-        except Refusal as refusal:
-            if refusal.code != "not_found":
-                raise
-            raise invalid_field("calibration_id", refusal.detail) from None
+        calibration = self._calibrations.referenced("calibration_id", change.calibration_id)
         model = calibration.recipe.model_version
         with self._database.write(lock="predictors") as connection:
             before = Predictor.read(connection, name)

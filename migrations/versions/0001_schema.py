@@ -85,7 +85,9 @@ def create_calibrations() -> None:
         "example_chunks",
         ["calibration_key", "first_row"],
         *columns(calibration_key=KEY, first_row=INT, examples=INT),
-        *columns(scores=BYTES, inexact=BYTES, labels=BYTES, texts=TEXT, outputs=BYTES),
+        *columns(scores=BYTES, inexact=BYTES, labels=BYTES),
+        *columns(weights=BYTES, draws=BYTES, nullable=True),
+        *columns(texts=TEXT, outputs=BYTES),
     )
     unpublished = "NOT EXISTS (SELECT 1 FROM calibrations WHERE key = OLD.calibration_key)"
     protect("example_chunks", [("calibration_key", "first_row")], unpublished)
@@ -112,11 +114,12 @@ def create_predictions() -> None:
     create_records(
         "requests",
         *columns(predictor=TEXT, revision=INT, model_version=TEXT, calibration_id=TEXT),
-        *columns(items=INT, empty=INT, oversized=INT, verdicts=BYTES),
+        *columns(items=INT, empty=INT, oversized=INT, with_p_values=INT, verdicts=BYTES),
         *columns(item_ids=TEXT, item_groups=TEXT, item_units=TEXT, item_metadata=TEXT, nullable=True),
+        *columns(weights=BYTES, draws=BYTES, nullable=True),
         *columns(regions=BYTES, outputs=BYTES),
     )
-    store_uncompressed("requests", "verdicts", "item_ids", "regions", "outputs")
+    store_uncompressed("requests", "verdicts", "item_ids", "draws", "regions", "outputs")
 
 
 def create_lookups() -> None:

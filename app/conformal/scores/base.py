@@ -5,17 +5,17 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from app.conformal.batch import Array, Bools, Floats
-from app.conformal.thresholds import Limits
+from app.conformal.batch import Array, Batch, Bools, Floats
+from app.conformal.limits import Limits
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "multilabel", "regression"]
 
 
 class Score(BaseModel):
     """A score's fields are its parameters. Larger scores mean a worse fit.
 
-    `outputs` is always float64 of shape (rows, width). A *region* is one row's answer: a boolean for each
-    class, or the numbers (lower, upper, closed).
+    A `block` is one of `Batch.blocks`. A *region* is one row's answer: a boolean for each class, or the
+    numbers (lower, upper, closed).
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
@@ -27,19 +27,31 @@ class Score(BaseModel):
     task: ClassVar[Task]
     reads: ClassVar[tuple[str, ...]]
     """The output fields that the score uses."""
+    positive: ClassVar[tuple[str, ...]] = ()
+    """Those of them that must be above 0."""
     tolerance: ClassVar[float] = 0.0
+    one_sided: ClassVar[bool] = False
+
+    @property
+    def draws(self) -> tuple[str, ...]:
+        """The random draws that it needs for each row."""
+        return ()
+
+    @property
+    def sums_to_one(self) -> bool:
+        return self.task == "classification" and self.reads == ("probabilities",)
 
     @abstractmethod
-    def of_labels(self, outputs: Floats, labels: Array) -> tuple[Floats, Bools]:
-        """The score of each row's label, and whether computing it rounded."""
+    def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
+        """The score of each true label, and whether computing it rounded."""
 
     @abstractmethod
-    def regions(self, outputs: Floats, limits: Limits) -> tuple[Array, Floats, Bools]:
+    def regions(self, block: Batch, limits: Limits) -> tuple[Array, Floats, Bools]:
         """Each row's region, its size or width, and whether it is empty."""
 
     @abstractmethod
     def covered(self, regions: Array, labels: Array) -> Floats:
-        """1 where a region holds its label, and 0 where it does not."""
+        """The share of each row's true labels that its region holds: with one label, 1 or 0."""
 
     @abstractmethod
     def best_guess(self, outputs: Array) -> Array:

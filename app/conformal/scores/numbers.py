@@ -6,10 +6,10 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from app.conformal import intervals
-from app.conformal.batch import Array, Bools, Floats
+from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.intervals import Band
+from app.conformal.limits import Limits
 from app.conformal.scores.base import Score, Task
-from app.conformal.thresholds import Limits
 
 
 class NumberScore(Score):
@@ -20,11 +20,12 @@ class NumberScore(Score):
     def band(self, *columns: Floats) -> Band:
         """Takes one column for each field in `reads`."""
 
-    def of_labels(self, outputs: Floats, labels: Array) -> tuple[Floats, Bools]:
-        return intervals.distance(self.band(*outputs.T), labels)
+    def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
+        assert block.labels is not None
+        return intervals.distance(self.band(*block.outputs.T), block.labels)
 
-    def regions(self, outputs: Floats, limits: Limits) -> tuple[Array, Floats, Bools]:
-        return intervals.around(self.band(*outputs.T), limits)
+    def regions(self, block: Batch, limits: Limits) -> tuple[Array, Floats, Bools]:
+        return intervals.around(self.band(*block.outputs.T), limits)
 
     def covered(self, regions: Array, labels: Array) -> Floats:
         return intervals.contain(regions, labels).astype(np.float64)
@@ -41,3 +42,58 @@ class AbsoluteResidual(NumberScore):
     def band(self, *columns: Floats) -> Band:
         (prediction,) = columns
         return Band(prediction, prediction)
+
+
+class NormalizedResidual(NumberScore):
+    """|y − prediction| / scale."""
+
+    name: Literal["normalized_residual"] = "normalized_residual"
+    reads: ClassVar[tuple[str, ...]] = ("prediction", "scale")
+    positive: ClassVar[tuple[str, ...]] = ("scale",)
+
+    def band(self, *columns: Floats) -> Band:
+        prediction, scale = columns
+        return Band(prediction, prediction, scale)
+
+
+class RelativeResidual(NumberScore):
+    """|y − prediction| / prediction."""
+
+    name: Literal["relative_residual"] = "relative_residual"
+    positive: ClassVar[tuple[str, ...]] = ("prediction",)
+
+    def band(self, *columns: Floats) -> Band:
+        (prediction,) = columns
+        return Band(prediction, prediction, prediction)
+
+
+class Cqr(NumberScore):
+    """max(lower − y, y − upper). Romano, Patterson and Candès (2019)."""
+
+    name: Literal["cqr"] = "cqr"
+    reads: ClassVar[tuple[str, ...]] = ("lower", "upper")
+
+    def band(self, *columns: Floats) -> Band:
+        return Band(*columns)
+
+
+class UpperBound(NumberScore):
+    """y − prediction."""
+
+    name: Literal["upper_bound"] = "upper_bound"
+    one_sided: ClassVar[bool] = True
+
+    def band(self, *columns: Floats) -> Band:
+        (prediction,) = columns
+        return Band(np.full_like(prediction, -np.inf), prediction)
+
+
+class LowerBound(NumberScore):
+    """prediction − y."""
+
+    name: Literal["lower_bound"] = "lower_bound"
+    one_sided: ClassVar[bool] = True
+
+    def band(self, *columns: Floats) -> Band:
+        (prediction,) = columns
+        return Band(prediction, np.full_like(prediction, np.inf))

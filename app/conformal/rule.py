@@ -1,0 +1,70 @@
+"""The options that decide how scores become thresholds, and which of them may be combined."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from itertools import combinations
+from typing import Literal
+
+from app.conformal import rank
+
+TieRule = Literal["inclusive", "randomized"]
+ConditionOn = Literal["group", "class"]
+PerUnit = Literal["sample", "max"]
+
+_MAX, _MULTILABEL = 'per_unit: "max"', "the score multilabel"
+# Options not listed here combine freely. These have a proof only with the partners that are named.
+_RESTRICTED = {
+    "weighted": ((), "each item has its own threshold, and the proof for that covers no other option"),
+    _MAX: (("confidence",), "a unit's rows can differ in class, group and draw, but share one score"),
+    _MULTILABEL: (
+        ('condition_on: "group"', 'per_unit: "sample"'),
+        "it bounds a share of missed labels, so its threshold is not the k-th of n scores",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    alpha: Fraction
+    tie_rule: TieRule = "inclusive"
+    condition_on: ConditionOn | None = None
+    confidence: Fraction | None = None
+    weighted: bool = False
+    per_unit: PerUnit | None = None
+    multilabel: bool = False
+    """An example has any number of true labels, each with a score."""
+
+    def rank(self, n: int) -> int:
+        if self.confidence is None:
+            return rank.rank(n, self.alpha)
+        return rank.confident_rank(n, self.alpha, self.confidence)
+
+    @cached_property
+    def min_n(self) -> int:
+        if self.confidence is None:
+            return rank.min_n(self.alpha)
+        return rank.confident_min_n(self.alpha, self.confidence)
+
+    @cached_property
+    def options(self) -> list[str]:
+        """Those in use, as a caller would write them. The plain rule has none."""
+        in_use = {
+            'tie_rule: "randomized"': self.tie_rule == "randomized",
+            f'condition_on: "{self.condition_on}"': self.condition_on,
+            "confidence": self.confidence,
+            "weighted": self.weighted,
+            f'per_unit: "{self.per_unit}"': self.per_unit,
+            _MULTILABEL: self.multilabel,
+        }
+        return [option for option, value in in_use.items() if value]
+
+    def conflict(self) -> str | None:
+        """Why this combination has no guarantee, if it has none."""
+        for pair in combinations(self.options, 2):
+            for option, other in (pair, pair[::-1]):
+                if option in _RESTRICTED and other not in _RESTRICTED[option][0]:
+                    partners, why = _RESTRICTED[option]
+                    allowed = f"only with {' and '.join(partners)}" if partners else "with nothing"
+                    return f"{option} cannot be combined with {other}: {why}. It combines {allowed}."
+        return None

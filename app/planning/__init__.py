@@ -1,0 +1,1 @@
+"""Questions to ask before calibrating. Nothing here is stored."""
