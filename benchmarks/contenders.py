@@ -77,7 +77,20 @@ class Coverset(Contender):
 
 @contextmanager
 def coverset(shape: Shape) -> Iterator[Contender]:
-    """Coverset with its defaults and an admin key, on a new database, with a predictor for the shape."""
+    with service(shape) as (client, database):
+        yield published(client, shape, database)
+
+
+def published(client: httpx.Client, shape: Shape, database: Database) -> Contender:
+    """Give a running Coverset a predictor for the shape."""
+    calibration = _succeeded(client.post("/v1/calibrations", json=workload.calibration(shape))).json()
+    _succeeded(client.put(f"/v1/predictors/{shape.predictor}", json={"calibration_id": calibration["id"]}))
+    return Coverset(client, shape, database)
+
+
+@contextmanager
+def service(shape: Shape) -> Iterator[tuple[httpx.Client, Database]]:
+    """Coverset with its defaults and an admin key, on a new database of the shape's kind."""
     with ExitStack() as stack:
         if shape.database == "sqlite":
             url = f"sqlite:///{Path(stack.enter_context(TemporaryDirectory()), 'coverset.db')}"
@@ -86,10 +99,7 @@ def coverset(shape: Shape) -> Iterator[Contender]:
         else:
             raise BenchmarkError("This shape needs PostgreSQL's server programs, and initdb was not found.")
         database = Database(url)
-        client = stack.enter_context(Server(database)).client
-        calibration = _succeeded(client.post("/v1/calibrations", json=workload.calibration(shape))).json()
-        _succeeded(client.put(workload.PREDICTOR_PATH, json={"calibration_id": calibration["id"]}))
-        yield Coverset(client, shape, database)
+        yield stack.enter_context(Server(database)).client, database
 
 
 @contextmanager

@@ -3,6 +3,8 @@
 import json
 import secrets
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +19,14 @@ TIMEOUT_SECONDS = 120
 
 class BenchmarkError(Exception):
     """The figures would not mean what they claim."""
+
+
+@contextmanager
+def stop_on_error(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BenchmarkError as error:
+        raise SystemExit(f"{place}: {error}") from error
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ def rows(shape_name: str, runs: dict[str, list[Run]]) -> str:
             shape_name,
             str(SHAPES[shape_name].connections),
             server,
-            _rate(rate),
-            f"{_rate(rates[server][0])}–{_rate(rates[server][-1])}",
+            rate_text(rate),
+            f"{rate_text(rates[server][0])}–{rate_text(rates[server][-1])}",
             f"{rate / fastest_peer:.2f}" if fastest_peer else "",
             f"{median(run.p50_ms for run in own):,.2f}",
             f"{median(run.p99_ms for run in own):,.2f}",
@@ -55,7 +55,7 @@ def file_system(folder: Path) -> str:
     return result.stdout.split()[-1] if result.returncode == 0 else "unknown file system"
 
 
-def _rate(rate: float) -> str:
+def rate_text(rate: float) -> str:
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.1f}"
 
 

@@ -29,6 +29,10 @@ class Shape:
     fresh_header: str | None = None
     # How Coverset is sent the items: a key of workload.ENCODINGS. The peers always take JSON.
     encoding: str = "json"
+    # Shapes that share a server need a predictor each. The peers serve only the default.
+    predictor: str = "bench"
+    # The fields of an item; None is the task's usual one.
+    reads: tuple[str, ...] | None = None
 
     @property
     def matches_peers(self) -> bool:

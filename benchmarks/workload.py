@@ -18,9 +18,10 @@ Floats = NDArray[np.float64]
 ALPHA = 0.1
 EXAMPLES = 1000
 DISTINCT_REQUESTS = 16
+# Fewer distinct requests are made where they would hold more numbers than this.
+MAX_NUMBERS = 1_600_000
 MODEL_VERSION = "bench-1"
-PREDICTOR_PATH = "/v1/predictors/bench"
-PREDICT_PATH = f"{PREDICTOR_PATH}/predict"
+PREDICT_PATH = "/v1/predictors/{0.predictor}/predict"
 
 # Stands where each request gets 32 new random hex digits, as in a UUID. Same length, so Content-Length holds.
 FRESH = "@" * 32
@@ -67,7 +68,8 @@ def held_out(shape: Shape) -> tuple[Floats, NDArray[Any]]:
 
 def batches(shape: Shape) -> list[Floats]:
     """The outputs to predict, one array a request."""
-    return [draw(shape, shape.items, seed)[0] for seed in range(1, DISTINCT_REQUESTS + 1)]
+    count = max(1, min(DISTINCT_REQUESTS, MAX_NUMBERS // (shape.items * shape.classes)))
+    return [draw(shape, shape.items, seed)[0] for seed in range(1, count + 1)]
 
 
 def calibration(shape: Shape) -> dict[str, object]:
@@ -78,7 +80,7 @@ def calibration(shape: Shape) -> dict[str, object]:
     labels = truth.tolist()
     if shape.task == "classification":
         body["classes"] = names = class_names(shape)
-        labels = [names[index] for index in labels]
+        labels = [[names[index]] if score == "multilabel" else names[index] for index in labels]
     examples = [row | {"label": label} for row, label in zip(_rows(shape, outputs), labels, strict=True)]
     return {**body, **shape.options, "examples": examples}
 
@@ -92,7 +94,13 @@ def request(shape: Shape, outputs: Floats) -> Request:
 
 def _rows(shape: Shape, outputs: Floats) -> list[dict[str, object]]:
     if shape.task == "regression":
-        return [{"prediction": value} for value in outputs.tolist()]
+        columns = {"prediction": outputs, "scale": outputs / 20, "lower": outputs - 8, "upper": outputs + 8}
+        fields = shape.reads or ("prediction",)
+        table = np.column_stack([columns[field] for field in fields])
+        return [dict(zip(fields, row, strict=True)) for row in table.tolist()]
+    if shape.reads == ("scores",):
+        # Rounded to float32 like the probabilities, so that they take about as long to parse.
+        return [{"scores": row} for row in (1 - outputs).astype(np.float32).tolist()]
     if shape.named:
         names = class_names(shape)
         return [{"probabilities": dict(zip(names, row, strict=True))} for row in outputs.tolist()]
@@ -102,7 +110,7 @@ def _rows(shape: Shape, outputs: Floats) -> list[dict[str, object]]:
 def _as_json(shape: Shape, outputs: Floats) -> Request:
     items = [{"id": FRESH, **row} if shape.item_ids else row for row in _rows(shape, outputs)]
     body = json.dumps({"model_version": MODEL_VERSION, "items": items}, separators=(",", ":"))
-    return Request(PREDICT_PATH, {"Content-Type": "application/json"}, body.encode())
+    return Request(PREDICT_PATH.format(shape), {"Content-Type": "application/json"}, body.encode())
 
 
 def _as_npy(shape: Shape, outputs: Floats) -> Request:
@@ -110,7 +118,7 @@ def _as_npy(shape: Shape, outputs: Floats) -> Request:
         raise ValueError("A bare .npy carries neither item ids nor class names.")
     body = io.BytesIO()
     np.save(body, outputs.astype(np.float32))
-    path = f"{PREDICT_PATH}?model_version={MODEL_VERSION}"
+    path = f"{PREDICT_PATH.format(shape)}?model_version={MODEL_VERSION}"
     return Request(path, {"Content-Type": "application/x-npy"}, body.getvalue())
 
 

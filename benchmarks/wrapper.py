@@ -59,7 +59,7 @@ class Reply(BaseModel, Generic[Row]):
 
 def classifier(predict: Predict, shape: Shape) -> FastAPI:
     app = FastAPI()
-    route = app.post(PREDICT_PATH, response_model=Reply[SetPrediction])
+    route = app.post(PREDICT_PATH.format(shape), response_model=Reply[SetPrediction])
     classes = np.array(class_names(shape), dtype=object)
     in_order = itemgetter(*classes)
 
@@ -77,10 +77,10 @@ def classifier(predict: Predict, shape: Shape) -> FastAPI:
     return app
 
 
-def regressor(predict: Predict) -> FastAPI:
+def regressor(predict: Predict, shape: Shape) -> FastAPI:
     app = FastAPI()
 
-    @app.post(PREDICT_PATH, response_model=Reply[IntervalPrediction])
+    @app.post(PREDICT_PATH.format(shape), response_model=Reply[IntervalPrediction])
     async def intervals(query: Query[NumberItem]) -> object:
         ends = predict(np.array([item.prediction for item in query.items])).tolist()
         return {
@@ -96,7 +96,7 @@ def regressor(predict: Predict) -> FastAPI:
 def serve(peer: str, shape_json: str, port: int = 8000) -> None:
     shape = TypeAdapter(Shape).validate_json(shape_json)
     predict = calibrated(peer, shape)
-    app = regressor(predict) if shape.task == "regression" else classifier(predict, shape)
+    app = regressor(predict, shape) if shape.task == "regression" else classifier(predict, shape)
     # This process imports all three libraries. Their objects must not slow the collections of any one peer.
     gc.freeze()
     uvicorn.run(app, port=port, loop="uvloop", http="httptools", access_log=False, log_level="warning")
