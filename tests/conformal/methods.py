@@ -3,10 +3,16 @@
 from fractions import Fraction
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from app.conformal.batch import Batch
+from app.conformal.draws import draw_type
 from app.conformal.method import Method, score_examples
-from app.conformal.thresholds import Rule, fit
+from app.conformal.rule import Rule
+from app.conformal.scores import AnyScore
+from tests.support.methods import columns, score_field
+
+_SCORE = TypeAdapter(AnyScore)
 
 
 def batch(outputs, labels=None):
@@ -14,8 +20,28 @@ def batch(outputs, labels=None):
     return Batch(outputs, None if labels is None else np.asarray(labels))
 
 
-def calibrate(score, examples, alpha):
-    return Method(score, fit(Rule(Fraction(str(alpha))), score_examples(score, examples)))
+def named(score, **parameters):
+    return _SCORE.validate_python(score_field(score) | parameters)
+
+
+def calibrate(score, examples, alpha, rule=Rule, **options):
+    if "confidence" in options:
+        options["confidence"] = Fraction(str(options["confidence"]))
+    chosen = rule(Fraction(str(alpha)), multilabel=score.task == "multilabel", **options)
+    return Method.fit(score, chosen, score_examples(score, examples), examples.outputs.shape[1])
+
+
+def simulate(score, rng, n, tied=False, rows_per_unit=1):
+    """Rows with every column that a rule can ask for, and seeded draws."""
+    data = batch(*columns(score, rng, n, tied))
+    data.groups = rng.choice(["a", "b"], n).tolist()
+    data.units = [str(row // rows_per_unit) for row in range(n)]
+    data.weights = rng.uniform(0.5, 2, n)
+    data.draws = np.empty(n, draw_type(("own_mass", "tie", "sampled")))
+    data.draws["own_mass"], data.draws["tie"] = rng.random((2, n))
+    chosen = rng.integers(rows_per_unit, size=n // rows_per_unit).repeat(rows_per_unit)
+    data.draws["sampled"] = np.arange(n) % rows_per_unit == chosen
+    return data
 
 
 def coverage(method, examples):

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pytest
 from crepes import ConformalClassifier, ConformalRegressor
+from crepes.extras import hinge, margin
 
 from app.conformal.scores.classes import Lac
 from app.conformal.scores.numbers import AbsoluteResidual
-from tests.conformal.methods import calibrate, coverage, draw_classes, draw_numbers
+from tests.conformal.methods import calibrate, coverage, draw_classes, draw_numbers, named, simulate
 
 each_score = pytest.mark.parametrize(
     ("score", "draw"), [(Lac(), draw_classes), (AbsoluteResidual(), draw_numbers)], ids=["lac", "absolute"]
@@ -20,9 +21,9 @@ each_score = pytest.mark.parametrize(
 def test_mean_coverage_is_k_over_n_plus_1(score, draw, n, alpha, k):
     rng = np.random.default_rng(n)
     runs = [coverage(calibrate(score, draw(rng, n), alpha), draw(rng, 50)) for _ in range(600)]
-    margin = 4 * np.std(runs) / math.sqrt(len(runs))
-    assert margin < 0.5 / (n + 1), "the simulation could not tell k from its neighbours"
-    assert np.mean(runs) == pytest.approx(k / (n + 1), abs=margin)
+    slack = 4 * np.std(runs) / math.sqrt(len(runs))
+    assert slack < 0.5 / (n + 1), "the simulation could not tell k from its neighbours"
+    assert np.mean(runs) == pytest.approx(k / (n + 1), abs=slack)
 
 
 @each_score
@@ -68,3 +69,29 @@ def test_intervals_equal_those_of_crepes_up_to_outward_rounding(n, alpha):
     outward = (ends - expected) * [-1, 1]
     assert outward.min() >= 0
     assert outward.max() < 1e-12
+
+
+@pytest.mark.parametrize("name", ["lac", "margin"])
+@pytest.mark.parametrize("condition_on", ["group", "class"])
+def test_sets_by_stratum_equal_those_of_crepes(name, condition_on):
+    rng = np.random.default_rng(0)
+    examples, items = simulate(name, rng, 300), simulate(name, rng, 50)
+    score = {"lac": hinge, "margin": margin}[name]
+    bins = examples.labels if condition_on == "class" else np.array(examples.groups)
+    reference = ConformalClassifier().fit(score(examples.outputs)[np.arange(300), examples.labels], bins=bins)
+    found = calibrate(named(name), examples, 0.213, condition_on=condition_on).answer(items).regions
+    for column in range(found.shape[1]):
+        bins = np.full(50, column) if condition_on == "class" else np.array(items.groups)
+        expected = reference.predict_set(score(items.outputs), bins=bins, confidence=0.787, smoothing=False)
+        np.testing.assert_array_equal(found[:, column], expected[:, column])
+
+
+@pytest.mark.parametrize("name", ["normalized_residual", "relative_residual"])
+def test_scaled_intervals_equal_those_of_crepes(name):
+    rng = np.random.default_rng(0)
+    examples, items = simulate(name, rng, 100), simulate(name, rng, 50)
+    residuals = examples.labels - examples.outputs[:, 0]
+    reference = ConformalRegressor().fit(residuals, sigmas=examples.outputs[:, -1])
+    expected = reference.predict_int(items.outputs[:, 0], sigmas=items.outputs[:, -1], confidence=0.75)
+    found = calibrate(named(name), examples, 0.25).answer(items).regions[:, :2]
+    np.testing.assert_allclose(found, expected, atol=1e-12)

@@ -5,6 +5,8 @@ Each gets a model name of its own, so tests that share a server never meet each 
 
 import uuid
 
+from tests.support import methods
+
 PETS = ["cat", "dog", "fox"]
 
 
@@ -50,3 +52,10 @@ def with_example(body, position, **fields):
     examples = list(body["examples"])
     examples[position] = examples[position] | fields
     return body | {"examples": examples}
+
+
+def simulated(score, rule, rng, n=60, tied=False):
+    """A calibration body for any score and rule."""
+    classes = None if score in methods.NUMBER_FIELDS else range(methods.CLASSES)
+    examples = methods.rows(score, rule, rng, n, tied)
+    return classification(examples, classes, score=methods.score_field(score), **rule)
