@@ -6,7 +6,7 @@ import numpy as np
 
 from app.conformal.batch import Array, Bools, Floats
 from app.conformal.limits import Limits
-from app.conformal.rounding import product_rounded, sum_rounded
+from app.conformal.rounding import product_rounded, sum_rounded, was_decimal
 
 
 class Band(NamedTuple):
@@ -41,7 +41,8 @@ def around(band: Band, limits: Limits) -> tuple[Array, Floats, Bools]:
     # A lower end is an upper end in the mirror, so one pass over two rows finds both.
     anchors = np.array([-band.low, band.high])
     ends = anchors + reach
-    rounded = (rounded | sum_rounded(anchors, reach)) & np.isfinite(ends)
+    rounded = rounded | was_decimal(reach) | was_decimal(anchors) | sum_rounded(anchors, reach)
+    rounded &= np.isfinite(ends)
     outer = np.where(rounded, np.nextafter(ends + margin, np.inf), ends)
 
     regions = np.ones((len(band.low), 3))

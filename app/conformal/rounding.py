@@ -5,6 +5,12 @@ import numpy as np
 from app.conformal.batch import Bools, Floats
 
 
+def was_decimal(x: Floats) -> Bools:
+    """A fraction that runs to the last bits, such as 0.8, was rounded when it was read. 0.75 was not."""
+    rounded: Bools = (x.view(np.int64) & 0xFFFF != 0) & (x != np.floor(x))
+    return rounded
+
+
 def sum_rounded(a: Floats, b: Floats) -> Bools:
     """Knuth's two-sum recovers the error of a + b exactly."""
     total = a + b

@@ -124,3 +124,12 @@ def test_groups_that_differ_only_by_chance_bring_no_warning(api):
     rng = random.Random(1)
     examples = [{"prediction": 0, "label": rng.random(), "group": f"g{i % 40}"} for i in range(2000)]
     assert api.calibrate(regression(examples, alpha=0.1))["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("example", "prediction", "tie"), [((1.0, 1.5), 0.8, 0.3), ((0, 0.7), 1.0, 0.3), ((0, 8), 8.1, 0.1)]
+)
+def test_a_decimal_tie_is_inside_even_where_the_subtraction_is_exact(api, example, prediction, tie):
+    examples = [{"prediction": example[0], "label": example[1]}] * 9
+    interval = api.deploy(regression(examples)).one(prediction)["interval"]
+    assert tie - 1e-13 < interval["lower"] <= tie
