@@ -22,9 +22,11 @@ def derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCali
     if new.score.task != old.task or not set(new.score.reads) <= set(old.reads):
         raise invalid_field(
             "score",
-            f"{new.score.name} needs {' and '.join(new.score.reads)} for {new.score.task}, and the stored "
-            f"examples hold {' and '.join(old.reads)} for {old.task}; upload the examples again",
+            f"{new.score.name} needs other outputs or labels than those stored for {old.name}; "
+            "upload the examples again",
         )
+    if new.weighted and not source.recipe.weighted:
+        raise invalid_field("weighted", "needs weights, and none are stored; upload the examples again")
     if new.classes != source.recipe.classes and to_json(new.classes) != to_json(source.class_names):
         raise invalid_field("classes", "cannot change, since the stored outputs are in the stored order")
     classes = Classes(new.classes, declared=True) if new.classes else source.layout.classes

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from fractions import Fraction
 
 from scipy.special import betainc
 
@@ -18,6 +19,7 @@ from app.inputs.layout import Layout
 
 # The chance that any of a list of well-covered classes, or of groups, is called undercovered.
 FALSE_WARNING_RATE = 0.01
+LIKELY_A_COVERAGE = Fraction(4, 5)
 
 
 def examine(method: Method, layout: Layout, examples: Batch) -> Findings:
@@ -31,6 +33,10 @@ def examine(method: Method, layout: Layout, examples: Batch) -> Findings:
         *_undercovered(rule, "class", diagnostics["by_class"]),
         *_undercovered(rule, "group", diagnostics["by_group"]),
     ]
+    if rule.alpha >= LIKELY_A_COVERAGE:
+        message = f"alpha is the share of misses, so only {percent(1 - rule.alpha)} coverage is promised."
+        remedy = f"For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."
+        warnings.append({"code": "large_alpha", "message": f"{message} {remedy}"})
     if examination.always_top_class:
         message = "Every example's set is its top class alone, so the sets do not show which are unsure."
         warnings.append(

@@ -6,8 +6,8 @@ from app.conformal.batch import Bools, Floats
 
 
 def was_decimal(x: Floats) -> Bools:
-    """A fraction that runs to the last bits, such as 0.8, was rounded when it was read. 0.75 was not."""
-    rounded: Bools = (x.view(np.int64) & 0xFFFF != 0) & (x != np.floor(x))
+    """A fine fraction that runs to the last bits, such as 0.8, was rounded when read. 0.75 was not."""
+    rounded: Bools = (x.view(np.int64) & 0xFFFF != 0) & (1024 * x != np.floor(1024 * x))
     return rounded
 
 

@@ -62,7 +62,10 @@ def read_labels(values: Sequence[Any], layout: Layout) -> Array:
     def positions(value: Any) -> list[int]:
         if not isinstance(value, list):
             raise ValueError("must be a list of the true classes for multilabel, which may be empty")
-        return [classes.position(name) for name in value]
+        found = [classes.position(name) for name in value]
+        if len(set(found)) < len(found):
+            raise ValueError("names a class twice; send the true classes themselves, not a 0 or 1 for each")
+        return found
 
     labels = np.zeros((len(values), len(classes)), bool)
     for row, found in enumerate(each(positions, values, "label")):

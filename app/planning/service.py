@@ -15,7 +15,11 @@ def plan(query: PlanQuery) -> Plan:
     elif query.n is None and query.tolerance is not None and confidence is not None:
         n, rule = _needed(alpha, Fraction(query.tolerance), confidence), Rule(alpha)
     else:
-        raise invalid_field("n", "send either n, or tolerance and confidence to find the n that is needed")
+        missing = "confidence" if query.tolerance else "tolerance" if confidence else "n"
+        field, fault = ("tolerance", "cannot go with n") if query.n else (missing, "is missing")
+        raise invalid_field(
+            field, f"{fault}; send n, or tolerance and confidence to find the n that is needed"
+        )
     k = rule.rank(n)
     return {
         "alpha": query.alpha,

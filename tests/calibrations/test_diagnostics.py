@@ -3,7 +3,8 @@
 import pytest
 from scipy.stats import binomtest
 
-from tests.support.data import c9, r9, with_column
+from tests.support.data import c9, classification, r9, with_column
+from tests.support.replies import problem
 
 
 def shares(slices):
@@ -27,3 +28,15 @@ def test_intervals_are_described_by_their_width(api, alpha, width, covered):
     assert (diagnostics["mean_width"], diagnostics["empty_rate"]) == (width, 0)
     assert diagnostics["coverage"]["estimate"] == covered
     assert diagnostics["by_class"] == diagnostics["by_group"] == []
+
+
+def test_a_coverage_sent_as_alpha_is_pointed_out(api):
+    warnings = {w["code"]: w["message"] for w in api.calibrate(c9(alpha=0.9))["warnings"]}
+    assert "send 0.1" in warnings["large_alpha"]
+
+
+def test_indicators_are_not_taken_for_a_list_of_classes(api):
+    body = classification(
+        [{"probabilities": [0.9, 0.1, 0.8], "label": [1, 0, 1]}], [0, 1, 2], score="multilabel"
+    )
+    problem(api.try_calibrate(body), 422, mentions=["0 or 1"], loc=["examples", 0, "label"])
