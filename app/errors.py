@@ -30,9 +30,16 @@ MAX_FAULTS = 20
 class Fault(NamedTuple):
     loc: Location
     message: str
+    line: int | None = None
+    column: str | None = None
+    """With `line`, the place in a file."""
 
     def __str__(self) -> str:
+        if self.line is not None:
+            column = "" if self.column is None else f", column {quote(self.column)}"
+            return f"line {self.line}{column}: {self.message}"
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.loc)
+        path += "" if self.column is None else f" (column {quote(self.column)})"
         return f"{path.removeprefix('.')}: {self.message}" if path else self.message
 
 
@@ -56,10 +63,17 @@ def invalid_field(field: str, message: str) -> Refusal:
     return invalid([Fault((field,), message)])
 
 
-def over_limit(what: str, limit: int, setting: str) -> Refusal:
-    return Refusal(
-        "too_large", f"More than {limit:,} {what}. Send fewer, or raise COVERSET_{setting.upper()}."
-    )
+class Limit(NamedTuple):
+    value: int
+    what: str
+    setting: str | None = None
+
+    def check(self, amount: int) -> None:
+        if amount > self.value:
+            remedy = f", or raise COVERSET_{self.setting.upper()}" if self.setting else ""
+            raise Refusal(
+                "too_large", f"The request has more than {self.value:,} {self.what}. Send less{remedy}."
+            )
 
 
 def quote(value: object) -> str:

@@ -3,6 +3,8 @@
 from pydantic import PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.errors import Limit
+
 MIB = 1024 * 1024
 
 
@@ -16,6 +18,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = None
 
     max_calibration_bytes: PositiveInt = 128 * MIB
+    max_file_bytes: PositiveInt = 512 * MIB
     max_examples: PositiveInt = 2_000_000
     max_predict_bytes: PositiveInt = 64 * MIB
     max_items: PositiveInt = 10_000
@@ -24,3 +27,6 @@ class Settings(BaseSettings):
     """Prediction requests that one worker holds at a time; the next gets 503."""
     max_waiting_bytes: PositiveInt = 256 * MIB
     """The same bound, on the total size of their bodies."""
+
+    def limit(self, setting: str) -> Limit:
+        return Limit(getattr(self, setting), setting.rpartition("_")[2], setting)

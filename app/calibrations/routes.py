@@ -3,17 +3,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from app.calibrations.derive import derive
+from app.calibrations.requests import read_request
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.service import Calibrations
-from app.calibrations.uploads import read_examples
 from app.db.paging import Page, Paging
-from app.errors import invalid_field
-from app.inputs import documents
 from app.inputs.rows import row_type
 from app.settings import Settings
 from app.web.access import Caller, needs
-from app.web.bodies import read_json
+from app.web.bodies import read_rows
 from app.web.openapi import takes
 from app.web.replies import reply
 from app.web.routing import new_router
@@ -52,18 +49,10 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
     )
     async def create_calibration(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
         """Computes a threshold from a model's outputs on labelled held-out data, and stores it for good."""
-        body = await read_json(request, settings.max_calibration_bytes, "max_calibration_bytes")
+        sent = await read_rows(request, settings)
 
         def create() -> Response:
-            members = documents.members(body)
-            rows = members.pop("examples", None)
-            fields = documents.values(members)
-            if "from" in fields:
-                if rows is not None:
-                    raise invalid_field("examples", "cannot be sent with `from`, which takes the stored ones")
-                return created(*calibrations.create(*derive(calibrations, fields), caller.name))
-            new = documents.validate(NewCalibration, fields)
-            return created(*calibrations.create(new, *read_examples(new, rows, settings), caller.name))
+            return created(*calibrations.create(*read_request(sent, calibrations, settings), caller.name))
 
         return await run_in_threadpool(create)
 

@@ -13,6 +13,7 @@ from app.calibrations.digest import digest
 from app.calibrations.findings import examine
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.tables import calibrations
+from app.calibrations.uploads import Examples
 from app.conformal.batch import Batch
 from app.conformal.draws import draw
 from app.conformal.limits import Ladder
@@ -24,8 +25,7 @@ from app.db.engine import Database, Unavailable
 from app.db.keys import format_id, new_keys, parse_id
 from app.db.packing import to_json
 from app.db.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
-from app.errors import Fault, Refusal, invalid, invalid_field, over_limit, quote
-from app.inputs.layout import Layout
+from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs.views import draws_of, rows_of
 from app.settings import Settings
 
@@ -53,12 +53,21 @@ class Calibrations:
         )
 
     def create(
-        self, new: NewCalibration, layout: Layout, examples: Batch, created_by: str | None
+        self, new: NewCalibration, sent: Examples, created_by: str | None
     ) -> tuple[CalibrationView, bool]:
         """The calibration with this content, and whether it is new."""
+        if sent.layout.classes and sent.layout.classes.declared:
+            new = new.model_copy(update={"classes": sent.layout.class_names})  # An .npz can declare them.
+        with sent.placing():
+            return self._create(new, sent, created_by)
+
+    def _create(
+        self, new: NewCalibration, sent: Examples, created_by: str | None
+    ) -> tuple[CalibrationView, bool]:
+        layout, examples = sent.layout, sent.batch
         independence.check(examples, new.rule)
-        if new.condition_on == "group" and len(set(examples.groups or ())) > self._settings.max_classes:
-            raise over_limit("groups to condition on", self._settings.max_classes, "max_classes")
+        if new.condition_on == "group":
+            self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
         content = digest(new, layout.classes, examples)
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
         with self._database.read() as connection:
@@ -72,6 +81,7 @@ class Calibrations:
             raise invalid(Fault(("examples", int(row)), message) for row in overflows)
         method = Method.fit(new.score, new.rule, sample, layout.width)
         findings = examine(method, layout, examples)
+        findings["warnings"] += sent.notices
 
         key = new_keys().start
         try:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from app.conformal.diagnostics import ClassName
-from app.errors import quote, quote_all
+from app.conformal.scores import Score
+from app.errors import invalid_field, quote, quote_all
 
 MAX_TEXT = 1000
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
@@ -41,8 +42,21 @@ class Classes:
         self._positions = {text: position for position, text in enumerate(self.texts)}
 
     @classmethod
-    def named_by_outputs(cls, names: Iterable[ClassName]) -> "Classes":
-        return cls(sorted(check_classes(list(names))), declared=False)
+    def found(cls, names: list[Any] | None, declared: bool, score: Score) -> "Classes":
+        """The classes of a request that lists none: as its examples name them."""
+        if not names:
+            raise invalid_field(
+                "classes", f"is required, since the {score.reads[0]} are not given by class name"
+            )
+        try:
+            check_classes(names)
+        except ValueError as error:
+            raise invalid_field("classes", f"as the examples name them, {error}") from None
+        return cls(names if declared else sorted(names), declared)
+
+    def check_declared(self) -> None:
+        if not self.declared:
+            raise ValueError("must name each class, since the calibration declared no order of classes")
 
     def __len__(self) -> int:
         return len(self.names)

@@ -63,7 +63,11 @@ def members(text: bytes) -> dict[str, msgspec.Raw]:
 
 
 def values(raw: dict[str, msgspec.Raw]) -> dict[str, Any]:
-    return {name: decode(_VALUE, value, (name[:100],)) for name, value in raw.items()}
+    return {name: value(text, name) for name, text in raw.items()}
+
+
+def value(text: bytes | msgspec.Raw, field: str) -> Any:
+    return decode(_VALUE, text, (field[:100],))
 
 
 def validate(model: type[M], fields: dict[str, Any]) -> M:

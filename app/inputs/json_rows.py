@@ -1,44 +1,41 @@
 """JSON rows to a batch."""
 
-import struct
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from app.conformal.batch import Array, Batch, Texts, blocks
+from app.conformal.batch import Batch, Texts, blocks
 from app.conformal.scores import Score
-from app.errors import Fault, invalid, invalid_field
+from app.errors import Limit, invalid_field
+from app.inputs import per_class
 from app.inputs.classes import Classes, text_of
 from app.inputs.documents import decode
 from app.inputs.layout import Layout
-from app.inputs.rows import NamedScore, row_type
+from app.inputs.rows import row_type
 from app.inputs.validation import check, each, read_labels, rows_of
 
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-def split(raw: msgspec.Raw | None, noun: str) -> list[msgspec.Raw]:
+def split(raw: msgspec.Raw | None, noun: str, limit: Limit) -> list[msgspec.Raw]:
     if raw is None:
-        raise invalid_field(noun, "is required")
-    return decode(_ROWS, raw, (noun,))
+        raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
+    rows = decode(_ROWS, raw, (noun,))
+    if not rows:
+        raise invalid_field(noun, "is empty; send at least one")
+    limit.check(len(rows))
+    return rows
 
 
 def infer_classes(rows: Sequence[msgspec.Raw], score: Score) -> Classes:
     """The classes that the first example's outputs name."""
     (field,) = score.reads
     first = getattr(decode(_decoder(True, score.reads, many=False), rows[0], ("examples", 0)), field)
-    names = _names(first)
-    if not names:
-        raise invalid_field("classes", f"is required, since the {field} are not given by class name")
-    try:
-        return Classes.named_by_outputs(names)
-    except ValueError as error:
-        raise invalid([Fault(("examples", 0, field), f"the classes named here {error}")]) from None
+    return Classes.found(per_class.names_of(first), False, score)
 
 
 def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
@@ -61,7 +58,7 @@ def _read_block(raw: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     rows = decode(_decoder(layout.labelled, reads), b"[%b]" % b",".join(raw))
     outputs = list(map(attrgetter(*reads), rows))
     batch = Batch(
-        _per_class(outputs, layout.classes, layout.score)
+        per_class.arrange(outputs, layout.classes, layout.score)
         if layout.classes
         else np.array(outputs).reshape(len(rows), len(reads)),
         ids=_texts([row.id for row in rows]),
@@ -90,46 +87,3 @@ def _texts(values: list[Any]) -> Texts | None:
     if values.count(None) == len(values):
         return None
     return [value if value is None or type(value) is str else text_of(value) for value in values]
-
-
-def _names(output: Any) -> list[Any] | None:
-    if type(output) is dict:
-        return list(output)
-    if type(output) is list and output and all(type(entry) is NamedScore for entry in output):
-        return [entry.label for entry in output]
-    return None
-
-
-def _per_class(outputs: list[Any], classes: Classes, score: Score) -> Array:
-    width, field = len(classes), score.reads[0]
-
-    def in_order(output: Any) -> Sequence[float]:
-        if type(output) is list and len(output) == width and type(output[0]) is float and classes.declared:
-            return output
-        if (names := _names(output)) is not None:
-            numbers = list(output.values()) if type(output) is dict else [entry.score for entry in output]
-            return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]
-        if not classes.declared:
-            raise ValueError("must name each class, since the calibration declared no order of classes")
-        if type(output) is float and width == 2 and score.sums_to_one:
-            return 1.0 - output, output
-        count = 1 if type(output) is float else len(output)
-        if count == width:
-            raise ValueError(_MIXED)
-        raise ValueError(f"has {count} numbers for {width} classes; send one for each class")
-
-    def unmixed(row: Sequence[float]) -> None:
-        if any(type(entry) is not float for entry in row):
-            raise ValueError(_MIXED)
-
-    rows = each(in_order, outputs, field)
-    try:
-        # The quickest way from Python floats to an array: about twice as fast as np.array.
-        packed = struct.pack(f"{len(rows) * width}d", *chain.from_iterable(rows))
-    except struct.error:
-        each(unmixed, rows, field)
-        raise
-    return np.frombuffer(packed).reshape(len(rows), width)
-
-
-_MIXED = "mixes numbers and labelled scores; send one kind"

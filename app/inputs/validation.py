@@ -27,7 +27,7 @@ def rows_of(noun: str, first_row: int = 0) -> Iterator[None]:
     except Refusal as refusal:
         if not refusal.faults:
             raise
-        placed = (Fault((noun, first_row + int(loc[0]), *loc[1:]), text) for loc, text in refusal.faults)
+        placed = (f._replace(loc=(noun, first_row + int(f.loc[0]), *f.loc[1:])) for f in refusal.faults)
         raise invalid(placed) from None
 
 
@@ -82,7 +82,7 @@ def _true_value(value: Any) -> float:
 def check(batch: Batch, layout: Layout) -> None:
     score, rule = layout.score, layout.rule
     if score.reads == ("probabilities",):
-        _check_probabilities(batch.outputs, score.sums_to_one)
+        _check_probabilities(np.asarray(batch.outputs, np.float64), score.sums_to_one)
     for field in score.positive:
         _check_positive(batch.outputs[:, score.reads.index(field)], field, score.name)
     if rule.weighted:
@@ -118,7 +118,7 @@ def _check_probabilities(rows: Array, sum_to_one: bool) -> None:
     # The slack absorbs the rounding of the sum itself, so that 0.9 and 1.1 are inside.
     slack = SUM_SLACK + 1e-9 if sum_to_one else np.inf
     in_range = rows.min() >= LOWEST and rows.max() <= HIGHEST
-    if in_range and np.abs(rows.sum(axis=1) - 1).max() <= slack:
+    if in_range and np.abs(np.einsum("ij->i", rows) - 1).max() <= slack:
         return
     with np.errstate(all="ignore"):
         good = ((rows >= LOWEST) & (rows <= HIGHEST)).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) <= slack)
@@ -135,7 +135,9 @@ def _diagnose(row: Array, sum_to_one: bool) -> str:
     return f"sum to {total:g}, not 1; send every class's probability (they are never renormalised)"
 
 
-def _check_metadata(metadata: dict[str, Any] | None) -> None:
+def _check_metadata(metadata: Any) -> None:
+    if not isinstance(metadata, dict | None):
+        raise ValueError("must be a JSON object")
     level: list[Any] = [metadata]
     for _ in range(MAX_METADATA_DEPTH):
         level = [

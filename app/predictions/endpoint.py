@@ -8,18 +8,22 @@ from starlette.types import Receive, Scope, Send
 
 from app.db.group_commit import GroupCommit
 from app.errors import Refusal
-from app.predictions.schemas import PredictReply
+from app.inputs.files.columns import FileOptions
+from app.inputs.sent import Sent, check_media_type, is_json
+from app.predictions.schemas import PredictFields, PredictReply
 from app.predictions.service import Job, Predictions
 from app.settings import Settings
 from app.web.access import Access
-from app.web.bodies import check_json, read_body
+from app.web.bodies import content_type, read_body
 from app.web.problems import MethodNotAllowed, problem
 from app.web.replies import encode
 from app.web.routing import check_query
 
 PATH = re.compile(r"/v1/predictors/([^/]+)/predict")
 
-# Larger bodies take their own lane, so that a bulk job does not hold up the small requests behind it.
+QUERY = (*PredictFields.model_fields, *FileOptions.model_fields)
+
+# Files and larger bodies take their own lane, so that a bulk job does not hold up small requests.
 SMALL_BYTES = 64 << 10
 BATCH_BYTES = 1 << 20
 
@@ -30,6 +34,7 @@ class PredictEndpoint:
         self._settings = settings
         self._small: GroupCommit[Job, PredictReply] = GroupCommit(predictions.answer, 1, BATCH_BYTES)
         self._large: GroupCommit[Job, PredictReply] = GroupCommit(predictions.answer, 2, BATCH_BYTES)
+        self._body_limit = settings.limit("max_predict_bytes")
         self._waiting = 0
         self._waiting_bytes = 0
 
@@ -53,9 +58,10 @@ class PredictEndpoint:
             raise MethodNotAllowed("POST")
         headers = dict(scope["headers"])
         caller = await self._access.authorize(headers, ("predict",))
-        if scope["query_string"]:
-            check_query(scope["query_string"], ())
-        check_json(headers)
+        kind = content_type(headers)
+        if is_file := not is_json(kind):
+            check_media_type(kind, bare_file=True)
+        query = check_query(scope["query_string"], QUERY if is_file else ()) if scope["query_string"] else {}
         settings, held = self._settings, 0
 
         def hold(size: int) -> None:
@@ -70,9 +76,9 @@ class PredictEndpoint:
             raise _overloaded()
         self._waiting += 1
         try:
-            body = await read_body(headers, receive, settings.max_predict_bytes, "max_predict_bytes", hold)
-            lane = self._small if held <= SMALL_BYTES else self._large
-            return await lane.submit(Job(name, caller.name, body), held)
+            body = await read_body(headers, receive, self._body_limit, hold)
+            lane = self._small if held <= SMALL_BYTES and not is_file else self._large
+            return await lane.submit(Job(name, caller.name, Sent(kind, body, query)), held)
         finally:
             self._waiting -= 1
             self._waiting_bytes -= held

@@ -1,11 +1,12 @@
 from typing import Annotated, Literal, NotRequired
 
 import msgspec
+from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Number
 from app.conformal.policy import Action, Condition
-from app.inputs.fields import Share
+from app.inputs.fields import Fields, Share
 
 
 class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -13,6 +14,15 @@ class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
     items: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
     """Left undecoded until the model's calibration says what an item must hold."""
     include: tuple[Literal["p_values"], ...] = ()
+
+
+class PredictFields(Fields):
+    """The same, beside a file."""
+
+    model_version: str
+    include: Annotated[
+        list[Literal["p_values"]], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
+    ] = []  # noqa: RUF012
 
 
 class Interval(TypedDict):

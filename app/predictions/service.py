@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -13,15 +13,18 @@ from app.conformal.draws import draw
 from app.db import records
 from app.db.engine import Database, Unavailable
 from app.db.keys import new_keys
-from app.errors import invalid_field, over_limit
+from app.errors import invalid_field
 from app.inputs import documents, json_rows
+from app.inputs.files.rows import FileRows
+from app.inputs.files.table import Bounds
 from app.inputs.layout import Layout
+from app.inputs.sent import Sent, Upload, is_json
 from app.predictions.answered import Answered
 from app.predictions.ids import prediction_ids
-from app.predictions.schemas import PredictReply, PredictRequest
+from app.predictions.schemas import PredictFields, PredictReply, PredictRequest
 from app.predictions.stored import pack
 from app.predictions.tables import requests
-from app.predictors.predictor import Revision
+from app.predictors.predictor import Predictor, Revision
 from app.predictors.service import Predictors
 from app.settings import Settings
 
@@ -32,8 +35,9 @@ _REQUEST = msgspec.json.Decoder(PredictRequest)
 class Job:
     predictor: str
     created_by: str | None
-    body: bytes
-    rows: Sequence[msgspec.Raw] = ()
+    sent: Sent
+    items: Sequence[msgspec.Raw] | Batch = ()
+    """JSON rows wait to be read together with other jobs'; a file is read on its own."""
     result: PredictReply | Exception = field(init=False)
 
 
@@ -44,7 +48,7 @@ class Predictions:
         self._database = database
         self._calibrations = calibrations
         self._predictors = predictors
-        self._settings = settings
+        self._bounds = Bounds(*map(settings.limit, ("max_predict_bytes", "max_items", "max_classes")))
 
     def answer(self, jobs: Sequence[Job]) -> list[PredictReply | Exception]:
         """A job's fault is its own result. No reply exists until the records of all are committed."""
@@ -60,7 +64,7 @@ class Predictions:
         rows = [
             row
             for good, answered in scored
-            for row in pack(answered, [len(job.rows) for job in good], [job.created_by for job in good])
+            for row in pack(answered, [len(job.items) for job in good], [job.created_by for job in good])
         ]
         if rows:
             keys = iter(self._commit(rows, sum(len(answered.items) for _, answered in scored)))
@@ -77,19 +81,33 @@ class Predictions:
             try:
                 if job.predictor not in predictors:
                     predictors[job.predictor] = self._predictors.as_of((job.predictor, epoch))
-                request = documents.decode(_REQUEST, job.body)
-                if len(request.items) > self._settings.max_items:
-                    raise over_limit("items", self._settings.max_items, "max_items")
-                job.rows = request.items
-                revision = predictors[job.predictor].revision_for(request.model_version)
-                if request.include:
-                    _check_p_values(self._calibrations.load(revision.calibration_id).layout)
-                grouped[revision, bool(request.include)].append(job)
+                grouped[self._open(job, predictors[job.predictor])].append(job)
             except Unavailable:
                 raise
             except Exception as error:
                 job.result = error
         return grouped
+
+    def _open(self, job: Job, predictor: Predictor) -> tuple[Revision, bool]:
+        """Sets the job's items. Returns the revision that serves it, and whether it asks for p-values."""
+        request: PredictRequest | PredictFields
+        if is_json(job.sent.content_type):
+            request = documents.decode(_REQUEST, job.sent.body)
+            self._bounds.rows.check(len(request.items))
+            revision, job.items = predictor.revision_for(request.model_version), request.items
+        else:
+            fields, upload = job.sent.split("items")
+            request = documents.validate(PredictFields, fields)
+            if not isinstance(upload, Upload):
+                raise invalid_field("file", "is required: the table of items")
+            revision = predictor.revision_for(request.model_version)
+            job.items = FileRows(*upload, self._bounds, self._layout(revision)).read()
+        if request.include:
+            _check_p_values(self._layout(revision))
+        return revision, bool(request.include)
+
+    def _layout(self, revision: Revision) -> Layout:
+        return self._calibrations.load(revision.calibration_id).layout
 
     def _commit(self, rows: Sequence[Sequence[Any]], items: int, attempts: int = 3) -> range:
         keys = new_keys(len(rows))
@@ -114,7 +132,11 @@ def _check_p_values(layout: Layout) -> None:
 def _read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
     """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
     try:
-        return jobs, json_rows.read([row for job in jobs for row in job.rows], layout)
+        listed = [job for job in jobs if not isinstance(job.items, Batch)]
+        rows = [row for job in listed for row in cast("list[msgspec.Raw]", job.items)]
+        batches = [json_rows.read(rows, layout)] if rows else []
+        batches += [job.items for job in jobs if isinstance(job.items, Batch)]
+        return listed + [job for job in jobs if isinstance(job.items, Batch)], Batch.join(batches)
     except Exception as error:
         if len(jobs) == 1:
             jobs[0].result = error
@@ -127,7 +149,7 @@ def _read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | 
 def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int]) -> None:
     ids = []
     for job, key in zip(jobs, keys, strict=True):
-        ids += prediction_ids(key, range(len(job.rows)))
+        ids += prediction_ids(key, range(len(job.items)))
     views, revision, start = answered.views(ids), answered.revision, 0
     for job in jobs:
         job.result = {
@@ -135,6 +157,6 @@ def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int]) -> None
             "revision": revision.number,
             "calibration_id": revision.calibration_id,
             "alpha": answered.calibration.recipe.alpha,
-            "predictions": views[start : start + len(job.rows)],
+            "predictions": views[start : start + len(job.items)],
         }
-        start += len(job.rows)
+        start += len(job.items)

@@ -1,5 +1,6 @@
 """Reading request bodies: after the key is checked, and never past their limit."""
 
+import io
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,56 +8,53 @@ from fastapi import Depends, Request
 from pydantic import BaseModel
 from starlette.types import Receive
 
-from app.errors import Refusal, quote
+from app.errors import Limit, Refusal, quote
 from app.inputs import documents
+from app.inputs.sent import Sent, check_media_type, is_json
+from app.settings import Settings
+from app.web.routing import check_query
 
 RawHeaders = Mapping[bytes, bytes]
 
-MAX_SMALL_BODY = 1 << 20
+SMALL_BODY = Limit(1 << 20, "bytes")
 
 
-def media_type(headers: RawHeaders) -> str:
-    return headers.get(b"content-type", b"").partition(b";")[0].strip().lower().decode("latin-1")
-
-
-def check_json(headers: RawHeaders) -> None:
-    if (kind := media_type(headers)) not in ("application/json", ""):
-        raise Refusal(
-            "unsupported_media_type", f"The body is {quote(kind)}. Send 'Content-Type: application/json'."
-        )
+def content_type(headers: RawHeaders) -> str:
+    return headers.get(b"content-type", b"").decode("latin-1")
 
 
 async def read_body(
-    headers: RawHeaders,
-    receive: Receive,
-    limit: int,
-    setting: str | None = None,
-    on_chunk: Callable[[int], None] | None = None,
+    headers: RawHeaders, receive: Receive, limit: Limit, on_chunk: Callable[[int], None] | None = None
 ) -> bytes:
     if headers.get(b"content-encoding", b"identity") != b"identity":
-        raise Refusal("unsupported_media_type", "Content-Encoding is not supported. Send the body as it is.")
-    chunks, size = [], 0
+        raise Refusal(
+            "unsupported_media_type",
+            "Content-Encoding is not supported. A gzipped text file needs no such header.",
+        )
     # A declared length is refused before a byte is read; a chunked body, as soon as it passes the limit.
-    if int(headers.get(b"content-length", 0)) <= limit:
-        while size <= limit:
-            message = await receive()
-            if message["type"] != "http.request":
-                raise Refusal("unreadable_body", "The caller hung up before the body was complete.")
-            chunk = message.get("body", b"")
-            chunks.append(chunk)
-            size += len(chunk)
-            if on_chunk and size <= limit:
-                on_chunk(len(chunk))
-            if size <= limit and not message.get("more_body"):
-                return b"".join(chunks)
-    remedy = f" Send less, or raise COVERSET_{setting.upper()}." if setting else ""
-    raise Refusal("too_large", f"The body is larger than {limit:,} bytes.{remedy}")
+    limit.check(int(headers.get(b"content-length", 0)))
+    body = io.BytesIO()  # Grows in place and gives up its bytes without a copy.
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Refusal("unreadable_body", "The caller hung up before the body was complete.")
+        size = body.write(message.get("body", b""))
+        limit.check(body.tell())
+        if on_chunk:
+            on_chunk(size)
+        if not message.get("more_body"):
+            return body.getvalue()
 
 
-async def read_json(request: Request, limit: int, setting: str | None = None) -> bytes:
+async def read_rows(request: Request, settings: Settings, bare_file: bool = False) -> Sent:
+    """A body that holds many rows, as JSON or as a file."""
     headers = dict(request.scope["headers"])
-    check_json(headers)
-    return await read_body(headers, request.receive, limit, setting)
+    kind = content_type(headers)
+    check_media_type(kind, bare_file)
+    if is_json(kind):
+        check_query(request.scope["query_string"], ())
+    limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
+    return Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
 
 
 def json_body(model: type[BaseModel]) -> Any:
@@ -65,7 +63,12 @@ def json_body(model: type[BaseModel]) -> Any:
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
-        body = await read_json(request, MAX_SMALL_BODY)
+        headers = dict(request.scope["headers"])
+        if not is_json(kind := content_type(headers)):
+            raise Refusal(
+                "unsupported_media_type", f"The body is {quote(kind)}. Send 'Content-Type: application/json'."
+            )
+        body = await read_body(headers, request.receive, SMALL_BODY)
         return documents.validate(model, documents.values(documents.members(body or absent)))
 
     return Depends(read)

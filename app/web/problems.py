@@ -39,6 +39,8 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 class FaultView(TypedDict):
     loc: list[str | int]
     message: str
+    line: NotRequired[int]
+    column: NotRequired[str]
 
 
 class Problem(TypedDict):
@@ -59,9 +61,18 @@ def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
     if isinstance(error, RequestValidationError):
-        return invalid(Fault(loc[1:], message) for loc, message in map(explain, error.errors()))
+        return invalid(Fault(fault.loc[1:], fault.message) for fault in map(explain, error.errors()))
     log.error("Unexpected error", exc_info=error)
     return Refusal("internal_error", "The service failed unexpectedly. Its log has the details.")
+
+
+def _fault_view(fault: Fault) -> FaultView:
+    view: FaultView = {"loc": list(fault.loc), "message": fault.message}
+    if fault.line is not None:
+        view["line"] = fault.line
+    if fault.column is not None:
+        view["column"] = fault.column[:200]
+    return view
 
 
 def problem(error: Exception) -> Response:
@@ -74,6 +85,6 @@ def problem(error: Exception) -> Response:
         "code": refusal.code,
     }
     if refusal.faults:
-        body["errors"] = [{"loc": list(loc), "message": message} for loc, message in refusal.faults]
+        body["errors"] = [_fault_view(fault) for fault in refusal.faults]
     headers = {"Allow": refusal.allowed} if isinstance(refusal, MethodNotAllowed) else _HEADERS.get(status)
     return Response(encode(body), status, headers, MEDIA_TYPE)

@@ -1,19 +1,34 @@
-"""A new calibration `from` a stored one: its examples and draws, with only the fields sent changed."""
+"""A request for a calibration: with its own examples, or `from` a stored one."""
 
 from dataclasses import replace
 from typing import Any
 
 from app.calibrations.schemas import NewCalibration
 from app.calibrations.service import Calibrations
-from app.conformal.batch import Batch
+from app.calibrations.uploads import Examples, read_examples
 from app.db.packing import to_json
 from app.errors import invalid_field
 from app.inputs import documents, validation
 from app.inputs.classes import Classes
 from app.inputs.layout import Layout
+from app.inputs.sent import Sent
+from app.settings import Settings
 
 
-def derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCalibration, Layout, Batch]:
+def read_request(
+    sent: Sent, calibrations: Calibrations, settings: Settings
+) -> tuple[NewCalibration, Examples]:
+    fields, rows = sent.split("examples")
+    if "from" not in fields:
+        new = documents.validate(NewCalibration, fields)
+        return new, read_examples(new, rows, settings)
+    if rows is not None:
+        raise invalid_field("examples", "cannot be sent with `from`, which takes the stored ones")
+    return _derive(calibrations, fields)
+
+
+def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCalibration, Examples]:
+    """Keeps the stored examples and draws, and changes only the fields that were sent."""
     source = calibrations.referenced("from", changes.pop("from"))
     new = documents.validate(
         NewCalibration, source.recipe.model_dump() | {"description": source.description} | changes
@@ -41,4 +56,4 @@ def derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCali
         examples = replace(examples, weights=None)
     with validation.rows_of(layout.noun):
         validation.check(examples, layout)
-    return new, layout, examples
+    return new, Examples(layout, examples)

@@ -1,0 +1,1 @@
+"""Tables in the formats that users already have. Each reader yields Arrow columns, block by block."""

@@ -1,0 +1,190 @@
+"""Arrow columns to numbers, texts and values. A fault's place is (row, field)."""
+
+import ast
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.conformal.batch import Array, Texts
+from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
+from app.inputs.classes import MAX_TEXT
+from app.inputs.validation import each, refuse_rows
+
+MAX_CELL_BYTES = 4 << 20
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+Locate = Callable[[int, str], Fault]
+"""Makes the fault for an entry of a flat array."""
+
+
+def in_column(field: str) -> Locate:
+    return lambda row, message: Fault((row, field), message)
+
+
+def is_text(column: Any) -> bool:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), *_BINARY)
+
+
+def is_list(column: Any) -> bool:
+    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and not isinstance(
+        column, pa.MapArray
+    )
+
+
+def _wrong_type(column: Any, locate: Locate, wanted: str) -> Refusal:
+    return invalid([locate(0, f"holds {str(column.type)[:100]}, where {wanted} must be")])
+
+
+def _refuse(bad: Any, locate: Locate, message: Callable[[int], str]) -> None:
+    if len(places := np.flatnonzero(np.asarray(bad))):
+        raise invalid(locate(place, message(place)) for place in places[:MAX_FAULTS].tolist())
+
+
+def _scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
+    """Without the wrappings that formats add: a second axis of one, a dictionary, other kinds of string."""
+    if isinstance(column, pa.FixedSizeListArray) and column.type.list_size == 1 and not column.null_count:
+        column = column.flatten()
+    encoded = pa.types.is_dictionary(column.type)
+    values = column.dictionary if encoded else column
+    if is_text(values):
+        try:
+            values = values.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            raise _wrong_type(column, locate, "UTF-8 text") from None
+        # Checked before a dictionary is spread over its rows.
+        long = pc.greater(pc.utf8_length(values), longest)
+        long = long.take(column.indices) if encoded else long
+        _refuse(long.fill_null(False), locate, lambda _: f"is longer than {longest:,} characters")
+    return values.take(column.indices) if encoded else values
+
+
+def numbers(column: Any, locate: Locate) -> Array:
+    """Finite float32 or float64, each exactly as stored or as its text rounds."""
+    if not pa.types.is_floating(column.type):
+        column = _scalars(column, locate)
+    if column.null_count:
+        _refuse(column.is_null(), locate, lambda _: "is empty, or NaN")
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # Arrow's direct cast is not correctly rounded.
+    if is_text(column):
+        column = _parse(pc.utf8_trim_whitespace(column), locate)
+    elif pa.types.is_integer(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    elif not pa.types.is_floating(column.type):
+        raise _wrong_type(column, locate, "numbers")
+    found: Array = column.to_numpy()
+    if found.dtype == np.float16:
+        found = found.astype(np.float32)
+    if not np.isfinite(found).all():
+        _refuse(~np.isfinite(found), locate, lambda _: "must be a finite number, not NaN or infinity")
+    return found
+
+
+def _parse(texts: Any, locate: Locate) -> Any:
+    try:
+        return texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        _refuse(
+            pc.invert(pc.match_substring_regex(texts, _NUMBER)),
+            locate,
+            lambda place: f"{quote(text)} is not a number" if (text := texts[place].as_py()) else "is empty",
+        )
+        raise
+
+
+def bracketed(column: Any, field: str) -> Any:
+    """Texts such as [0.9, 0.1], [0.9 0.1] or {0.9,0.1} as lists of texts; None for other texts."""
+    column = _scalars(column, in_column(field), MAX_CELL_BYTES)
+    first = (column[0].as_py() or "").lstrip()
+    if not first.startswith(("[", "{")) or ":" in first:
+        return None
+    trimmed = pc.utf8_trim_whitespace(column)
+    closed = pc.match_substring_regex(trimmed, r"(?s)^[\[{].*[\]}]$").fill_null(False)
+    _refuse(pc.invert(closed), in_column(field), lambda _: "must be a list of numbers in brackets")
+    inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(trimmed, 1, -1))
+    return pc.split_pattern(inner, ",") if "," in first else pc.ascii_split_whitespace(inner)
+
+
+def matrix(lists: Any, field: str, width: int) -> Array:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    refuse_rows(
+        lengths != width,
+        field,
+        lambda row: f"has {lengths[row]} numbers for {width} classes; send one for each",
+    )
+    flat = numbers(lists.flatten(), lambda place, text: Fault((place // width, field, place % width), text))
+    return flat.reshape(-1, width)
+
+
+def as_texts(column: Any, field: str) -> Any:
+    """Ids, groups and units. An empty cell is a missing one."""
+    locate = in_column(field)
+    column = _scalars(column, locate)
+    if pa.types.is_floating(column.type):
+        # pandas turns whole numbers into floats once one is missing.
+        found = column.to_numpy(zero_copy_only=False)
+        missing, exact = np.isnan(found), 2.0 ** (np.finfo(found.dtype).nmant + 1)
+        inexact = ~missing & ~((found == np.floor(found)) & (np.abs(found) < exact))
+        _refuse(
+            inexact,
+            locate,
+            lambda row: f"{found[row]} is a float, which may have lost digits; save it as text",
+        )
+        column = pa.array(np.where(missing, 0, found).astype(np.int64), mask=missing)
+    try:
+        column = column.cast(pa.large_string())
+    except pa.ArrowException:
+        raise _wrong_type(column, locate, "text or integers") from None
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def texts(column: Any, field: str) -> Texts | None:
+    column = as_texts(column, field)
+    if column.null_count == len(column):
+        return None
+    if field == "group":  # Few distinct values, so share their strings.
+        encoded = column.dictionary_encode(null_encoding="encode")
+        return list(encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()])
+    found: Texts = column.to_numpy(zero_copy_only=False).tolist()
+    return found
+
+
+def distinct(column: Any, field: str) -> tuple[list[Any], Array]:
+    """The different values of a column of scalars, and each row's place among them."""
+    column = _scalars(column, in_column(field))
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())
+    elif not pa.types.is_integer(column.type):
+        column = as_texts(column, field)
+    _refuse(column.is_null(), in_column(field), lambda _: "is empty")
+    encoded = column.dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def values(column: Any, field: str) -> list[Any]:
+    """Nested values, from a nested column or from their text. The one way that makes an object for each."""
+    if is_text(column):
+        return each(_from_text, _scalars(column, in_column(field), MAX_CELL_BYTES).to_pylist(), field)
+    try:
+        return list(msgspec.to_builtins(column.to_pylist(maps_as_pydicts="strict")))
+    except (pa.ArrowException, KeyError, ValueError, TypeError, OverflowError):
+        raise _wrong_type(column, in_column(field), "values that JSON can hold") from None
+
+
+def _from_text(text: str | None) -> Any:
+    if not text:
+        return None
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(text)
+    # pandas writes lists and dicts as Python does. NumPy leaves out the commas, which would join strings.
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if "' '" not in text and "'\n" not in text:
+            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text.strip())))
+    raise ValueError(f"{quote(text)} is not JSON")

@@ -1,0 +1,49 @@
+"""Whether a text file writes a half as 0.5 or as 0,5. One file has one way; a doubt is never guessed."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.errors import Refusal, quote
+from app.inputs.files.table import Block, Table, file_fault
+
+# 1,234 and 1.234 are a thousand times apart, depending on who wrote them.
+_MAY_BE_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+
+
+def with_points(table: Table, columns: Block, delimiter: str, declared: str | None) -> Block:
+    """The columns of numbers, with points for their decimal marks."""
+    # A cell in brackets holds a list, whose commas part its numbers.
+    columns = {
+        i: c for i, c in columns.items() if len(c) and not c[0].as_py().lstrip().startswith(("[", "{"))
+    }
+    if not columns:
+        return {}
+    rows = len(next(iter(columns.values())))
+    cells = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks])
+    holds = {mark: pc.match_substring(cells, mark) for mark in ".,"}
+    counts = {mark: pc.sum(found).as_py() for mark, found in holds.items()}
+
+    def refuse(mark: str, why: str) -> Refusal:
+        index = pc.index(holds[mark], True).as_py()
+        name = table.names[list(columns)[index // rows]]
+        return file_fault(f"{quote(cells[index].as_py())} {why}", table.line(index % rows), name)
+
+    mark = declared or ("," if counts[","] > counts["."] else ".")
+    other, usual = ".,"[mark == "."], ".,"[delimiter == ";"]
+    if counts[other]:
+        raise refuse(
+            other, f"is not a number with the decimal mark {mark!r}; use one mark, and no thousands separator"
+        )
+    if not declared and mark != usual and counts[mark] and _all_may_be_thousands(cells.filter(holds[mark])):
+        raise refuse(
+            mark,
+            f"is ambiguous: {mark!r} may mark decimals or thousands. Send the field decimal={mark} for "
+            "decimals, or save the file without thousands separators",
+        )
+    return {i: pc.replace_substring(c, ",", ".") for i, c in columns.items()} if mark == "," else {}
+
+
+def _all_may_be_thousands(cells: Any) -> bool:
+    return bool(pc.all(pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)).as_py())

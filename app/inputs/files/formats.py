@@ -1,0 +1,88 @@
+"""Which reader a file needs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from app.errors import Refusal, quote
+from app.inputs.files import arrays
+from app.inputs.files.delimited import Delimited
+from app.inputs.files.json_lines import JsonLines
+from app.inputs.files.parquet import Parquet
+from app.inputs.files.table import Bounds, Hints, Table
+
+Format = Literal["csv", "jsonl", "parquet", "npz", "npy"]
+
+MEDIA_TYPES: dict[str, Format] = {
+    "text/csv": "csv",
+    "text/tab-separated-values": "csv",
+    "application/x-ndjson": "jsonl",
+    "application/vnd.apache.parquet": "parquet",
+    "application/x-npz": "npz",
+    "application/x-npy": "npy",
+}
+_TEXT_ENDINGS: dict[str, Format] = {
+    "csv": "csv",
+    "tsv": "csv",
+    "txt": "csv",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+}
+_ENDINGS: dict[str, Format] = {
+    **_TEXT_ENDINGS,
+    "parquet": "parquet",
+    "pq": "parquet",
+    "npz": "npz",
+    "npy": "npy",
+}
+_READERS: dict[Format, Callable[[memoryview, Bounds, Hints], Table]] = {
+    "csv": Delimited,
+    "jsonl": JsonLines,
+    "parquet": Parquet,
+    "npz": arrays.npz,
+}
+# How files start that are not the text that their name promises.
+_NOT_TEXT = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive",
+    (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle",
+    (b"PAR1",): "Parquet",
+    (b"\x93NUMPY",): "a NumPy array",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    format: Format
+    data: memoryview
+
+    def open(self, bounds: Bounds, hints: Hints, only_field: str | None = None) -> Table:
+        """`only_field` is what a bare array would hold, where one array is enough."""
+        if self.format == "npy":
+            if only_field is None:
+                raise Refusal(
+                    "unsupported_media_type",
+                    "An .npy holds one array, and this needs several. Save an .npz with one array a field.",
+                )
+            return arrays.npy(self.data, bounds, only_field)
+        for starts, what in _NOT_TEXT.items() if self.format in _TEXT_ENDINGS.values() else ():
+            if bytes(self.data[:8]).startswith(starts):
+                raise _unsupported(f"The file is {what}, not the text that it was sent as.")
+        table = _READERS[self.format](self.data, bounds, hints)
+        table.check_names(bounds)
+        return table
+
+
+def format_of(file_name: str) -> Format:
+    name = file_name.lower()
+    endings = _TEXT_ENDINGS if name.endswith(".gz") else _ENDINGS
+    if found := endings.get(name.removesuffix(".gz").rpartition(".")[2]):
+        return found
+    raise _unsupported(f"The name {quote(file_name)} is not that of a supported format.")
+
+
+def _unsupported(cause: str) -> Refusal:
+    return Refusal(
+        "unsupported_media_type",
+        f"{cause} Save the table as CSV or Parquet, or arrays with numpy.savez. "
+        "The name must end in .csv, .tsv, .jsonl (each may add .gz), .parquet, .npz or .npy.",
+    )

@@ -1,0 +1,62 @@
+"""Parquet."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+
+BLOCK_CELLS = 1 << 20
+
+
+class Parquet(Table):
+    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+        self._data, self._bounds = data, bounds
+        with reading("Parquet"):
+            file = self._open()
+            self._metadata, self.names = file.metadata, file.schema_arrow.names
+
+    def _open(self, **options: Any) -> Any:
+        return pyarrow.parquet.ParquetFile(
+            pa.BufferReader(self._data), page_checksum_verification=True, pre_buffer=False, **options
+        )
+
+    def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
+        names = [self.names[i] for i in wanted]
+        with reading("Parquet"):
+            groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
+            rows = sum(group.num_rows for group in groups)
+            self._bounds.rows.check(rows)
+            tops = set(names)
+            leaves = [i for i, path in enumerate(self._open().reader.column_paths) if path[0] in tops]
+            chunks = [group.column(i) for group in groups for i in leaves]
+            # Runs and dictionaries shrink a column before it is compressed, so count its values too.
+            self._bounds.expanded_bytes.check(sum(map(_expanded_size, chunks)))
+            # One long text can fill a million rows; as a dictionary it is still held once.
+            texts = {
+                c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page
+            }
+            texts -= {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
+            file = self._open(read_dictionary=sorted(texts))
+        step = max(1, BLOCK_CELLS * rows // max(sum(chunk.num_values for chunk in chunks), 8 * rows, 1))
+
+        def parts() -> Iterator[Block]:
+            count = 0
+            with reading("Parquet"):
+                for group in range(len(groups)):
+                    for part in file.iter_batches(step, [group], names, use_threads=False):
+                        part.validate(full=True)
+                        if (count := count + len(part)) > rows:
+                            break
+                        yield {i: part.column(name) for i, name in zip(wanted, names, strict=True)}
+            if count != rows:
+                raise file_fault(f"is damaged: it states {rows:,} rows, but holds another number")
+
+        return rows, parts()
+
+
+def _expanded_size(chunk: Any) -> int:
+    width = 8 if chunk.physical_type in ("DOUBLE", "INT64") else 4
+    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))

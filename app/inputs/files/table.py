@@ -1,0 +1,70 @@
+"""What every reader provides."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from app.errors import Fault, Limit, Refusal, invalid, quote
+
+Block = dict[int, Any]
+"""Arrow arrays of equal length, by the position of their column."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    expanded_bytes: Limit
+    rows: Limit
+    classes: Limit
+
+    def check_columns(self, count: int) -> None:
+        """One for each class, and room for others."""
+        self.classes._replace(value=self.classes.value + 1000, what="columns").check(count)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a text file cannot say for itself."""
+
+    is_column: Callable[[str], bool]
+    """Whether a cell names a column that is being looked for, which tells a header from a title."""
+    decimal: Literal[".", ","] | None = None
+
+
+class Table(ABC):
+    names: list[str]
+    header_line: int | None = None
+
+    @abstractmethod
+    def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
+        """The number of rows, and these columns. Limits are met before the memory is spent."""
+
+    def line(self, row: int) -> int | None:
+        """Where in a text file a row starts, from 1."""
+        return None
+
+    def check_names(self, bounds: Bounds) -> None:
+        bounds.check_columns(len(self.names))
+        for name, count in Counter(self.names).items():
+            if name and count > 1:
+                raise file_fault("appears more than once; keep one of them", self.header_line, name)
+
+
+def file_fault(message: str, line: int | None = None, column: str | None = None) -> Refusal:
+    return invalid([Fault(("file",), message, line=line, column=column)])
+
+
+@contextmanager
+def reading(what: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns a parser's failure into a refusal."""
+    try:
+        yield
+    except (pa.ArrowException, OSError, EOFError, ValueError, *errors) as error:
+        raise Refusal(
+            "unreadable_body",
+            f"The file is not valid {what}; it may be cut short or damaged: {quote(str(error))}.",
+        ) from None

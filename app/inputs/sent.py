@@ -1,0 +1,101 @@
+"""A request that carries rows: as JSON, as a form with a file, or as a bare file with a query."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from app.errors import Refusal, invalid_field, quote
+from app.inputs import documents
+from app.inputs.files.columns import FileOptions
+from app.inputs.files.formats import MEDIA_TYPES, File, format_of
+from app.inputs.multipart import parts_of
+
+MULTIPART = "multipart/form-data"
+MAX_FIELD_BYTES = 8 << 20
+# These stay text even where they look like JSON: a model may be called 2.
+_TEXT_FIELDS = ("model_version", "description")
+
+
+class Upload(NamedTuple):
+    file: File
+    options: FileOptions
+
+
+Rows = msgspec.Raw | Upload | None
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def is_json(content_type: str) -> bool:
+    return media_type(content_type) in ("application/json", "")
+
+
+def check_media_type(content_type: str, bare_file: bool) -> None:
+    others = [MULTIPART, *(MEDIA_TYPES if bare_file else ())]
+    if not is_json(content_type) and media_type(content_type) not in others:
+        raise Refusal(
+            "unsupported_media_type",
+            f"The body is {quote(media_type(content_type))}. Send 'Content-Type: application/json', or a "
+            f"file as {', '.join(others)}. Save a workbook or a pickle as CSV or Parquet first.",
+        )
+
+
+@dataclass(slots=True)
+class Sent:
+    content_type: str
+    body: bytes
+    query: Mapping[str, str]
+
+    def split(self, noun: str) -> tuple[dict[str, Any], Rows]:
+        """The request's other fields, and its rows, still unread."""
+        if is_json(self.content_type):
+            members = documents.members(self.body)
+            rows = members.pop(noun, None)
+            return documents.values(members), rows
+        if (kind := media_type(self.content_type)) == MULTIPART:
+            texts, file = self._form()
+        else:
+            texts, file = dict(self.query), File(MEDIA_TYPES[kind], memoryview(self.body))
+        fields = {name: _value(name, text) for name, text in texts.items()}
+        if file is None:
+            return fields, None
+        options = {name: fields.pop(name) for name in FileOptions.model_fields if name in fields}
+        return fields, Upload(file, documents.validate(FileOptions, options))
+
+    def _form(self) -> tuple[dict[str, str], File | None]:
+        texts, file, seen = dict(self.query), None, set(self.query)
+        for part in parts_of(self.content_type, self.body):
+            if (name := part.name[:100]) in seen:
+                raise invalid_field(name, "is given more than once")
+            seen.add(name)
+            if name == "file" and part.file_name is not None:
+                file = File(format_of(part.file_name), part.data)
+            elif name == "file" or len(part.data) > MAX_FIELD_BYTES:
+                raise invalid_field(
+                    name, "send the table as the part `file`, with its name: curl -F file=@data.csv"
+                )
+            else:
+                try:
+                    texts[name] = str(part.data, "utf-8")
+                except UnicodeDecodeError:
+                    raise invalid_field(name, "must be UTF-8 text; a table goes in the part `file`") from None
+        return texts, file
+
+
+def _value(name: str, text: str) -> Any:
+    """Numbers, booleans, lists and objects are JSON text; anything else is a string."""
+    if name in _TEXT_FIELDS:
+        return text
+    if text.lstrip().startswith(("[", "{")):
+        try:
+            return documents.value(text.encode(), name)
+        except Refusal:
+            raise invalid_field(name, f'{quote(text)} is not JSON; write it like ["cat", "dog"]') from None
+    with suppress(Refusal):
+        return documents.value((text.lower() if text in ("True", "False") else text).encode(), name)
+    return text
