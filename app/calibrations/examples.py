@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -28,7 +29,8 @@ _chunk = example_chunks.c
 def write(database: Database, key: int, layout: Layout, sample: Sample) -> str:
     """Stores the chunks, and returns the SHA-256 of them all."""
     state, offsets = hashlib.sha256(), sample.offsets()
-    for rows in blocks(len(sample.examples), layout.width, CHUNK_CELLS):
+
+    def pack(rows: slice) -> tuple[Any, ...]:
         part, scored = sample.examples[rows], slice(offsets[rows.start], offsets[rows.stop])
         assert part.labels is not None
         chunk = (
@@ -41,11 +43,20 @@ def write(database: Database, key: int, layout: Layout, sample: Sample) -> str:
             None if part.weights is None else part.weights.astype("<f8").tobytes(),
             None if part.draws is None else part.draws.tobytes(),
             to_json({"ids": part.ids, "groups": part.groups, "units": part.units}),
-            narrowed(part.outputs).tobytes(),
+            narrowed(part.outputs).data.cast("B"),
         )
         state.update(msgspec.msgpack.encode(chunk))
-        with database.write() as connection:
-            bulk.insert(connection, example_chunks, [chunk])
+        return chunk
+
+    spans = list(blocks(len(sample.examples), layout.width, CHUNK_CELLS))
+    with ThreadPoolExecutor(1) as packer:  # Packs the next chunk while this one is being written.
+        packing = packer.submit(pack, spans[0])
+        for following in [*spans[1:], None]:
+            chunk = packing.result()
+            if following:
+                packing = packer.submit(pack, following)
+            with database.write() as connection:
+                bulk.insert(connection, example_chunks, [chunk])
     return state.hexdigest()
 
 

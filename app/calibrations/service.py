@@ -1,7 +1,9 @@
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sqlalchemy as sa
@@ -29,6 +31,9 @@ from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs.views import draws_of, rows_of
 from app.settings import Settings
 
+A = TypeVar("A")
+B = TypeVar("B")
+
 # Capacities. A calibration weighs as much as its classes and strata, and a little more.
 CACHED_CLASSES = 500_000
 CACHED_SCORES = 4_000_000
@@ -36,6 +41,13 @@ CACHED_SCORES = 4_000_000
 
 def _weight(calibration: Calibration) -> int:
     return 100 + calibration.layout.width + len(calibration.method.cutoffs)
+
+
+def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    """Hashing, arithmetic and writing all release the GIL, so two of them can share the time."""
+    with ThreadPoolExecutor(1) as helper:
+        one, other = helper.submit(first), second()
+        return one.result(), other
 
 
 class Calibrations:
@@ -68,24 +80,26 @@ class Calibrations:
         independence.check(examples, new.rule)
         if new.condition_on == "group":
             self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
-        content = digest(new, layout.classes, examples)
+        examples = replace(examples, draws=draw(example_draws(new.score, new.rule), examples))
+        content, sample = _together(
+            lambda: digest(new, layout.classes, examples), lambda: score_examples(new.score, examples)
+        )
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
         with self._database.read() as connection:
             if existing := connection.execute(same_content).first():
                 return view(existing), False
-
-        examples = replace(examples, draws=draw(example_draws(new.score, new.rule), examples))
-        sample = score_examples(new.score, examples)
         if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
             message = "its score overflows float64; rescale the labels and the outputs"
             raise invalid(Fault(("examples", int(row)), message) for row in overflows)
         method = Method.fit(new.score, new.rule, sample, layout.width)
-        findings = examine(method, layout, examples)
-        findings["warnings"] += sent.notices
 
         key = new_keys().start
         try:
-            examples_sha256 = stored_examples.write(self._database, key, layout, sample)
+            findings, examples_sha256 = _together(
+                lambda: examine(method, layout, examples),
+                lambda: stored_examples.write(self._database, key, layout, sample),
+            )
+            findings["warnings"] += sent.notices
             with self._database.write(lock="calibrations") as connection:
                 if existing := connection.execute(same_content).first():
                     return view(existing), False

@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 import sqlalchemy as sa
 
+from app.db.turns import Turns
 from app.errors import Refusal
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 _DRIVER_ERRORS = (sqlite3.Error, psycopg.Error)
 _FAILURES = (*_DRIVER_ERRORS, sa.exc.DBAPIError, sa.exc.TimeoutError)
 _SQLITE_PRAGMAS = (
+    "page_size = 16384",  # For a new file. Each page costs system calls, and arrays span many.
     "journal_mode = WAL",  # Readers and the writer do not block each other.
     "synchronous = FULL",  # NORMAL can lose an acknowledged commit when the power fails.
     "fullfsync = ON",  # On macOS a plain fsync stops at the drive's cache.
@@ -73,9 +75,10 @@ class Database:
         self.url = parse_url(url)
         self._timeout = timeout
         self._held = threading.local()
+        self._turns = Turns()
         self.sqlite = self.url.drivername == "sqlite"
         # Writers have their own pool, so that slow readers cannot starve the predict path. SQLite takes
-        # one writer at a time: with a single connection, threads queue here rather than poll the file.
+        # one writer at a time: with a single connection, threads take turns rather than poll the file.
         self._readers = self._engine(5, 40 if self.sqlite else 10)
         self._writers = self._engine(1, 0) if self.sqlite else self._engine(4, 6)
 
@@ -132,11 +135,17 @@ class Database:
         """A transaction that is durable once the block is left. Those that name one lock take turns."""
         # IMMEDIATE takes the write lock at once; upgrading a read lock later fails without waiting.
         begin = "BEGIN IMMEDIATE" if self.sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED"
-        with self._open(self._writers, begin) as (connection, _):
-            if lock and not self.sqlite:
-                driver(connection).execute(f"SELECT pg_advisory_xact_lock({zlib.crc32(lock.encode())})")
-            yield connection
-            driver(connection).commit()
+        if self.sqlite and not self._turns.acquire(self._timeout):
+            raise Unavailable(TimeoutError("other writers of this process kept the database busy"))
+        try:
+            with self._open(self._writers, begin) as (connection, _):
+                if lock and not self.sqlite:
+                    driver(connection).execute(f"SELECT pg_advisory_xact_lock({zlib.crc32(lock.encode())})")
+                yield connection
+                driver(connection).commit()
+        finally:
+            if self.sqlite:
+                self._turns.release()
 
     def scalar(self, sql: str) -> Any:
         """One value in one round trip, outside any transaction."""

@@ -14,8 +14,11 @@ def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
     if numbers.itemsize <= 4:
         return np.ascontiguousarray(numbers, "<f4")
     with np.errstate(over="ignore"):
-        narrow = numbers.astype("<f4", order="C")
-    return narrow if (narrow == numbers).all() else np.ascontiguousarray(numbers, "<f8")
+        # The first row nearly always settles it.
+        for rows in (numbers[:1], numbers):
+            if not ((narrow := rows.astype("<f4", order="C")) == rows).all():
+                return np.ascontiguousarray(numbers, "<f8")
+    return narrow
 
 
 def unpack_floats(packed: bytes, count: int) -> NDArray[Any]:

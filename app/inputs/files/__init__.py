@@ -1,1 +1,6 @@
 """Tables in the formats that users already have. Each reader yields Arrow columns, block by block."""
+
+import pyarrow
+
+# Arrow's own allocator keeps what an upload freed, where NumPy cannot use it.
+pyarrow.set_memory_pool(pyarrow.system_memory_pool())

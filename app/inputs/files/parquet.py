@@ -8,7 +8,8 @@ import pyarrow.parquet
 
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
 
-BLOCK_CELLS = 1 << 20
+BLOCK_CELLS = 1 << 19
+OPEN_COLUMNS = 64
 
 
 class Parquet(Table):
@@ -46,15 +47,27 @@ class Parquet(Table):
             count = 0
             with reading("Parquet"):
                 for group in range(len(groups)):
-                    for part in file.iter_batches(step, [group], names, use_threads=False):
-                        part.validate(full=True)
-                        if (count := count + len(part)) > rows:
+                    for columns in _read_group(file, group, names, step):
+                        if (count := count + len(columns[0])) > rows:
                             break
-                        yield {i: part.column(name) for i, name in zip(wanted, names, strict=True)}
+                        yield dict(zip(wanted, columns, strict=True))
             if count != rows:
                 raise file_fault(f"is damaged: it states {rows:,} rows, but holds another number")
 
         return rows, parts()
+
+
+def _read_group(file: Any, group: int, names: list[str], step: int) -> Iterator[list[Any]]:
+    def read(some: list[str]) -> Iterator[list[Any]]:
+        for part in file.iter_batches(step, [group], some, use_threads=len(some) > 1):
+            part.validate(full=True)
+            yield [part.column(name) for name in some]
+
+    if len(names) <= OPEN_COLUMNS:
+        return read(names)
+    # Each open column holds pages that can outweigh its values, so a wide table is read in strips.
+    strips = [list(read(names[i : i + OPEN_COLUMNS])) for i in range(0, len(names), OPEN_COLUMNS)]
+    return ([column for strip in strips for column in strip.pop(0)] for _ in range(len(strips[0])))
 
 
 def _expanded_size(chunk: Any) -> int:
