@@ -44,6 +44,9 @@ class _Member:
 
     def load(self) -> Array:
         flat = np.frombuffer(self._stream.read(self.nbytes), self.dtype)
+        # Reading to the end also makes an archive check its checksum.
+        if self._stream.read(1):
+            raise ValueError("more data follows the array; save all rows as one array")
         array = flat.reshape(self.shape, order="F" if self._fortran else "C")
         return np.ascontiguousarray(array, self.dtype.newbyteorder("="))
 
@@ -65,7 +68,8 @@ class Arrays(Table):
         self._bounds.expanded_bytes.check(member.nbytes)
         self._bounds.classes.check(math.prod(member.shape))
         with _reading():
-            return list(_to_arrow(member.load().ravel()).to_pylist())
+            found = _to_arrow(member.load().ravel())
+            return list((found.cast(pa.string()) if member.dtype.kind == "S" else found).to_pylist())
 
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         members = [self._members[i] for i in wanted]

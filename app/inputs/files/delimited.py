@@ -21,7 +21,7 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_ROW_BYTES = 4 << 20
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
-_TOTAL = re.compile(rb'\n"?((grand )?totals?|sum):?"?[,;\t|]', re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 csv.field_size_limit(MAX_ROW_BYTES)
 
@@ -46,7 +46,7 @@ def _lines(data: bytes) -> io.TextIOWrapper:
 
 def _find_header(data: bytes, hints: Hints) -> _Header:
     """The line, and the delimiter, that give the most of the names that are being looked for."""
-    best, best_rank, end = None, (0, 0), 0
+    best, best_rank, end = None, (0, 1, 0), 0
     lines = _lines(data)
     for number in range(1, MAX_TITLE_LINES + 1):
         line = lines.readline(MAX_ROW_BYTES)
@@ -55,7 +55,7 @@ def _find_header(data: bytes, hints: Hints) -> _Header:
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             filled = [cell for cell in cells if cell.strip()]
-            rank = (sum(map(hints.is_column, filled)), len(filled))
+            rank = (sum(map(hints.is_column, filled)), len(filled), len(cells))
             if rank > best_rank and (rank[0] > best_rank[0] or not rank[0] or (best and best.line == number)):
                 is_spaced = line.count(f"{delimiter} ") >= len(cells) - 1 > 0
                 best, best_rank = _Header(cells, delimiter, number, end, is_spaced), rank
@@ -78,6 +78,7 @@ class Delimited(Table):
         self.names = [cell.strip() for cell in header.cells]
         # In a single column a blank line may be a missing value, and skipping it would shift every answer.
         self._skips_blanks = len(self.names) > 1
+        self._last_row: list[str] = []
         self._end = len(self._data)
         while self._end > header.end and self._data[self._end - 1] in b"\r\n\x1a":
             self._end -= 1
@@ -89,6 +90,14 @@ class Delimited(Table):
             and self._data[:1] == self._data[header.end :][:1] == b'"'
         ):
             self.names.insert(0, "")
+
+    def _check_title(self) -> None:
+        """Lines above the header are skipped, so none may be a row that was sorted or pasted there."""
+        lines = islice(_lines(self._data), self._header.line - 1)
+        for number, line in enumerate(lines, 1):
+            cells = next(csv.reader([line], delimiter=self._header.delimiter), [])
+            if len(cells) == len(self.names) and all(cells) and any(map(_NUMBER.fullmatch, cells)):
+                raise file_fault("looks like data above the header; move the header up, or remove it", number)
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Rows with their lines. Slow, and so only for finding the place of a fault."""
@@ -111,7 +120,8 @@ class Delimited(Table):
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         if self._end <= self._header.end:
             return 0, iter(())
-        with reading("CSV"):
+        with reading("CSV", csv.Error):
+            self._check_title()
             try:
                 table = self._parse(wanted)
             except pa.ArrowInvalid:
@@ -124,7 +134,7 @@ class Delimited(Table):
         self._check_no_total(len(table))
         columns = dict(zip(wanted, table.columns, strict=True))
         if self._header.is_spaced:
-            columns = {i: pc.utf8_trim(column, " ") for i, column in columns.items()}
+            columns = {i: _unspaced(column) for i, column in columns.items()}
         columns |= with_points(
             self, {i: columns[i] for i in numeric}, self._header.delimiter, self._hints.decimal
         )
@@ -158,12 +168,19 @@ class Delimited(Table):
             count += len(part)
             self._bounds.rows.check(count)
             parts.append(part.select(wanted))
+            if len(part):
+                self._last_row = [column[-1].as_py() for column in part.columns]
         return pa.Table.from_batches(parts, pa.schema([reader.schema[i] for i in wanted]))
 
     def _check_no_total(self, rows: int) -> None:
         """A spreadsheet's last row of sums would pass for a regression example, with a huge residual."""
-        total = _TOTAL.match(self._data, max(self._data.rfind(b"\n", 0, self._end), 0))
-        if total and self._data.count(total[0]) == 1:
+        words = [
+            cell.strip().encode()
+            for cell in self._last_row
+            if _TOTAL.fullmatch(cell) and not self._hints.is_column(cell)
+        ]
+        # A word that other rows have too is a class or a group.
+        if any(self._data.count(word, self._header.end) == 1 for word in words):
             raise file_fault(
                 "looks like a row of totals; remove it, or move it up if it is data", self.line(rows - 1)
             )
@@ -177,6 +194,13 @@ class Delimited(Table):
                 raise file_fault(
                     f"{cause}: the row has {len(cells)} cells, and the header {width}", line, column
                 )
+
+
+def _unspaced(column: Any) -> Any:
+    """Arrow takes a quote that follows a space for part of the cell."""
+    quoted = pc.match_substring_regex(column, r'^ +".*" *$')
+    column = pc.utf8_trim(column, " ")
+    return pc.if_else(quoted, pc.replace_substring(pc.utf8_slice_codeunits(column, 1, -1), '""', '"'), column)
 
 
 def _blank(column: Any) -> Any:

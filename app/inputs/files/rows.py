@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import Array, Batch, blocks
-from app.errors import Fault, Refusal, invalid
+from app.errors import Fault, Refusal, invalid, quote_all
 from app.inputs import validation
 from app.inputs.classes import Classes
 from app.inputs.files import cells, outputs
@@ -112,11 +112,24 @@ class FileRows:
                     names, declared = self._class_names(first)
                 self._bounds.classes.check(len(names or ()))
                 self.layout = replace(self.layout, classes=Classes.found(names, declared, score))
+            else:
+                self._check_listed_classes()
             batch = self._gather(count, chain([first], parts))
             for rows in blocks(count, self.layout.width):
                 with validation.rows_of(self.layout.noun, rows.start):
                     validation.check(batch[rows], self.layout)
         return batch
+
+    def _check_listed_classes(self) -> None:
+        """A matrix is read in the calibration's order, so a file that states another would be misread."""
+        table, classes = self._table, self.layout.classes
+        if classes is None or self._by_class or not isinstance(table, Arrays):
+            return
+        if (column := self._columns.find("classes")) is None:
+            return
+        if [classes.find(name) for name in table.listed(column)] != list(range(len(classes))):
+            message = f"must be the calibration's classes, in their order: {quote_all(classes.names)}"
+            raise file_fault(message, column=table.names[column])
 
     def _class_names(self, block: Block) -> tuple[list[Any] | None, bool]:
         """The classes, and whether the file fixes their order."""
