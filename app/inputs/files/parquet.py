@@ -24,14 +24,29 @@ class Parquet(Table):
             pa.BufferReader(self._data), page_checksum_verification=True, pre_buffer=False, **options
         )
 
+    def _check_chunks(self, leaves: list[int]) -> None:
+        """PyArrow aborts the process when `row_group.column` meets damaged metadata.
+
+        Planning a read meets the same damage and raises. The source is closed, so nothing is expanded.
+        """
+        source = pa.BufferReader(self._data)
+        reader = pyarrow.parquet.ParquetFile(source, metadata=self._metadata, pre_buffer=True).reader
+        source.close()
+        try:
+            next(reader.iter_batches(1, range(reader.num_row_groups), leaves, use_threads=False), None)
+        except (pa.ArrowInvalid, OSError) as error:
+            if "closed BufferReader" not in str(error):
+                raise
+
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         names = [self.names[i] for i in wanted]
-        with reading("Parquet"):
+        with reading("Parquet", KeyError):
             groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
             rows = sum(group.num_rows for group in groups)
             self._bounds.rows.check(rows)
             tops = set(names)
             leaves = [i for i, path in enumerate(self._open().reader.column_paths) if path[0] in tops]
+            self._check_chunks(leaves)
             chunks = [group.column(i) for group in groups for i in leaves]
             # Runs and dictionaries shrink a column before it is compressed, so count its values too.
             self._bounds.expanded_bytes.check(sum(map(_expanded_size, chunks)))
