@@ -9,7 +9,7 @@ import pyarrow.parquet
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
 
 BLOCK_CELLS = 1 << 19
-OPEN_COLUMNS = 64
+OPEN_COLUMNS = 32
 
 
 class Parquet(Table):
@@ -73,16 +73,21 @@ class Parquet(Table):
 
 
 def _read_group(file: Any, group: int, names: list[str], step: int) -> Iterator[list[Any]]:
-    def read(some: list[str]) -> Iterator[list[Any]]:
-        for part in file.iter_batches(step, [group], some, use_threads=len(some) > 1):
+    def read(some: list[str], rows: int) -> Iterator[list[Any]]:
+        for part in file.iter_batches(rows, [group], some, use_threads=len(some) > 1):
             part.validate(full=True)
             yield [part.column(name) for name in some]
 
     if len(names) <= OPEN_COLUMNS:
-        return read(names)
-    # Each open column holds pages that can outweigh its values, so a wide table is read in strips.
-    strips = [list(read(names[i : i + OPEN_COLUMNS])) for i in range(0, len(names), OPEN_COLUMNS)]
-    return ([column for strip in strips for column in strip.pop(0)] for _ in range(len(strips[0])))
+        yield from read(names, step)
+        return
+    # Each open column holds pages that can outweigh its values, so a wide table is read in whole strips.
+    rows = file.metadata.row_group(group).num_rows
+    strips = (names[start : start + OPEN_COLUMNS] for start in range(0, len(names), OPEN_COLUMNS))
+    columns = [column for strip in strips for column in next(read(strip, rows + 1), [])]
+    if len(columns) == len(names):
+        for start in range(0, len(columns[0]), 4 * step):
+            yield [column.slice(start, 4 * step) for column in columns]
 
 
 def _expanded_size(chunk: Any) -> int:
