@@ -22,7 +22,7 @@ def text_of(value: object) -> str:
 
 def check_classes(names: Any) -> list[ClassName]:
     if not isinstance(names, list) or len(names) < 2:
-        raise ValueError("must be a list of at least two classes")
+        raise ValueError("must be a JSON list of at least two classes, such as [0, 1]")
     if {type(name) for name in names} not in ({str}, {int}, {bool}):
         raise ValueError("must be all strings, all integers, or the two booleans")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -56,7 +56,9 @@ class Classes:
 
     def check_declared(self) -> None:
         if not self.declared:
-            raise ValueError("must name each class, since the calibration declared no order of classes")
+            raise ValueError(
+                "must name each class; for outputs by position, make the calibration with `classes`"
+            )
 
     def __len__(self) -> int:
         return len(self.names)

@@ -17,7 +17,7 @@ class Fields(BaseModel):
 
 def _share(value: Any) -> Decimal:
     if type(value) is not Decimal or not value.is_finite() or not 0 < value < 1:
-        raise ValueError("must be a number above 0 and below 1, such as 0.1 for 10% or 0.95 for 95%")
+        raise ValueError("must be a number above 0 and below 1, written with a point, not as a percentage")
     _, digits, exponent = value.as_tuple()
     significant = "".join(map(str, digits)).rstrip("0")
     places = len(significant) - len(digits) - int(exponent)

@@ -95,7 +95,7 @@ def _value(name: str, text: str) -> Any:
         try:
             return documents.value(text.encode(), name)
         except Refusal:
-            raise invalid_field(name, f'{quote(text)} is not JSON; write it like ["cat", "dog"]') from None
+            raise invalid_field(name, f"{quote(text)} is not JSON; its strings need double quotes") from None
     with suppress(Refusal):
         return documents.value((text.lower() if text in ("True", "False") else text).encode(), name)
     return text

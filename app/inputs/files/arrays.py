@@ -38,7 +38,7 @@ class _Member:
             raise ValueError("a negative size")
         if self.dtype.hasobject:
             raise file_fault(
-                "holds pickled objects, which are never loaded; use .astype(str) or .astype(float) first",
+                "holds pickled objects, which are never loaded; save np.asarray(values, dtype=str) or float",
                 column=name,
             )
 

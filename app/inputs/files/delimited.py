@@ -21,7 +21,7 @@ DELIMITERS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_ROW_BYTES = 4 << 20
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*", re.IGNORECASE)
-_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum|average):?\s*", re.IGNORECASE)
 
 csv.field_size_limit(MAX_ROW_BYTES)
 

@@ -57,6 +57,8 @@ def read_labels(column: Any, layout: Layout) -> Array:
             return flags.astype(bool)
         return validation.read_labels(cells.values(column, "label"), layout)
     classes = layout.classes
+    if getattr(column.type, "list_size", 1) > 1:
+        raise invalid([Fault((0, "label"), "must be one class a row; for one-hot labels, send their argmax")])
     found, places = cells.distinct(column, "label")
     # A space beside a label is a slip of typing, unless a class has it too.
     found = [v.strip() if isinstance(v, str) and classes.find(v) is None else v for v in found]
@@ -104,7 +106,7 @@ class FileRows:
         }
         count, parts = self._table.read(sorted({*self._fields.values(), *numbers}), numbers)
         if not count:
-            raise file_fault(f"has no rows; send at least one of the {self.layout.noun}")
+            raise file_fault("has no rows (with curl, use --data-binary: -d removes line ends)")
         with self.placing():
             first = next(parts)
             if score.task != "regression" and self.layout.classes is None:
