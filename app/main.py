@@ -15,11 +15,15 @@ from starlette.types import Receive, Scope, Send
 
 from app.audit import routes as audit
 from app.calibrations import routes as calibrations
+from app.comparisons import routes as comparisons
 from app.errors import Refusal
+from app.monitoring import routes as monitoring
+from app.outcomes import routes as outcomes
 from app.planning import routes as planning
 from app.predictions import routes as predictions
 from app.predictions.endpoint import PATH, PredictEndpoint
 from app.predictors import routes as predictors
+from app.reviews import routes as reviews
 from app.services import Services
 from app.settings import Settings
 from app.web import health, loopback, openapi
@@ -50,7 +54,11 @@ class Application:
         for router in (
             calibrations.router(services.calibrations, settings),
             predictors.router(services.predictors),
-            planning.router(),
+            planning.router(settings),
+            comparisons.router(services.comparisons, settings),
+            outcomes.router(services.outcomes, settings),
+            monitoring.router(services.reports, services.recalibrations),
+            reviews.router(services.reviews),
             audit.router(services.audit),
             health.router(services.database),
         ):

@@ -3,12 +3,19 @@
 from app.audit.search import Search
 from app.audit.service import Audit
 from app.calibrations.service import Calibrations
+from app.comparisons.service import Comparisons
 from app.db.backlog import Backlog
 from app.db.engine import Database
 from app.lookups.indexer import index_predictions
+from app.monitoring.recalibration import Recalibrations
+from app.monitoring.report import Reports
+from app.outcomes.indexer import index_outcomes
+from app.outcomes.service import Outcomes
 from app.predictions.reader import Reader
 from app.predictions.service import Predictions
 from app.predictors.service import Predictors
+from app.reviews.indexer import index_reviews
+from app.reviews.service import Reviews
 from app.settings import Settings
 
 
@@ -22,5 +29,12 @@ class Services:
         self.predictions = Predictions(database, self.calibrations, self.predictors, settings)
         self.reader = Reader(database, self.calibrations, self.predictors)
         self.search = Search(database, self.backlog, self.reader)
-        self.audit = Audit(self.calibrations, self.reader, self.search)
-        self.backlog.steps += [index_predictions]
+        self.audit = Audit(database, self.calibrations, self.reader, self.search)
+        self.comparisons = Comparisons(database, settings)
+        self.reviews = Reviews(database, self.reader)
+        shared = database, self.backlog, self.calibrations, self.predictors
+        self.outcomes = Outcomes(*shared, self.reader, settings)
+        self.reports = Reports(*shared)
+        self.recalibrations = Recalibrations(*shared, self.reader, settings)
+        self.calibrations.guards.append(self.comparisons.refuse_development_data)
+        self.backlog.steps += [index_predictions, index_outcomes, index_reviews]

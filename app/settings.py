@@ -23,6 +23,9 @@ class Settings(BaseSettings):
     max_predict_bytes: PositiveInt = 64 * MIB
     max_items: PositiveInt = 10_000
     max_classes: PositiveInt = 50_000
+    max_outcomes: PositiveInt = 1_000_000
+    max_labelled_requests: PositiveInt = 200_000
+    """How many different prediction requests one upload of outcomes may touch; each is a row to write."""
     max_waiting: PositiveInt = 1024
     """Prediction requests that one worker holds at a time; the next gets 503."""
     max_waiting_bytes: PositiveInt = 256 * MIB

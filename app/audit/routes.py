@@ -2,7 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from app.audit.schemas import PredictionQuery, PredictionRecord, Replay
+from app.audit.schemas import PredictionQuery, PredictionRecord, QueuedRecord, Replay, ReviewQuery
 from app.audit.service import Audit
 from app.db.paging import Page
 from app.web.access import needs
@@ -28,5 +28,10 @@ def router(audit: Audit) -> APIRouter:
     def replay_prediction(id: str) -> Response:
         """Computes the threshold, the set and the action again from the stored scores and input."""
         return reply(audit.replay(id))
+
+    @routes.get("/v1/reviews", response_model=Page[QueuedRecord], dependencies=[needs("review", "audit")])
+    def list_reviews(query: Annotated[ReviewQuery, Query()]) -> Response:
+        """The predictions whose action is `review`."""
+        return reply(audit.queue(query))
 
     return routes

@@ -1,6 +1,5 @@
-from typing import Annotated, Any, NotRequired
+from typing import Any, Literal, NotRequired
 
-from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.calibrations.schemas import CutoffView, Options, Stratum
@@ -10,18 +9,23 @@ from app.db.paging import Paging
 from app.db.windows import Window
 from app.inputs.fields import Name, Share
 from app.inputs.views import Draws, RowView
+from app.outcomes.schemas import OutcomeView
 from app.predictions.schemas import Prediction
+from app.predictors.schemas import RevisionNumber
+from app.reviews.schemas import ReviewView
 
 
 class Filters(Window):
     # Those that usually match the fewest come first: a search starts from the first that is set.
     item_id: str | None = None
     calibration_id: Name | None = None
+    group: str | None = None
+    covered: bool | None = None
     action: Action | None = None
     condition: Condition | None = None
     model_version: Name | None = None
     predictor: Name | None = None
-    revision: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    revision: RevisionNumber | None = None
 
     def wanted(self) -> dict[str, Any]:
         return self.model_dump(
@@ -31,6 +35,15 @@ class Filters(Window):
 
 class PredictionQuery(Paging, Filters):
     pass
+
+
+class ReviewQuery(Paging):
+    predictor: Name | None = None
+    status: Literal["open", "resolved"] | None = None
+
+    def wanted(self) -> dict[str, Any]:
+        wanted = {"reviewed": self.status == "resolved"} if self.status else {}
+        return wanted | {"action": "review"} | self.model_dump(include={"predictor"}, exclude_none=True)
 
 
 class Decision(Prediction, CutoffView):
@@ -52,6 +65,13 @@ class PredictionRecord(Decision, Options):
     classes: list[ClassName] | None
     input: RowView
     draws: Draws
+    outcome: OutcomeView | None
+    review: ReviewView | None
+
+
+class QueuedRecord(PredictionRecord):
+    prediction_id: str
+    status: Literal["open", "resolved"]
 
 
 class Replay(TypedDict):

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.audit.schemas import Filters
 from app.conformal.batch import Array, Bools
 from app.db.backlog import Backlog
 from app.db.engine import Database
 from app.db.paging import MAX_PAGE_NUMBERS
 from app.lookups import facts, items
 from app.lookups.facts import Source
+from app.outcomes import history
 from app.predictions.reader import Reader
 from app.predictions.stored import Stored
 from app.predictions.tables import requests
+from app.reviews.service import decisions
 
 Address = tuple[int, int]
 
@@ -27,10 +28,9 @@ class Search:
         self._reader = reader
 
     def page(
-        self, filters: Filters, before: Address | None, limit: int
+        self, wanted: dict[str, Any], keys: range, before: Address | None, limit: int
     ) -> tuple[list[Stored], Address | None]:
         """The newest matches before an address, by revision; and where to go on, if there are more."""
-        wanted, keys = filters.wanted(), filters.keys
         if before:
             keys = range(keys.start, min(keys.stop, before[0] + 1))
         if wanted:
@@ -39,7 +39,9 @@ class Search:
             found, count, numbers = [], 0, 0
             for chunk in self._chunks(connection, wanted, keys, limit + 1):
                 for stored in chunk:
-                    if len(rows := np.flatnonzero(_matches(stored, wanted, before))[-limit - 1 :]):
+                    if len(
+                        rows := np.flatnonzero(_matches(connection, stored, wanted, before))[-limit - 1 :]
+                    ):
                         found.append(stored[rows])
                         count += len(rows)
                         numbers += len(rows) * stored.answered.calibration.layout.width
@@ -67,11 +69,23 @@ def _candidates(connection: sa.Connection, wanted: dict[str, Any], keys: range, 
         yield np.array(connection.scalars(query.order_by(requests.c.key.desc()).limit(step + 1)).all())
 
 
-def _matches(stored: Stored, wanted: dict[str, Any], before: Address | None) -> Bools:
-    mask = facts.matches(stored.answered.verdicts, wanted)
-    if "item_id" in wanted:
-        item_ids = stored.answered.items.ids or [None] * len(stored)
-        mask &= np.array([item_id == wanted["item_id"] for item_id in item_ids])
+def _matches(
+    connection: sa.Connection, stored: Stored, wanted: dict[str, Any], before: Address | None
+) -> Bools:
+    mask = facts.matches(
+        stored.answered.verdicts, {f: wanted[f] for f in ("condition", "action") if f in wanted}
+    )
+    for field, texts in (("item_id", stored.answered.items.ids), ("group", stored.answered.items.groups)):
+        if field in wanted:
+            mask &= np.array([text == wanted[field] for text in texts or [None] * len(stored)])
+    if "covered" in wanted:
+        labels = history.read(connection, set(stored.keys.tolist()))
+        mask &= np.array(
+            [a in labels and (labels[a][-1].share == 1) == wanted["covered"] for a in stored.addresses()]
+        )
+    if "reviewed" in wanted:
+        decided = decisions(connection, set(stored.keys.tolist()))
+        mask &= np.array([(address in decided) == wanted["reviewed"] for address in stored.addresses()])
     if before:
         mask &= (stored.keys < before[0]) | (stored.positions < before[1])
     return mask

@@ -1,16 +1,25 @@
+from typing import Any
+
 from app.audit import views
-from app.audit.schemas import PredictionQuery, PredictionRecord, Replay
+from app.audit.schemas import PredictionQuery, PredictionRecord, QueuedRecord, Replay, ReviewQuery
 from app.audit.search import Search
 from app.calibrations.service import Calibrations
-from app.db.paging import Page, bad_cursor
+from app.db.engine import Database
+from app.db.keys import MAX_KEY
+from app.db.paging import Page, Paging, bad_cursor
+from app.outcomes import history
 from app.predictions.answered import Answered
 from app.predictions.ids import parse_prediction_id, prediction_ids
 from app.predictions.reader import Reader
 from app.predictions.stored import Stored
+from app.reviews.service import decisions
 
 
 class Audit:
-    def __init__(self, calibrations: Calibrations, reader: Reader, search: Search) -> None:
+    def __init__(
+        self, database: Database, calibrations: Calibrations, reader: Reader, search: Search
+    ) -> None:
+        self._database = database
         self._calibrations = calibrations
         self._reader = reader
         self._search = search
@@ -19,22 +28,34 @@ class Audit:
         return self.records([self._reader.one(prediction_id)])[0]
 
     def find(self, query: PredictionQuery) -> Page[PredictionRecord]:
+        return self._page(query.wanted(), query.keys, query)
+
+    def queue(self, query: ReviewQuery) -> Page[QueuedRecord]:
+        page = self._page(query.wanted(), range(MAX_KEY), query)
+        items: list[Any] = [
+            {**record, "prediction_id": record["id"], "status": "resolved" if record["review"] else "open"}
+            for record in page["items"]
+        ]
+        return {"items": items, "next": page["next"]}
+
+    def _page(self, wanted: dict[str, Any], keys: range, paging: Paging) -> Page[PredictionRecord]:
         before = None
-        if query.cursor is not None and not (before := parse_prediction_id(query.cursor)):
+        if paging.cursor is not None and not (before := parse_prediction_id(paging.cursor)):
             raise bad_cursor()
-        found, last = self._search.page(query, before, query.limit)
+        found, last = self._search.page(wanted, keys, before, paging.limit)
         return {"items": self.records(found), "next": prediction_ids(last[0], last[1:])[0] if last else None}
 
     def records(self, found: list[Stored]) -> list[PredictionRecord]:
         """Newest first."""
+        keys = {key for stored in found for key in stored.keys.tolist()}
+        with self._database.read() as connection:
+            labels, reviews = history.read(connection, keys), decisions(connection, keys)
         placed = [
             entry
             for stored in found
-            for entry in zip(
-                stored.keys.tolist(), stored.positions.tolist(), views.records(stored), strict=True
-            )
+            for entry in zip(stored.addresses(), views.records(stored, labels, reviews), strict=True)
         ]
-        return [record for _, _, record in sorted(placed, reverse=True)]
+        return [record for _, record in sorted(placed, reverse=True)]
 
     def replay(self, prediction_id: str) -> Replay:
         recorded = self._reader.one(prediction_id).answered

@@ -7,8 +7,10 @@ from app.calibrations.calibration import view_cutoff
 from app.conformal.diagnostics import number
 from app.db.keys import time_of
 from app.inputs.views import draws_of, rows_of
+from app.outcomes import history
 from app.predictions.answered import Answered
 from app.predictions.stored import Stored
+from app.reviews.schemas import ReviewView
 
 
 def decisions(answered: Answered, ids: list[str]) -> list[Decision]:
@@ -34,7 +36,9 @@ def _cutoffs(answered: Answered) -> list[dict[str, Any]]:
     ]
 
 
-def records(stored: Stored) -> list[PredictionRecord]:
+def records(
+    stored: Stored, labels: history.History, reviews: dict[tuple[int, int], ReviewView]
+) -> list[PredictionRecord]:
     answered = stored.answered
     revision, calibration = answered.revision, answered.calibration
     shared = {
@@ -49,10 +53,19 @@ def records(stored: Stored) -> list[PredictionRecord]:
         "classes": calibration.class_names or None,
     }
     found: list[Any] = [
-        {**decision, "created_at": time_of(key), "created_by": caller, **shared, "input": row, "draws": draws}
-        for decision, key, caller, row, draws in zip(
+        {
+            **decision,
+            "created_at": time_of(address[0]),
+            "created_by": caller,
+            **shared,
+            "input": row,
+            "draws": draws,
+            "outcome": history.view(labels[address]) if address in labels else None,
+            "review": reviews.get(address),
+        }
+        for decision, address, caller, row, draws in zip(
             decisions(answered, stored.ids()),
-            stored.keys.tolist(),
+            stored.addresses(),
             stored.created_by.tolist(),
             rows_of(answered.items, calibration.layout),
             draws_of(answered.items),

@@ -26,7 +26,7 @@ CHUNK_CELLS = 1 << 19
 _chunk = example_chunks.c
 
 
-def write(database: Database, key: int, layout: Layout, sample: Sample) -> str:
+def write(database: Database, key: int, layout: Layout, sample: Sample, prints: Array | None) -> str:
     """Stores the chunks, and returns the SHA-256 of them all."""
     state, offsets = hashlib.sha256(), sample.offsets()
 
@@ -42,6 +42,7 @@ def write(database: Database, key: int, layout: Layout, sample: Sample) -> str:
             _pack_labels(part.labels, layout),
             None if part.weights is None else part.weights.astype("<f8").tobytes(),
             None if part.draws is None else part.draws.tobytes(),
+            None if prints is None else prints[rows].tobytes(),
             to_json({"ids": part.ids, "groups": part.groups, "units": part.units}),
             narrowed(part.outputs).data.cast("B"),
         )

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from scipy.special import betainc
 
-from app.calibrations.schemas import Findings, Notice
+from app.calibrations.schemas import Findings, Notice, Recipe
 from app.conformal.batch import Batch
 from app.conformal.coverage import Slice
 from app.conformal.diagnostics import Examination
@@ -22,7 +22,7 @@ FALSE_WARNING_RATE = 0.01
 LIKELY_A_COVERAGE = Fraction(4, 5)
 
 
-def examine(method: Method, layout: Layout, examples: Batch) -> Findings:
+def examine(recipe: Recipe, method: Method, layout: Layout, examples: Batch) -> Findings:
     rule = method.rule
     examination = Examination(method.score, layout.class_names, examples.groups)
     examination.add(method, examples)
@@ -42,7 +42,11 @@ def examine(method: Method, layout: Layout, examples: Batch) -> Findings:
         warnings.append(
             {"code": "always_top_class", "message": f"{message} Try a smaller alpha or another score."}
         )
-    return {"guarantee": guarantee(rule, method.cutoffs), "diagnostics": diagnostics, "warnings": warnings}
+    return {
+        "guarantee": guarantee(rule, method.cutoffs, recipe.assume_missing_at_random),
+        "diagnostics": diagnostics,
+        "warnings": warnings,
+    }
 
 
 def _too_few(method: Method, layout: Layout, examples: int) -> Iterator[Notice]:

@@ -14,9 +14,7 @@ def check(examples: Batch, rule: Rule) -> None:
         raise invalid(Fault(("examples", row, "id"), advice) for row in rows)
     _refuse_repeats(examples.ids, "id", "duplicate_id", "send each example once")
     if rule.per_unit is None:
-        advice = (
-            'rows of one unit are not independent; send one of them, or set per_unit to "sample" or "max"'
-        )
+        advice = 'rows of one unit are not independent; keep one, or set per_unit to "sample" or "max"'
         _refuse_repeats(examples.units, "unit", "repeated_unit", advice)
 
 

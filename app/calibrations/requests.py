@@ -34,7 +34,9 @@ def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCal
         NewCalibration, source.recipe.model_dump() | {"description": source.description} | changes
     )
     old = source.recipe.score
-    if new.score.task != old.task or not set(new.score.reads) <= set(old.reads):
+    examples = calibrations.all_examples(source)
+    outputs = source.layout.outputs_for(new.score, examples.outputs)
+    if outputs is None:
         raise invalid_field(
             "score",
             f"{new.score.name} needs other outputs or labels than those stored for {old.name}; "
@@ -47,13 +49,7 @@ def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCal
     classes = Classes(new.classes, declared=True) if new.classes else source.layout.classes
     layout = Layout(new.score, new.rule, classes, labelled=True)
 
-    examples = calibrations.all_examples(source)
-    if not classes:
-        examples = replace(
-            examples, outputs=examples.outputs[:, [old.reads.index(f) for f in new.score.reads]]
-        )
-    if not new.weighted:
-        examples = replace(examples, weights=None)
+    examples = replace(examples, outputs=outputs, weights=examples.weights if new.weighted else None)
     with validation.rows_of(layout.noun):
         validation.check(examples, layout)
     return new, Examples(layout, examples)

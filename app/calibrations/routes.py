@@ -11,11 +11,13 @@ from app.inputs.rows import row_type
 from app.settings import Settings
 from app.web.access import Caller, needs
 from app.web.bodies import read_rows
-from app.web.openapi import takes
+from app.web.openapi import takes_rows
 from app.web.replies import reply
 from app.web.routing import new_router
 
 READERS = [needs("calibrate", "audit")]
+EXAMPLES = list[row_type(labelled=True)]  # type: ignore[misc,valid-type]
+SAME_CONTENT: Any = {200: {"model": CalibrationView, "description": "The same content was stored before."}}
 
 
 def created(calibration: CalibrationView, is_new: bool) -> Response:
@@ -23,7 +25,7 @@ def created(calibration: CalibrationView, is_new: bool) -> Response:
 
 
 def _body() -> dict[str, Any]:
-    extra = takes(NewCalibration, examples=list[row_type(labelled=True)])  # type: ignore[misc]
+    extra = takes_rows(NewCalibration, examples=EXAMPLES)
     content = extra["requestBody"]["content"]["application/json"]
     upload = content["schema"]
     changes = {name: field for name, field in upload["properties"].items() if name != "examples"}
@@ -44,7 +46,7 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         "/v1/calibrations",
         status_code=201,
         response_model=CalibrationView,
-        responses={200: {"model": CalibrationView, "description": "The same content was stored before."}},
+        responses=SAME_CONTENT,
         openapi_extra=_body(),
     )
     async def create_calibration(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:

@@ -27,11 +27,8 @@ ClassesField = Annotated[
 ]
 
 
-class Recipe(Fields):
-    """All that decides a calibration, besides its examples."""
-
+class RecipeBase(Fields):
     model_version: Name
-    score: ScoreField
     alpha: Share
     classes: ClassesField | None = None
     tie_rule: TieRule = "inclusive"
@@ -39,6 +36,15 @@ class Recipe(Fields):
     confidence: Share | None = None
     weighted: bool = False
     per_unit: PerUnit | None = None
+
+
+class Recipe(RecipeBase):
+    """All that decides a calibration, besides its examples."""
+
+    score: ScoreField
+    assume_missing_at_random: bool = Field(
+        False, description="The examples are those of more that got a label. The guarantee then says so."
+    )
 
     @cached_property
     def rule(self) -> Rule:

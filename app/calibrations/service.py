@@ -9,14 +9,15 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.calibrations import examples as stored_examples
-from app.calibrations import independence
+from app.calibrations import fingerprints, independence
 from app.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe, view
 from app.calibrations.digest import digest
 from app.calibrations.findings import examine
-from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
+from app.calibrations.reuse import labels_reused
+from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration, Recipe
 from app.calibrations.tables import calibrations
 from app.calibrations.uploads import Examples
-from app.conformal.batch import Batch
+from app.conformal.batch import Array, Batch
 from app.conformal.draws import draw
 from app.conformal.limits import Ladder
 from app.conformal.method import Method, example_draws, score_examples
@@ -50,10 +51,22 @@ def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         return one.result(), other
 
 
+def finite_scores(recipe: Recipe, examples: Batch) -> Sample:
+    """The examples' scores, under any draws that they still lacked."""
+    draws = draw(example_draws(recipe.score, recipe.rule), examples)
+    sample = score_examples(recipe.score, replace(examples, draws=draws))
+    if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
+        message = "its score overflows float64; rescale the labels and the outputs"
+        raise invalid(Fault(("examples", int(row)), message) for row in overflows)
+    return sample
+
+
 class Calibrations:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
+        self.guards: list[Callable[[str, Batch, Array | None], None]] = []
+        """Each may refuse a new calibration, given its model, examples and their fingerprints."""
         # Calibrations never change, so nothing here goes stale.
         self.load: Cache[str, Calibration] = Cache(
             lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, _weight
@@ -80,26 +93,28 @@ class Calibrations:
         independence.check(examples, new.rule)
         if new.condition_on == "group":
             self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
-        examples = replace(examples, draws=draw(example_draws(new.score, new.rule), examples))
         content, sample = _together(
-            lambda: digest(new, layout.classes, examples), lambda: score_examples(new.score, examples)
+            lambda: digest(new, layout.classes, examples), lambda: finite_scores(new, examples)
         )
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
         with self._database.read() as connection:
             if existing := connection.execute(same_content).first():
                 return view(existing), False
-        if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
-            message = "its score overflows float64; rescale the labels and the outputs"
-            raise invalid(Fault(("examples", int(row)), message) for row in overflows)
+        prints = fingerprints.of_examples(examples, layout)
+        for guard in self.guards:
+            guard(new.model_version, examples, prints)
+        reused = labels_reused(
+            self._database, new.model_version, [] if prints is None else [prints], new.score
+        )
         method = Method.fit(new.score, new.rule, sample, layout.width)
 
         key = new_keys().start
         try:
             findings, examples_sha256 = _together(
-                lambda: examine(method, layout, examples),
-                lambda: stored_examples.write(self._database, key, layout, sample),
+                lambda: examine(new, method, layout, sample.examples),
+                lambda: stored_examples.write(self._database, key, layout, sample, prints),
             )
-            findings["warnings"] += sent.notices
+            findings["warnings"] += reused + sent.notices
             with self._database.write(lock="calibrations") as connection:
                 if existing := connection.execute(same_content).first():
                     return view(existing), False

@@ -33,6 +33,7 @@ example_chunks = sa.Table(
     required("labels", sa.LargeBinary),
     sa.Column("weights", sa.LargeBinary),
     sa.Column("draws", sa.LargeBinary),
+    sa.Column("fingerprints", sa.LargeBinary),
     required("texts", sa.Text),
     required("outputs", sa.LargeBinary),
 )

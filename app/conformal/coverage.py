@@ -65,7 +65,7 @@ class Tally:
         _, labelled, covered = self.sums
         kept = np.sort(np.argsort(covered - labelled, kind="stable")[:MAX_SLICES])
         return [
-            {"name": name(key), "count": int(count), "labelled": int(n), "coverage": coverage(hits, n)}
+            {"name": name(key), "count": round(count), "labelled": round(n), "coverage": coverage(hits, n)}
             for key, (count, n, hits) in zip(
                 self.keys[kept].tolist(), self.sums.T[kept].tolist(), strict=True
             )

@@ -46,7 +46,7 @@ class Breakdown:
         self.by_group = Tally()
         self.by_size = Tally()
         self._size = 0.0
-        self._empty = 0
+        self._empty = 0.0
 
     @np.errstate(over="ignore")
     def add(self, size: Floats, empty: Bools, covered: Floats, labels: Array | None, groups: Array) -> None:
@@ -58,6 +58,12 @@ class Breakdown:
         self.by_group.add(groups[groups >= 0], covered[groups >= 0])
         if labels is not None:
             self.by_class.add(labels[labels >= 0], covered[labels >= 0])
+
+    def average_over(self, repeats: int) -> None:
+        for tally in (self.by_class, self.by_group, self.by_size):
+            tally.sums /= repeats
+        self._size /= repeats
+        self._empty /= repeats
 
     def result(self, group_name: Callable[[int], str]) -> Diagnostics:
         count, labelled, covered = self.by_size.sums.sum(axis=1).tolist()

@@ -10,6 +10,11 @@ from app.conformal.rank import realised_coverage_90
 from app.conformal.rule import ConditionOn, Rule
 from app.conformal.thresholds import Cutoff
 
+_MISSING_AT_RANDOM = (
+    " It also assumes that outcomes were missing at random: that whether a prediction got its label had "
+    "nothing to do with its input or with that label."
+)
+
 
 class Spread(TypedDict):
     """What follows from one threshold being the k-th of n scores; null where there is no such one."""
@@ -42,7 +47,7 @@ def spread(rule: Rule, cutoff: Cutoff | None) -> Spread:
     }
 
 
-def guarantee(rule: Rule, cutoffs: Sequence[Cutoff]) -> Guarantee:
+def guarantee(rule: Rule, cutoffs: Sequence[Cutoff], missing_at_random: bool) -> Guarantee:
     return {
         "target": "labels" if rule.multilabel else "unit" if rule.per_unit == "max" else "outcome",
         "conditional_on": rule.condition_on,
@@ -50,7 +55,7 @@ def guarantee(rule: Rule, cutoffs: Sequence[Cutoff]) -> Guarantee:
         "coverage_at_least": float(1 - rule.alpha),
         **spread(rule, None if rule.condition_on or rule.weighted else cutoffs[0]),
         "min_n": rule.min_n,
-        "statement": _statement(rule),
+        "statement": _statement(rule) + (_MISSING_AT_RANDOM if missing_at_random else ""),
     }
 
 

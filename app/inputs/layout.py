@@ -30,6 +30,14 @@ class Layout:
     def class_names(self) -> list[Any]:
         return self.classes.names if self.classes else []
 
+    def outputs_for(self, score: Score, outputs: Array) -> Array | None:
+        """Outputs of this layout as another score takes them; None if they lack what it needs."""
+        if score.task != self.score.task or not set(score.reads) <= set(self.score.reads):
+            return None
+        return (
+            outputs if self.classes else outputs[:, [self.score.reads.index(field) for field in score.reads]]
+        )
+
     def spell_labels(self, labels: Array) -> list[Any]:
         return [self.spell(row) for row in labels] if self.rule.multilabel else self.spell(labels)
 

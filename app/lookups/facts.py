@@ -12,6 +12,7 @@ from app.conformal.batch import Array, Bools
 from app.conformal.policy import ACTIONS, CONDITIONS
 from app.db import bulk
 from app.lookups.tables import OPEN_BELOW, block_tags, fact_blocks
+from app.predictions.stored import places
 
 FACT = np.dtype(
     [
@@ -20,11 +21,18 @@ FACT = np.dtype(
         ("condition", "u1"),
         ("action", "u1"),
         ("size", "<f8"),
-        ("group", "<i8"),
+        ("group", "<i8"),  # A tag, or NONE.
+        (
+            "covered",
+            "<f4",
+        ),  # The share of the true labels that the answer holds; NaN until there is an outcome.
+        ("label", "<i8"),  # The tag of the true class, or NONE.
+        ("reviewed", "?"),
     ]
 )
-NO_GROUP = -1
+NONE = -1
 BLOCK_FACTS = 2048
+BLOCKS_AT_ONCE = 64
 
 
 class Source(NamedTuple):
@@ -40,7 +48,7 @@ class Source(NamedTuple):
         return cls(row.predictor, row.revision, row.model_version, row.calibration_id)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=16384, typed=True)
 def tag(field: str, value: object) -> int:
     return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
 
@@ -48,17 +56,35 @@ def tag(field: str, value: object) -> int:
 def tags_of(source: Source, facts: Array) -> set[int]:
     tags = {tag(field, value) for field, value in zip(Source._fields, source, strict=True)}
     tags.update(tag("condition", CONDITIONS[code]) for code in set(facts["condition"].tobytes()))
-    tags.update(tag("action", ACTIONS[code]) for code in set(facts["action"].tobytes()))
-    return tags.union(facts["group"].tolist()) - {NO_GROUP}
+    actions = {ACTIONS[code] for code in set(facts["action"].tobytes())}
+    tags.update(tag("action", action) for action in actions)
+    later = [("reviewed", True), ("reviewed", False)] if "review" in actions else []
+    later += [] if np.isnan(facts["covered"]).all() else [("covered", True), ("covered", False)]
+    tags.update(tag(field, value) for field, value in later if matches(facts, {field: value}).any())
+    return tags.union(facts["group"].tolist()) - {NONE}
 
 
 def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
     """Which facts have these filter values. What a whole block has in common is left to the tags."""
     mask = np.ones(len(facts), bool)
-    for field, names in (("condition", CONDITIONS), ("action", ACTIONS)):
-        if field in wanted:
-            mask &= facts[field] == names.index(wanted[field])
+    for field, value in wanted.items():
+        if field in ("condition", "action"):
+            mask &= facts[field] == (CONDITIONS if field == "condition" else ACTIONS).index(value)
+        elif field == "group":
+            mask &= facts["group"] == tag("group", value)
+        elif field == "covered":
+            mask &= facts["covered"] == 1 if value else facts["covered"] < 1
+        elif field == "reviewed":
+            mask &= (facts["action"] == ACTIONS.index("review")) & (facts["reviewed"] == value)
     return mask
+
+
+def places_of(tags: Array, known: Sequence[int]) -> Array:
+    """Each tag's place in a list of tags; -1 if it is not there."""
+    listed = np.array(known, np.int64)
+    order = np.argsort(listed)
+    found = order.take(np.searchsorted(listed[order], tags), mode="clip")
+    return np.where(listed[found] == tags, found, -1)
 
 
 def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
@@ -134,5 +160,53 @@ def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys
         settled = held >= last_keys[-1]
         yield held[settled][::-1]
         held = held[~settled]
-        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, 64)
+        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, BLOCKS_AT_ONCE)
     yield held[::-1]
+
+
+def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+    """The facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
+        if (np.diff(facts["key"]) < 0).any():
+            facts = facts.take(np.argsort(facts["key"], kind="stable"))
+        inside = slice(*np.searchsorted(facts["key"], [keys.start, keys.stop]))
+        yield facts[inside]
+
+
+def span(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> range:
+    """The part of a window that holds matching blocks."""
+    ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
+    first, last = connection.execute(tagged(wanted, keys).with_only_columns(*ends)).one()
+    return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
+
+
+def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
+    """The blocks whose range holds any of these sorted request keys, a few at a time."""
+    query = sa.select(fact_blocks.c.first_key, fact_blocks.c.last_key).where(
+        *where, fact_blocks.c.last_key >= int(keys[0]), fact_blocks.c.first_key <= int(keys[-1])
+    )
+    first, last = np.array([tuple(row) for row in connection.execute(query)], np.int64).reshape(-1, 2).T
+    last_keys = last[np.searchsorted(keys, first) < np.searchsorted(keys, last, "right")].tolist()
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        yield read(connection, last_keys[start : start + BLOCKS_AT_ONCE])
+
+
+def apply(facts: Array, changes: Array) -> None:
+    """Sets the fields that `changes` has, where its key and position are. Of two changes the later holds."""
+    found = places(facts["key"], changes["key"], changes["position"])
+    for field in (changes.dtype.names or ())[2:]:
+        facts[field][found[found >= 0]] = changes[field][found >= 0]
+
+
+def update(connection: sa.Connection, by_revision: Mapping[tuple[str, int], Array]) -> None:
+    for (predictor, revision), unordered in by_revision.items():
+        changes = unordered.take(np.argsort(unordered["key"], kind="stable"))
+        keys = np.ascontiguousarray(changes["key"])
+        where = fact_blocks.c.predictor == predictor, fact_blocks.c.revision == revision
+        for blocks in blocks_holding(connection, keys, *where):
+            changed = [(Source.of(block), unpack([block]).copy()) for block in blocks]
+            for block, (_, facts) in zip(blocks, changed, strict=True):
+                apply(facts, changes[slice(*np.searchsorted(keys, [block.first_key, block.last_key + 1]))])
+            replace(connection, [block.last_key for block in blocks], changed)

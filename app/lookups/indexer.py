@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from app.conformal.batch import Array, encode_texts
 from app.db.backlog import Work
 from app.db.bulk import one_of
-from app.lookups import facts, items
-from app.lookups.facts import FACT, NO_GROUP, Source
+from app.lookups import facts, groups, items
+from app.lookups.facts import FACT, NONE, Source
 from app.predictions.answered import VERDICT
 from app.predictions.stored import addresses, joined_texts
 from app.predictions.tables import requests
@@ -22,6 +22,7 @@ _COLUMNS = requests.c[("key", "items", "verdicts", "item_ids", "item_groups", *S
 class Derived(NamedTuple):
     facts: dict[Source, Array]
     entries: Array
+    groups: list[str]
 
 
 def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
@@ -31,8 +32,8 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
     for row in connection.execute(query.order_by(requests.c.key)).all():
         by_source[row[5:]].append(row)
     if not by_source:
-        return Derived({}, np.empty(0, items.ENTRY))
-    keys, counts, verdicts, ids, groups, *_ = zip(
+        return Derived({}, np.empty(0, items.ENTRY), [])
+    keys, counts, verdicts, ids, item_groups, *_ = zip(
         *(r for rows in by_source.values() for r in rows), strict=True
     )
 
@@ -40,16 +41,17 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
     found["key"], found["position"] = addresses(keys, counts)
     shared = ["condition", "action", "size"]
     found[shared] = np.frombuffer(b"".join(verdicts), VERDICT)[shared]
-    found["group"] = NO_GROUP
-    if group_column := joined_texts(groups, counts):
-        names, codes = encode_texts(group_column)
-        found["group"] = np.array([*(facts.tag("group", name) for name in names), NO_GROUP])[codes]
+    found["group"], found["covered"], found["label"], found["reviewed"] = NONE, np.nan, NONE, False
+    names, codes = encode_texts(joined_texts(item_groups, counts) or [])
+    if names:
+        found["group"] = np.array([*(facts.tag("group", name) for name in names), NONE])[codes]
 
     ends = np.cumsum([sum(row[1] for row in rows) for rows in by_source.values()])
     id_column = joined_texts(ids, counts)
     return Derived(
         {Source(*source): part for source, part in zip(by_source, np.split(found, ends[:-1]), strict=True)},
         items.entries_of(id_column, found["key"]) if id_column else np.empty(0, items.ENTRY),
+        names,
     )
 
 
@@ -57,5 +59,7 @@ def index_predictions(connection: sa.Connection, work: Work) -> None:
     if request_keys := work.keys.get(requests.name):
         derived = derive(connection, request_keys)
         facts.add(connection, derived.facts)
+        if derived.groups:
+            groups.add(connection, derived.groups)
         if len(derived.entries):
             items.add(connection, derived.entries)

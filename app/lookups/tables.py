@@ -38,3 +38,5 @@ item_runs = sa.Table(
     "item_runs", metadata, primary("id"), required("entries", sa.Integer), required("bits", sa.Integer)
 )
 item_pages = sa.Table("item_pages", metadata, primary("id"), required("entries", sa.LargeBinary))
+
+group_names = sa.Table("group_names", metadata, primary("tag"), required("name", sa.Text))

@@ -1,9 +1,10 @@
+from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 from typing_extensions import TypedDict
 
-from app.inputs.fields import Share, ShareText
+from app.inputs.fields import Fields, Name, Share, ShareText
 
 
 class PlanQuery(BaseModel):
@@ -24,3 +25,20 @@ class Plan(TypedDict):
     min_n: int
     expected_coverage: float
     realised_coverage_90: tuple[float, float]
+
+
+class SplitFields(Fields):
+    fractions: Annotated[dict[Name, Share], Field(min_length=2, max_length=1000)]
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] = 0
+
+    @field_validator("fractions")
+    @classmethod
+    def _whole(cls, fractions: dict[str, Decimal]) -> dict[str, Decimal]:
+        # With room for thirds.
+        if abs((total := sum(fractions.values(), Decimal(0))) - 1) > Decimal("0.001"):
+            raise ValueError(f"sum to {total}, not 1")
+        return fractions
+
+
+class Splits(TypedDict):
+    assignments: list[str]

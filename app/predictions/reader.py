@@ -32,7 +32,9 @@ class Reader:
                     return stored[position : position + 1]
         raise Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
 
-    def chunks(self, keys: Sequence[int], items: int, *where: Any) -> Iterator[list[Stored]]:
+    def chunks(
+        self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
+    ) -> Iterator[list[Stored]]:
         """Those of these requests that exist, newest first, about `items` predictions at a time."""
         sizes = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs))
         with self._database.read() as connection:
@@ -41,9 +43,9 @@ class Reader:
         chunk, count, size = [], 0, 0
         for index, (key, its_items, its_size) in enumerate(found, 1):
             chunk.append(key)
-            count, size = count + its_items, size + its_size
+            count, size = count + its_items, size + its_size * outputs
             if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
-                yield self.unpack(self._rows(chunk))
+                yield self.unpack(self._rows(chunk, outputs))
                 chunk, count, size = [], 0, 0
 
     def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
@@ -57,7 +59,8 @@ class Reader:
             found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
         return found
 
-    def _rows(self, keys: Sequence[int]) -> Sequence[sa.Row[Any]]:
+    def _rows(self, keys: Sequence[int], outputs: bool = True) -> Sequence[sa.Row[Any]]:
         with self._database.read() as connection:
-            query = sa.select(requests).where(one_of(connection, requests.c.key, keys))
+            columns = (column for column in requests.c if outputs or column is not requests.c.outputs)
+            query = sa.select(*columns).where(one_of(connection, requests.c.key, keys))
             return connection.execute(query.order_by(requests.c.key)).all()

@@ -64,6 +64,12 @@ def addresses(keys: Sequence[int], counts: Sequence[int]) -> tuple[Array, Array]
     return np.repeat(np.array(keys, np.int64), counts), np.arange(sum(counts)) - np.repeat(starts, counts)
 
 
+def places(all_keys: Array, keys: Array, positions: Array) -> Array:
+    """Where these predictions stand among all those of some requests, in order; -1 if they are not there."""
+    found = np.searchsorted(all_keys, keys) + positions
+    return np.where((found < len(all_keys)) & (all_keys.take(found, mode="clip") == keys), found, -1)
+
+
 def joined_texts(packed: Sequence[str | None], counts: Sequence[int]) -> list[Any] | None:
     """One of the JSON columns, over several requests."""
     if not any(packed):
@@ -86,10 +92,12 @@ class Stored:
     def unpack(cls, rows: Sequence[sa.Row[Any]], revision: Revision, calibration: Calibration) -> Self:
         column = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
         counts, width = column["items"], calibration.layout.width
-        outputs = [
-            unpack_floats(packed, n * width) for packed, n in zip(column["outputs"], counts, strict=True)
-        ]
-        items = Batch(np.concatenate(outputs).reshape(-1, width))
+        items = Batch(np.empty((sum(counts), 0)))
+        if "outputs" in column:
+            outputs = zip(column["outputs"], counts, strict=True)
+            items.outputs = np.concatenate([unpack_floats(raw, n * width) for raw, n in outputs]).reshape(
+                -1, width
+            )
         items.ids, items.groups, items.units, items.metadata = (
             joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units", "metadata")
         )
@@ -117,5 +125,7 @@ class Stored:
         return type(self)(self.answered[rows], self.keys[rows], self.positions[rows], self.created_by[rows])
 
     def ids(self) -> list[str]:
-        pairs = zip(self.keys.tolist(), self.positions.tolist(), strict=True)
-        return [prediction_ids(key, (position,))[0] for key, position in pairs]
+        return [prediction_ids(key, (position,))[0] for key, position in self.addresses()]
+
+    def addresses(self) -> list[tuple[int, int]]:
+        return list(zip(self.keys.tolist(), self.positions.tolist(), strict=True))

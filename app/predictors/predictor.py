@@ -20,6 +20,7 @@ class Revision:
     model_version: str
     calibration_id: str
     policy: Policy
+    label_delay_seconds: int
     created_at: str
     created_by: str | None
 
@@ -33,6 +34,7 @@ class Revision:
             row.model_version,
             row.calibration_id,
             policy,
+            row.label_delay_seconds,
             row.created_at,
             row.created_by,
         )
@@ -44,6 +46,7 @@ class Revision:
             "calibration_id": self.calibration_id,
             "model_version": self.model_version,
             "policy": self.policy,
+            "label_delay_seconds": self.label_delay_seconds,
             "created_at": self.created_at,
             "created_by": self.created_by,
         }
@@ -89,9 +92,13 @@ class Predictor:
         """Changes with every revision and every retirement."""
         return f'"{self.newest.number}.{self.retirements}"' if self.retirements else f'"{self.newest.number}"'
 
-    def already_serves(self, calibration_id: str, policy: Policy) -> bool:
+    def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:
         newest = self.newest
-        same = newest.calibration_id == calibration_id and newest.policy == policy
+        same = (newest.calibration_id, newest.policy, newest.label_delay_seconds) == (
+            calibration_id,
+            policy,
+            delay,
+        )
         return same and newest.model_version in self.serving
 
     def revision_for(self, model_version: str) -> Revision:

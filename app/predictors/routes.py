@@ -9,7 +9,7 @@ from app.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView,
 from app.predictors.service import Predictors
 from app.web.access import Caller, needs
 from app.web.bodies import json_body
-from app.web.openapi import takes
+from app.web.openapi import takes_json
 from app.web.replies import reply
 from app.web.routing import new_router
 
@@ -27,7 +27,7 @@ def router(predictors: Predictors) -> APIRouter:
         "/v1/predictors/{name}",
         response_model=PredictorView,
         responses={201: {"model": PredictorView, "description": "The name is new."}},
-        openapi_extra=takes(PredictorChange),
+        openapi_extra=takes_json(PredictorChange),
     )
     def put_predictor(
         caller: Annotated[Caller, needs("calibrate")],

@@ -8,13 +8,17 @@ from app.conformal.scores import Task
 from app.inputs.fields import Fields, Name
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
-PredictorName = Annotated[str, Field(pattern=NAME_PATTERN)]
+RevisionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class PredictorChange(Fields):
     calibration_id: Name
     policy: Policy | None = Field(
         None, description="Left out: this model's last policy, else the newest revision's, else the defaults."
+    )
+    label_delay_seconds: Annotated[int, Field(ge=0, lt=2**31)] | None = Field(
+        None,
+        description="How long labels take; the drift test skips younger predictions. Left out: as before.",
     )
 
 
@@ -24,6 +28,7 @@ class RevisionView(TypedDict):
     calibration_id: str
     model_version: str
     policy: Policy
+    label_delay_seconds: int
     created_at: str
     created_by: str | None
 

@@ -37,7 +37,10 @@ class Predictors:
             if before:
                 self._check_compatible(before, calibration)
             policy = _policy(change.policy, before, calibration)
-            if before and before.already_serves(calibration.id, policy):
+            delay = change.label_delay_seconds
+            if delay is None:
+                delay = before.newest.label_delay_seconds if before else 0
+            if before and before.already_serves(calibration.id, policy, delay):
                 return before, False
             records.append(
                 connection,
@@ -49,6 +52,7 @@ class Predictors:
                 model_version=model,
                 calibration_id=calibration.id,
                 policy=to_json(policy.model_dump()),
+                label_delay_seconds=delay,
             )
             records.advance_epoch(connection)
             return self.get(name), before is None

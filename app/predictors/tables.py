@@ -9,6 +9,7 @@ revisions = record_table(
     required("model_version", sa.Text),
     required("calibration_id", sa.Text),
     required("policy", sa.Text),
+    required("label_delay_seconds", sa.Integer),
     sa.UniqueConstraint("predictor", "revision", name="revisions_unique"),
     sa.Index("revisions_by_number", "revision", "key"),
 )

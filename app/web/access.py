@@ -12,7 +12,7 @@ from app.errors import Refusal
 from app.settings import Settings
 from app.web.bodies import RawHeaders
 
-Permission = Literal["predict", "calibrate", "audit"]
+Permission = Literal["predict", "calibrate", "audit", "review"]
 
 
 @dataclass(frozen=True)

@@ -57,18 +57,22 @@ async def read_rows(request: Request, settings: Settings, bare_file: bool = Fals
     return Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
 
 
+async def read_json(request: Request, limit: Limit) -> bytes:
+    headers = dict(request.scope["headers"])
+    if not is_json(kind := content_type(headers)):
+        raise Refusal(
+            "unsupported_media_type", f"The body is {quote(kind)}. Send 'Content-Type: application/json'."
+        )
+    return await read_body(headers, request.receive, limit)
+
+
 def json_body(model: type[BaseModel]) -> Any:
     """A dependency that gives the validated body. List it after the one that checks the key."""
     # No body at all will do only where every field is optional.
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
-        headers = dict(request.scope["headers"])
-        if not is_json(kind := content_type(headers)):
-            raise Refusal(
-                "unsupported_media_type", f"The body is {quote(kind)}. Send 'Content-Type: application/json'."
-            )
-        body = await read_body(headers, request.receive, SMALL_BODY)
+        body = await read_json(request, SMALL_BODY)
         return documents.validate(model, documents.values(documents.members(body or absent)))
 
     return Depends(read)

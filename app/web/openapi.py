@@ -1,10 +1,10 @@
 """The OpenAPI document. Routes read their own bodies, so they describe them here, from the same types."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import FastAPI, Query
+from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 from starlette.routing import BaseRoute
@@ -18,9 +18,6 @@ _REF = "#/components/schemas/{}"
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
 
 
-BesideFile = Annotated[str | None, Query(description="Only when the body is a bare file; as in the form.")]
-
-
 def _schema(kind: Any) -> dict[str, Any]:
     if isinstance(kind, type) and (issubclass(kind, BaseModel) or kind is Problem):
         return TypeAdapter(kind).json_schema(ref_template=_REF.format("{model}"))
@@ -28,28 +25,34 @@ def _schema(kind: Any) -> dict[str, Any]:
     return (parts.pop(kind.__name__) if "$ref" in schema else schema) | {"$defs": parts}
 
 
-def takes(model: type, bare_file: bool = False, **rows: Any) -> dict[str, Any]:
-    """`openapi_extra` for a JSON body: the model's fields, and a list of rows or a file in its place."""
+def takes_json(model: type, **lists: Any) -> dict[str, Any]:
+    """`openapi_extra` for a JSON body: the model's fields, and any long list that is read apart from it."""
     schema = _schema(model)
     parts = schema.pop("$defs", {})
-    content: dict[str, Any] = {"application/json": {"schema": schema}}
-    for name, kind in rows.items():
-        fields = {field: value for field, value in schema["properties"].items() if field != name}
-        content[MULTIPART] = {
-            "schema": {
-                "type": "object",
-                "properties": {"file": _FILE} | fields | _schema(FileOptions)["properties"],
-                "required": ["file", *(field for field in schema.get("required", []) if field != name)],
-            }
-        }
-        content |= {media: {"schema": _FILE} for media in MEDIA_TYPES if bare_file}
+    for name, kind in lists.items():
         schema["properties"][name] = listed = _schema(kind) | {"minItems": 1}
         schema["required"] = list(dict.fromkeys([*schema.get("required", []), name]))
         parts |= listed.pop("$defs")
-    return {
-        "requestBody": {"required": True, "content": content},
-        "parts": parts,
+    body = {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}
+    return {"requestBody": body, "parts": parts}
+
+
+def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, Any]:
+    """The same, where a file may stand for the list."""
+    extra = takes_json(model, **rows)
+    content = extra["requestBody"]["content"]
+    schema = content["application/json"]["schema"]
+    fields = {name: field for name, field in schema["properties"].items() if name not in rows}
+    fields |= _schema(FileOptions)["properties"]
+    required = ["file", *(name for name in schema["required"] if name not in rows)]
+    content[MULTIPART] = {
+        "schema": {"type": "object", "properties": {"file": _FILE} | fields, "required": required}
     }
+    if bare_file:
+        content |= {media: {"schema": _FILE} for media in MEDIA_TYPES}
+        beside = {"in": "query", "schema": {"type": "string"}, "description": "Only beside a bare file."}
+        extra["parameters"] = [{"name": name} | beside for name in fields]
+    return extra
 
 
 def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, Any]:

@@ -27,7 +27,9 @@ def check_query(query: bytes, known: Collection[str]) -> dict[str, str]:
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        known: set[str] = set()
+        known: set[str] = {
+            parameter["name"] for parameter in (self.openapi_extra or {}).get("parameters", ())
+        }
         for parameter in self.dependant.query_params:
             kind = parameter.field_info.annotation
             is_model = isinstance(kind, type) and issubclass(kind, BaseModel)

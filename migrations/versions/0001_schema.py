@@ -69,6 +69,7 @@ def upgrade() -> None:
     create_calibrations()
     create_predictors()
     create_predictions()
+    create_outcomes()
     create_lookups()
 
 
@@ -86,18 +87,24 @@ def create_calibrations() -> None:
         ["calibration_key", "first_row"],
         *columns(calibration_key=KEY, first_row=INT, examples=INT),
         *columns(scores=BYTES, inexact=BYTES, labels=BYTES),
-        *columns(weights=BYTES, draws=BYTES, nullable=True),
+        *columns(weights=BYTES, draws=BYTES, fingerprints=BYTES, nullable=True),
         *columns(texts=TEXT, outputs=BYTES),
     )
     unpublished = "NOT EXISTS (SELECT 1 FROM calibrations WHERE key = OLD.calibration_key)"
     protect("example_chunks", [("calibration_key", "first_row")], unpublished)
-    store_uncompressed("example_chunks", "scores", "labels", "texts", "outputs")
+    store_uncompressed("example_chunks", "scores", "labels", "fingerprints", "texts", "outputs")
+    create_records(
+        "comparisons",
+        *columns(model_version=TEXT, findings=TEXT, unit_fingerprints=BYTES, fingerprints=BYTES),
+    )
+    op.create_index("comparisons_by_model", "comparisons", ["model_version", "key"])
 
 
 def create_predictors() -> None:
     create_records(
         "revisions",
         *columns(predictor=TEXT, revision=INT, model_version=TEXT, calibration_id=TEXT, policy=TEXT),
+        *columns(label_delay_seconds=INT),
         unique=("predictor", "revision"),
     )
     op.create_index("revisions_by_number", "revisions", ["revision", "key"])
@@ -122,6 +129,17 @@ def create_predictions() -> None:
     store_uncompressed("requests", "verdicts", "item_ids", "draws", "regions", "outputs")
 
 
+def create_outcomes() -> None:
+    create_records("outcomes", *columns(predictor=TEXT, revision=INT, request_key=KEY, labels=TEXT))
+    op.create_index("outcomes_by_request", "outcomes", ["request_key", "key"])
+    create_records(
+        "reviews",
+        *columns(predictor=TEXT, revision=INT, request_key=KEY, position=INT, label=TEXT),
+        *columns(note=TEXT, nullable=True),
+        unique=("request_key", "position"),
+    )
+
+
 def create_lookups() -> None:
     create(
         "fact_blocks",
@@ -143,5 +161,6 @@ def create_lookups() -> None:
     op.create_index("block_tags_by_block", "block_tags", ["last_key"])
     create("item_runs", ["id"], *columns(id=KEY, entries=INT, bits=INT))
     create("item_pages", ["id"], *columns(id=KEY, entries=BYTES))
+    create("group_names", ["tag"], *columns(tag=KEY, name=TEXT))
     store_uncompressed("fact_blocks", "facts")
     store_uncompressed("item_pages", "entries")

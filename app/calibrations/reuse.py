@@ -1,0 +1,38 @@
+"""Noticing labels that have already chosen a threshold, and now help to choose a score."""
+
+import sqlalchemy as sa
+
+from app.calibrations import fingerprints
+from app.calibrations.calibration import Calibration
+from app.calibrations.schemas import Notice
+from app.calibrations.tables import calibrations, example_chunks
+from app.conformal.batch import Array
+from app.conformal.scores import Score
+from app.db.engine import Database
+from app.errors import listing
+
+
+def labels_reused(database: Database, model: str, prints: list[Array], score: Score | None) -> list[Notice]:
+    """A warning if this model's calibrations hold any of these examples, under any score but `score`."""
+    if not prints:
+        return []
+    named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
+    columns = [column for column in calibrations.c if column is not calibrations.c.findings]
+    with database.read() as connection:
+        earlier = connection.execute(sa.select(*columns).where(calibrations.c.model_version == model)).all()
+    found = []
+    for calibration in map(Calibration.from_row, earlier):
+        if calibration.recipe.score != score:
+            with database.read() as connection:
+                known = b"".join(
+                    connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))
+                )
+            if any(fingerprints.among(some, known).any() for some in prints):
+                found.append(calibration.id)
+    if not found:
+        return []
+    message = (
+        f"Some of these examples are also in {listing(sorted(found))}. Choosing a score on calibration "
+        "labels voids the guarantee: compare on development data, then calibrate on fresh examples."
+    )
+    return [{"code": "labels_reused", "message": message}]

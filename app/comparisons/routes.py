@@ -1,0 +1,42 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.calibrations.routes import EXAMPLES, READERS
+from app.calibrations.schemas import CalibrationQuery
+from app.comparisons.schemas import ComparisonView, NewComparison
+from app.comparisons.service import Comparisons
+from app.db.paging import Page
+from app.settings import Settings
+from app.web.access import Caller, needs
+from app.web.bodies import read_rows
+from app.web.openapi import takes_rows
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
+    routes = new_router("Before calibrating")
+
+    @routes.post(
+        "/v1/comparisons",
+        status_code=201,
+        response_model=ComparisonView,
+        openapi_extra=takes_rows(NewComparison, examples=EXAMPLES),
+    )
+    async def create_comparison(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
+        """Tries several scores on development data, which can then no longer calibrate this model."""
+        sent = await read_rows(request, settings)
+        comparison = await run_in_threadpool(comparisons.create, sent, caller.name)
+        return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
+
+    @routes.get("/v1/comparisons", response_model=Page[ComparisonView], dependencies=READERS)
+    def list_comparisons(query: Annotated[CalibrationQuery, Query()]) -> Response:
+        return reply(comparisons.find(query))
+
+    @routes.get("/v1/comparisons/{id}", response_model=ComparisonView, dependencies=READERS)
+    def get_comparison(id: str) -> Response:
+        return reply(comparisons.get(id))
+
+    return routes

@@ -1,0 +1,123 @@
+"""A predictor's report, added up from the facts a bounded piece at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrations.calibration import Calibration
+from app.calibrations.schemas import Notice
+from app.calibrations.service import Calibrations
+from app.conformal.coverage import Slice, Tally
+from app.conformal.diagnostics import Breakdown, ClassName
+from app.conformal.policy import ACTIONS, EMPTY
+from app.db.backlog import Backlog
+from app.db.engine import Database
+from app.db.keys import SHIFT, time_of
+from app.errors import invalid_field, quote
+from app.lookups import facts, groups
+from app.monitoring.drift import watch
+from app.monitoring.schemas import Report, ReportQuery
+from app.predictors.service import Predictors
+from app.predictors.tables import revisions
+
+MAX_PERIODS = 60
+_PERIODS = (60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400)
+_KEYS_A_SECOND = 1_000_000 << SHIFT
+
+
+class Reports:
+    def __init__(
+        self, database: Database, backlog: Backlog, calibrations: Calibrations, predictors: Predictors
+    ) -> None:
+        self._database, self._backlog = database, backlog
+        self._calibrations, self._predictors = calibrations, predictors
+
+    def report(self, name: str, query: ReportQuery) -> Report:
+        newest = self._predictors.get(name).newest
+        wanted = {"predictor": name} | query.model_dump(
+            include={"model_version", "revision"}, exclude_none=True
+        )
+        self._backlog.catch_up()
+        with self._database.read() as connection:
+            in_view = self._in_view(connection, wanted, query.keys)
+            classes = list({facts.tag("label", c): c for cal in in_view for c in cal.class_names}.values())
+            task = self._calibrations.load(newest.calibration_id).layout.score
+            totals = _Totals(Breakdown(task, classes), classes, _period(connection, wanted, query.keys))
+            for some in facts.scan(connection, wanted, query.keys):
+                totals.add(some)
+            found = totals.breakdown.result(lambda tag: groups.name(connection, tag))
+            watched = in_view[0] if in_view else None
+            drift = watch(connection, name, watched, newest.label_delay_seconds, query.keys.stop)
+        count, labelled = (int(total) for total in totals.by_action.sums[:2].sum(axis=1))
+        by_action = totals.by_action.slices(ACTIONS.__getitem__)
+        return {
+            "predictor": name,
+            "predictions": count,
+            "labelled": labelled,
+            "labelled_share": labelled / count if count else None,
+            "target": float(1 - watched.recipe.rule.alpha) if watched else None,
+            "coverage": found["coverage"],
+            "sizes": {
+                "mean": found.get("mean_size", found.get("mean_width")),
+                "empty_rate": found["empty_rate"],
+                "counts": {str(part["name"]): part["count"] for part in found["by_size"]},
+            },
+            "actions": {action: part["count"] for action, part in zip(ACTIONS, by_action, strict=True)},
+            "by_class": [] if task.task == "multilabel" else found["by_class"],
+            "by_group": sorted(found["by_group"], key=lambda part: str(part["name"])),
+            "by_size": found["by_size"],
+            "by_action": [part for part in by_action if part["count"]],
+            "over_time": totals.periods(),
+            "period_seconds": totals.period,
+            "drift": drift,
+            "warnings": _warnings(count, labelled),
+        }
+
+    def _in_view(
+        self, connection: sa.Connection, wanted: dict[str, str | int], keys: range
+    ) -> list[Calibration]:
+        """Each model's newest calibration that the filters and the window's end admit, newest first."""
+        query = sa.select(*revisions.c["key", "model_version", "calibration_id"])
+        query = query.where(*(revisions.c[field] == value for field, value in wanted.items()))
+        rows = connection.execute(query.order_by(revisions.c.revision.desc())).all()
+        if not rows:
+            field = list(wanted)[-1]
+            raise invalid_field(field, f"{quote(wanted[field])} matches no revision of this predictor")
+        newest: dict[str, str] = {}
+        for row in rows:
+            if row.key < keys.stop:
+                newest.setdefault(row.model_version, row.calibration_id)
+        return [self._calibrations.load(calibration_id) for calibration_id in newest.values()]
+
+
+class _Totals:
+    def __init__(self, breakdown: Breakdown, classes: Sequence[ClassName], period: int) -> None:
+        self.breakdown, self.period = breakdown, period
+        self._class_tags = [facts.tag("label", name) for name in classes]
+        self.by_action, self._over_time = Tally(range(len(ACTIONS))), Tally()
+
+    def add(self, some: np.ndarray) -> None:
+        covered = some["covered"].astype(np.float64)
+        labels = facts.places_of(some["label"], self._class_tags) if self._class_tags else None
+        self.breakdown.add(some["size"], some["condition"] == EMPTY, covered, labels, some["group"])
+        self.by_action.add(some["action"].astype(np.int64), covered)
+        self._over_time.add(some["key"] // (self.period * _KEYS_A_SECOND), covered)
+
+    def periods(self) -> list[Slice]:
+        return self._over_time.slices(lambda index: time_of(index * self.period * _KEYS_A_SECOND))
+
+
+def _period(connection: sa.Connection, wanted: dict[str, str | int], keys: range) -> int:
+    seconds = len(facts.span(connection, wanted, keys)) / _KEYS_A_SECOND
+    return next((period for period in _PERIODS if seconds <= MAX_PERIODS * period), _PERIODS[-1])
+
+
+def _warnings(count: int, labelled: int) -> list[Notice]:
+    if not 0 < labelled < count:
+        return []
+    message = (
+        f"Only {labelled:,} of {count:,} predictions have an outcome. If hits or misses tend to be labelled "
+        "first, these figures are biased, and their intervals do not show it."
+    )
+    return [{"code": "partly_labelled", "message": message}]

@@ -1,0 +1,1 @@
+"""Outcomes: the true labels of predictions, when they arrive."""

@@ -1,0 +1,53 @@
+"""The labels that are on record for predictions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from app.db.bulk import one_of
+from app.db.keys import time_of
+from app.db.packing import from_json
+from app.outcomes.schemas import LabelView, OutcomeView
+from app.outcomes.tables import outcomes
+
+
+class Entry(NamedTuple):
+    label: Any
+    share: float
+    key: int
+    created_by: str | None
+
+
+History = dict[tuple[int, int], list[Entry]]
+"""By request key and position, oldest first."""
+
+
+def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
+    query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels"])
+    query = query.where(one_of(connection, outcomes.c.request_key, request_keys))
+    history = defaultdict(list)
+    for request_key, key, caller, labels in connection.execute(
+        query.order_by(*outcomes.c["request_key", "key"])
+    ).all():
+        for position, label, share in from_json(labels):
+            history[request_key, position].append(Entry(label, share, key, caller))
+    return history
+
+
+def view(entries: Sequence[Entry]) -> OutcomeView:
+    newest, *older = map(_label_view, reversed(entries))
+    return {**newest, "superseded": older}
+
+
+def _label_view(entry: Entry) -> LabelView:
+    found: LabelView = {
+        "label": entry.label,
+        "covered": entry.share == 1,
+        "created_at": time_of(entry.key),
+        "created_by": entry.created_by,
+    }
+    if isinstance(entry.label, list):
+        found["covered_share"] = entry.share
+    return found

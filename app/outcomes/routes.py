@@ -1,0 +1,31 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.outcomes.schemas import Outcome, OutcomeFields, Recorded
+from app.outcomes.service import Outcomes
+from app.settings import Settings
+from app.web.access import Caller, needs
+from app.web.bodies import read_rows
+from app.web.openapi import takes_rows
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
+    routes = new_router("After predicting")
+
+    @routes.post(
+        "/v1/predictors/{name}/outcomes",
+        response_model=Recorded,
+        openapi_extra=takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome]),
+    )
+    async def record_outcomes(
+        name: str, request: Request, caller: Annotated[Caller, needs("predict")]
+    ) -> Response:
+        """True labels, in any order and any number of times. Another label supersedes the first."""
+        sent = await read_rows(request, settings, bare_file=True)
+        return reply(await run_in_threadpool(outcomes.record, name, sent, caller.name))
+
+    return routes

@@ -1,0 +1,35 @@
+"""Assigning units to parts, so that a unit never straddles two of them."""
+
+import hashlib
+from bisect import bisect_right
+from fractions import Fraction
+from itertools import accumulate
+
+import msgspec
+
+from app.errors import Limit
+from app.inputs import documents, json_rows
+from app.inputs.rows import Text
+from app.planning.schemas import SplitFields, Splits
+
+UNITS = list[Text | int]
+_UNITS = msgspec.json.Decoder(UNITS)
+
+
+def split(body: bytes, limit: Limit) -> Splits:
+    """A unit's part depends on nothing but the unit, the fractions and the seed. That must never change."""
+    members = documents.members(body)
+    raw = members.pop("units", None)
+    fields = documents.validate(SplitFields, documents.values(members))
+    json_rows.split(raw, "units", limit)
+    assert raw is not None
+    # By name, because the order of a JSON object means nothing.
+    names = sorted(fields.fractions)
+    sums = list(accumulate(Fraction(fields.fractions[name]) for name in names))
+    ends = [int(total / sums[-1] * 2**64) for total in sums]
+
+    def part(unit: str | int) -> str:
+        place = int.from_bytes(hashlib.sha256(f"{fields.seed}:{unit}".encode()).digest()[:8])
+        return names[bisect_right(ends, place)]
+
+    return {"assignments": [part(unit) for unit in documents.decode(_UNITS, raw, ("units",))]}

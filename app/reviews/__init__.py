@@ -1,0 +1,1 @@
+"""Decisions that people make about predictions which a policy sent to review."""

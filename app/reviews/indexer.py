@@ -1,0 +1,28 @@
+"""The backlog's step that takes decided predictions out of the open queue."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array
+from app.db.backlog import Work
+from app.db.bulk import one_of
+from app.lookups import facts
+from app.reviews.tables import reviews
+
+_CHANGE = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", "reviewed")])
+
+
+def changes(connection: sa.Connection, column: str, keys: Iterable[int]) -> dict[tuple[str, int], Array]:
+    """What the reviews with these values in a column say, by predictor and revision."""
+    found = defaultdict(list)
+    for row in connection.execute(sa.select(reviews).where(one_of(connection, reviews.c[column], keys))):
+        found[row.predictor, row.revision].append((row.request_key, row.position, True))
+    return {source: np.array(entries, _CHANGE) for source, entries in found.items()}
+
+
+def index_reviews(connection: sa.Connection, work: Work) -> None:
+    if keys := work.keys.get(reviews.name):
+        facts.update(connection, changes(connection, "key", keys))

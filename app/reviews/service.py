@@ -1,0 +1,70 @@
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from app.conformal.policy import ACTIONS
+from app.db import records
+from app.db.bulk import one_of
+from app.db.engine import Database
+from app.db.keys import new_keys
+from app.db.packing import from_json, to_json
+from app.errors import Refusal, invalid_field, quote
+from app.inputs.validation import read_labels
+from app.predictions.ids import prediction_ids
+from app.predictions.reader import Reader
+from app.reviews.schemas import NewReview, ReviewView
+from app.reviews.tables import reviews
+
+
+def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], ReviewView]:
+    """By request key and position."""
+    query = sa.select(reviews).where(one_of(connection, reviews.c.request_key, request_keys))
+    return {
+        (row.request_key, row.position): {
+            "prediction_id": prediction_ids(row.request_key, [row.position])[0],
+            "label": from_json(row.label),
+            "note": row.note,
+            "created_at": row.created_at,
+            "created_by": row.created_by,
+        }
+        for row in connection.execute(query)
+    }
+
+
+class Reviews:
+    def __init__(self, database: Database, reader: Reader) -> None:
+        self._database = database
+        self._reader = reader
+
+    def decide(self, prediction_id: str, review: NewReview, created_by: str | None) -> ReviewView:
+        stored = self._reader.one(prediction_id)
+        answered, address = stored.answered, (int(stored.keys[0]), int(stored.positions[0]))
+        if (action := ACTIONS[answered.verdicts["action"][0]]) != "review":
+            raise Refusal(
+                "not_in_review", f"This prediction's action is {action}, so it is not up for review."
+            )
+        layout = answered.calibration.layout
+        try:
+            (label,) = layout.spell_labels(read_labels([review.label], layout))
+        except Refusal as refusal:
+            raise invalid_field("label", refusal.faults[0].message) from None
+        with self._database.write(lock=f"review of {prediction_id}") as connection:
+            if first := decisions(connection, address[:1]).get(address):
+                by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
+                raise Refusal(
+                    "already_reviewed",
+                    f"This was decided{by} at {first['created_at']}: {quote(first['label'])}.",
+                )
+            records.append(
+                connection,
+                reviews,
+                new_keys(after=address[0]).start,
+                created_by=created_by,
+                predictor=answered.revision.predictor,
+                revision=answered.revision.number,
+                request_key=address[0],
+                position=address[1],
+                label=to_json(label),
+                note=review.note,
+            )
+            return decisions(connection, address[:1])[address]
