@@ -39,6 +39,17 @@ class Api:
     def calibrate(self, body):
         return ok(self.try_calibrate(body), 201)
 
+    def try_compare(self, body, *scores):
+        """From a calibration's body, under its own score unless others are named."""
+        shared = {field: value for field, value in body.items() if field != "score"}
+        return self.send("POST", "/v1/comparisons", shared | {"scores": scores or [body["score"]]})
+
+    def compare(self, body, *scores):
+        return ok(self.try_compare(body, *scores), 201)
+
+    def try_review(self, prediction, label, **fields):
+        return self.send("POST", f"/v1/reviews/{prediction['id']}", {"label": label, **fields})
+
     def try_put(self, name, calibration, headers=None, **fields):
         body = {"calibration_id": calibration["id"], **fields}
         return self.send("PUT", f"/v1/predictors/{name}", body, headers)
@@ -100,3 +111,28 @@ class Predictor:
 
     def records(self, **filters):
         return self.api.all("/v1/predictions", predictor=self.name, **filters)
+
+    def try_outcomes(self, outcomes, **fields):
+        return self.api.send("POST", f"{self.path}/outcomes", {"outcomes": outcomes, **fields})
+
+    def label(self, predictions, labels):
+        """How many of these labels were new or changed."""
+        return ok(self.try_outcomes(outcomes_of(predictions, labels)))["recorded"]
+
+    def report(self, **query):
+        return self.api.get(f"{self.path}/report", **query)
+
+    def try_recalibrate(self, **fields):
+        return self.api.send("POST", f"{self.path}/recalibrate", fields)
+
+
+def outcomes_of(predictions, labels):
+    return [{"prediction_id": p["id"], "label": label} for p, label in zip(predictions, labels, strict=True)]
+
+
+def ids(records):
+    return [record["id"] for record in records]
+
+
+def warning_codes(record):
+    return [warning["code"] for warning in record["warnings"]]

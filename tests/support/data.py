@@ -47,6 +47,11 @@ def with_column(body, field, values):
     return body | {"examples": examples}
 
 
+def named(body):
+    """A copy of the body in which each example has an id."""
+    return with_column(body, "id", [f"e{i}" for i in range(len(body["examples"]))])
+
+
 def with_example(body, position, **fields):
     """A copy of the body in which one example is changed."""
     examples = list(body["examples"])

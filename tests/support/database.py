@@ -4,7 +4,16 @@ from contextlib import contextmanager
 
 import sqlalchemy as sa
 
-RECORD_TABLES = ("calibrations", "example_chunks", "revisions", "retirements", "requests")
+RECORD_TABLES = (
+    "calibrations",
+    "example_chunks",
+    "revisions",
+    "retirements",
+    "requests",
+    "comparisons",
+    "outcomes",
+    "reviews",
+)
 
 
 class Database:

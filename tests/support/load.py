@@ -44,3 +44,15 @@ class Load:
             except httpx.TransportError:
                 return
             self.answered.extend(ok(response)["predictions"])
+
+
+def at_once(call, arguments):
+    """The results of one call for each argument, all released together."""
+    barrier = threading.Barrier(len(arguments))
+
+    def when_all_are_ready(argument):
+        barrier.wait()
+        return call(argument)
+
+    with ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(when_all_are_ready, arguments))
