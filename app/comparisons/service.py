@@ -105,8 +105,9 @@ class Comparisons:
 
 def _refuse(reused: Bools, field: str, names: Any, key: int) -> None:
     if len(rows := np.flatnonzero(reused)):
+        more = f", like {len(rows) - 1:,} more of these" if len(rows) > 1 else ""
         why = (
-            f"was development data in {format_id('cmp', key)}, as were {len(rows) - 1:,} more of these; "
+            f"was development data in {format_id('cmp', key)}{more}; "
             "calibrate on examples that played no part in choosing the score"
         )
         faults = (Fault(("examples", int(row), field), f"{quote(names[row])} {why}") for row in rows)

@@ -115,12 +115,15 @@ def _append(connection: sa.Connection, predictor: str, labelled: Labelled, creat
     rows, weights, changed = [], [], 0
     for (key, revision), entries in sorted(labelled.items()):
         final = {entry[0]: entry[1] for entry in entries}
-        news = {
-            p for p, label in final.items() if (key, p) not in before or before[key, p][-1].label != label
-        }
+        held = {p: before[key, p][-1].label for p in final if (key, p) in before}
+        news = {p for p, label in final.items() if held.get(p) != label}
         if news:
             # A label that the same request corrects is kept too; one that it only repeats is not.
-            kept = [e for i, e in enumerate(entries) if e[0] in news and (i == 0 or e != entries[i - 1])]
+            kept = []
+            for position, label, share in entries:
+                if position in news and held.get(position) != label:
+                    held[position] = label
+                    kept.append((position, label, share))
             rows.append((created_by, predictor, revision, key, to_json(kept)))
             weights.append(ROW_WEIGHT + len(kept))
             changed += len(news)

@@ -37,7 +37,7 @@ def test_outcomes_count_once_when_late_twice_or_out_of_order(api):
 def test_a_correction_supersedes_and_both_are_kept(api):
     predictor = api.deploy(c9())
     prediction = predictor.one(CAT)
-    for labels in (["cat"], ["dog"], ["fox", "cat"]):
+    for labels in (["cat"], ["cat", "dog"], ["fox", "fox", "cat"]):
         assert predictor.label([prediction] * len(labels), labels) == 1
         covered, report = labels[-1] == "cat", predictor.report()
         assert (report["labelled"], report["coverage"]["estimate"]) == (1, covered)
@@ -72,12 +72,13 @@ def test_an_item_that_was_predicted_twice_needs_a_window_or_all_matches(api):
 def test_an_unknown_id_is_named_or_skipped(api):
     predictor = api.deploy(r9())
     good, foreign = outcomes_of([predictor.one(0), api.deploy(r9()).one(0)], [1, 1])
-    unknown = [foreign, {"prediction_id": "pred_nothing", "label": 1}, {"item_id": "nobody", "label": 1}]
+    past_the_end = good | {"prediction_id": good["prediction_id"][:-1] + "1"}
+    unknown = [foreign, past_the_end, good | {"prediction_id": "pred_x"}, {"item_id": "nobody", "label": 1}]
     for bad in unknown:
         field = next(iter(bad))
         problem(predictor.try_outcomes([good, bad]), 422, mentions=[bad[field]], loc=["outcomes", 1, field])
-    assert ok(predictor.try_outcomes(unknown, on_unknown="skip")) == {"recorded": 0, "skipped": 3}
-    assert ok(predictor.try_outcomes([*unknown, good], on_unknown="skip")) == {"recorded": 1, "skipped": 3}
+    assert ok(predictor.try_outcomes(unknown, on_unknown="skip")) == {"recorded": 0, "skipped": 4}
+    assert ok(predictor.try_outcomes([*unknown, good], on_unknown="skip")) == {"recorded": 1, "skipped": 4}
     problem(api.send("POST", "/v1/predictors/nobody/outcomes", {"outcomes": [good]}), 404)
 
 
