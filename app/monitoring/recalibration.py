@@ -1,6 +1,9 @@
 """A new calibration from a window's predictions and their outcomes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
@@ -12,10 +15,12 @@ from app.calibrations.uploads import Examples
 from app.conformal.batch import Batch
 from app.db.backlog import Backlog
 from app.db.engine import Database
-from app.errors import Refusal, invalid_field, quote, quote_all
+from app.db.keys import time_of
+from app.errors import Fault, Refusal, invalid, invalid_field, quote, quote_all
 from app.inputs import documents, validation
 from app.inputs.layout import Layout
 from app.lookups import facts
+from app.monitoring.drift import watch
 from app.monitoring.schemas import Recalibration
 from app.outcomes import history
 from app.predictions.reader import Reader
@@ -29,6 +34,12 @@ _UNWEIGHTED: Notice = {
     "code": "weights_dropped",
     "message": "These examples come from production itself, so the old weights do not apply to them. "
     "Once you promote this calibration, send items without a weight.",
+}
+
+
+_UNWATCHED: Notice = {
+    "code": "no_drift_test",
+    "message": 'Under per_unit there is no drift alarm. Later recalibrations keep it until "per_unit": null.',
 }
 
 
@@ -62,7 +73,14 @@ class Recalibrations:
         with self._database.read() as connection:
             keys, count, labelled = self._labelled_requests(connection, name, model, request)
             batch = self._examples(connection, keys, newest, layout)
-        with validation.rows_of(layout.noun):
+            alarm_at = watch(connection, name, newest, 0, request.keys.stop)["alarm_at"]
+        notices = [_UNWEIGHTED] * newest.recipe.weighted + [_UNWATCHED] * bool(new.per_unit)
+        if alarm_at and time_of(keys[0]) < alarm_at:
+            message = (
+                f"The window begins before the drift alarm at {alarm_at}, so it may mix old and new data."
+            )
+            notices.append({"code": "window_spans_drift", "message": f"{message} Consider a later `since`."})
+        with _naming_predictions(batch), validation.rows_of(layout.noun):
             validation.check(batch, layout)
         origin = f"From {labelled:,} labelled predictions, of {count:,} that {name} made in the window."
         new = new.model_copy(
@@ -72,7 +90,9 @@ class Recalibrations:
             }
         )
         return self._calibrations.create(
-            new, Examples(layout, batch, [_UNWEIGHTED] * newest.recipe.weighted), created_by
+            new,
+            Examples(layout, batch, notices, partial(_naming_predictions, batch)),
+            created_by,
         )
 
     def _labelled_requests(
@@ -87,7 +107,7 @@ class Recalibrations:
         if not labelled or (
             100 * labelled < COMPLETE_PERCENT * count and not request.assume_missing_at_random
         ):
-            advice = "Send their outcomes, or choose another window."
+            advice = "Send their outcomes." if count else "Choose another window."
             if labelled:
                 advice = (
                     "Labels that arrive first are often the easy ones, which would bias the threshold. End "
@@ -113,6 +133,19 @@ class Recalibrations:
                 parts.append(_as_examples(labelled, validation.read_labels(labels, layout), newest))
                 addresses.append(np.stack([labelled.positions, labelled.keys]))
         return Batch.join(parts)[np.lexsort(np.hstack(addresses))]
+
+
+@contextmanager
+def _naming_predictions(examples: Batch) -> Iterator[None]:
+    """The caller sent no examples, so a fault names the prediction that one was made from."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not refusal.faults or not examples.ids:
+            raise
+        ids = examples.ids
+        named = (Fault((str(ids[int(f.loc[1])]), *f.loc[2:]), f.message) for f in refusal.faults)
+        raise invalid(named, refusal.code) from None
 
 
 def _as_examples(stored: Stored, labels: np.ndarray, newest: Calibration) -> Batch:

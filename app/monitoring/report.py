@@ -1,6 +1,6 @@
 """A predictor's report, added up from the facts a bounded piece at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import sqlalchemy as sa
@@ -41,7 +41,8 @@ class Reports:
         self._backlog.catch_up()
         with self._database.read() as connection:
             in_view = self._in_view(connection, wanted, query.keys)
-            classes = list({facts.tag("label", c): c for cal in in_view for c in cal.class_names}.values())
+            models = {calibration.recipe.model_version: calibration.class_names for calibration in in_view}
+            classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
             task = self._calibrations.load(newest.calibration_id).layout.score
             totals = _Totals(Breakdown(task, classes), classes, _period(connection, wanted, query.keys))
             for some in facts.scan(connection, wanted, query.keys):
@@ -71,24 +72,21 @@ class Reports:
             "over_time": totals.periods(),
             "period_seconds": totals.period,
             "drift": drift,
-            "warnings": _warnings(count, labelled),
+            "warnings": list(_warnings(count, labelled, in_view)),
         }
 
     def _in_view(
         self, connection: sa.Connection, wanted: dict[str, str | int], keys: range
     ) -> list[Calibration]:
-        """Each model's newest calibration that the filters and the window's end admit, newest first."""
-        query = sa.select(*revisions.c["key", "model_version", "calibration_id"])
+        """The calibrations that the filters and the window's end admit, newest first."""
+        query = sa.select(*revisions.c["key", "calibration_id"])
         query = query.where(*(revisions.c[field] == value for field, value in wanted.items()))
         rows = connection.execute(query.order_by(revisions.c.revision.desc())).all()
         if not rows:
             field = list(wanted)[-1]
             raise invalid_field(field, f"{quote(wanted[field])} matches no revision of this predictor")
-        newest: dict[str, str] = {}
-        for row in rows:
-            if row.key < keys.stop:
-                newest.setdefault(row.model_version, row.calibration_id)
-        return [self._calibrations.load(calibration_id) for calibration_id in newest.values()]
+        ids = dict.fromkeys(row.calibration_id for row in rows if row.key < keys.stop)
+        return [self._calibrations.load(calibration_id) for calibration_id in ids]
 
 
 class _Totals:
@@ -113,11 +111,16 @@ def _period(connection: sa.Connection, wanted: dict[str, str | int], keys: range
     return next((period for period in _PERIODS if seconds <= MAX_PERIODS * period), _PERIODS[-1])
 
 
-def _warnings(count: int, labelled: int) -> list[Notice]:
-    if not 0 < labelled < count:
-        return []
-    message = (
-        f"Only {labelled:,} of {count:,} predictions have an outcome. If hits or misses tend to be labelled "
-        "first, these figures are biased, and their intervals do not show it."
-    )
-    return [{"code": "partly_labelled", "message": message}]
+def _warnings(count: int, labelled: int, in_view: Sequence[Calibration]) -> Iterator[Notice]:
+    if 0 < labelled < count:
+        yield {
+            "code": "partly_labelled",
+            "message": f"Only {labelled:,} of {count:,} predictions have an outcome. If hits or misses tend "
+            "to be labelled first, these figures are biased, and their intervals do not show it.",
+        }
+    if len(in_view) > 1:
+        yield {
+            "code": "several_calibrations",
+            "message": f"These figures may pool {len(in_view)} calibrations, but drift and target are those "
+            f"of the newest, {in_view[0].id}. Ask for one revision or model_version to see them apart.",
+        }

@@ -53,9 +53,21 @@ def test_an_item_that_was_predicted_twice_is_one_unit(api):
     predictor = api.deploy(r9())
     made = predictor.predict(*({"id": name, "prediction": 0} for name in "aabbccddee"))
     predictor.label(made, range(10))
-    problem(predictor.try_recalibrate(), 422, mentions=["per_unit"])
+    problem(predictor.try_recalibrate(), 422, mentions=["per_unit", made[1]["id"]])
     found = ok(predictor.try_recalibrate(per_unit="max"), 201)
     assert (found["n"], found["example_count"], found["threshold"]) == (5, 10, 9)
+    assert "no_drift_test" in warning_codes(found)
+
+
+def test_a_window_that_begins_before_the_alarm_is_pointed_out(api):
+    predictor = api.deploy(r9(examples=[{"prediction": 0, "label": i} for i in range(100)]))
+    predictor.label(predictor.predict(0, 0), [1, 2])
+    predictor.label(predictor.predict(*[0] * 100), range(1000, 1100))
+    assert "window_spans_drift" in warning_codes(ok(predictor.try_recalibrate(), 201))
+    later = predictor.predict(*[0] * 20)
+    predictor.label(later, range(20))
+    since = api.record(later[0])["created_at"]
+    assert warning_codes(ok(predictor.try_recalibrate(since=since), 201)) == []
 
 
 def test_a_recalibration_takes_one_model(api):

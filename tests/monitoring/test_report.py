@@ -86,7 +86,7 @@ def test_the_report_over_blocks_revisions_models_and_windows(api):
     assert_reports(old.report(model_version=new.model), third)
     since, until = (api.record(row)["created_at"] for row in (first[BLOCK_FACTS + 1], third[-1]))
     assert_reports(old.report(since=since, until=until), first[BLOCK_FACTS + 1 :] + second + third[:-1])
-    assert warning_codes(old.report()) == ["partly_labelled"]
+    assert warning_codes(old.report()) == ["partly_labelled", "several_calibrations"]
     assert old.report()["drift"]["calibration_id"] == new.calibration["id"]
     assert old.report(revision=1)["drift"]["calibration_id"] == old.calibration["id"]
     hits = [row for row in rows if row["label"] in row["set"] and row["group"] == "north"]
