@@ -1,11 +1,22 @@
 """The `coverset` command. Each command imports what it needs, so that `--help` and `demo` start at once."""
 
-from typing import Annotated, NoReturn
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from pydantic import ValidationError
 
 from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.integrity.checks import Progress
+    from app.services import Services
 
 main = typer.Typer(
     help="Conformal prediction sets and intervals over HTTP. Settings are COVERSET_* environment variables.",
@@ -29,22 +40,70 @@ def _settings() -> Settings:
         _fail("; ".join(f"COVERSET_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()))
 
 
-def _migrate(settings: Settings) -> None:
+@contextmanager
+def _failures() -> Iterator[None]:
+    """Turns what an operator can put right into one line and exit status 1."""
     from alembic.util import CommandError
 
-    from app.db.engine import Database, Unavailable
-    from app.db.migrate import migrate
+    from app.db.engine import BadUrl, Unavailable
+    from app.integrity.checks import Broken
 
+    logging.getLogger("app").setLevel(logging.ERROR)
     try:
-        database = Database(settings.database_url, settings.database_timeout)
-        migrate(database)
-    except ValueError as error:
+        yield
+    except (BadUrl, Broken, OSError) as error:
         _fail(str(error))
     except Unavailable as failure:
-        _fail(f"cannot use the database at {database.url.set(query={})}: {failure.reason}")
+        _fail(f"cannot use the database that COVERSET_DATABASE_URL names: {failure.reason}")
     except CommandError as error:
         _fail(f"the database has a schema that this version does not know; upgrade Coverset ({error})")
-    database.close()
+    finally:
+        logging.getLogger("app").setLevel(logging.NOTSET)
+
+
+def _migrate(settings: Settings) -> None:
+    from app.db.engine import Database
+    from app.db.migrate import migrate
+
+    with _failures(), closing(Database(settings.database_url, settings.database_timeout)) as database:
+        migrate(database)
+
+
+@contextmanager
+def _records() -> Iterator[tuple["Services", "Progress"]]:
+    """The services of an existing database, and progress bars if there is a terminal to show them on."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+    from rich.progress import TaskID
+
+    from app.db.migrate import is_migrated
+    from app.services import Services
+
+    console, tasks = Console(stderr=True), dict[str, TaskID]()
+
+    def advance(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            tasks[stage] = bars.add_task(stage, total=total)
+        bars.advance(tasks[stage], done)
+
+    with _failures():
+        services = Services(_settings())
+        with closing(services.database) as database:
+            if database.sqlite and not Path(database.url.database or "").is_file():
+                _fail(f"there is no database at {database.url.database}. Set COVERSET_DATABASE_URL.")
+            if not is_migrated(database):
+                _fail("the database's schema is not this version's. Run `coverset migrate` first.")
+            with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
+                yield services, advance
+
+
+@contextmanager
+def _shared_metrics(workers: int) -> Iterator[None]:
+    """Workers keep their counts in files of one folder, which they learn of from the environment."""
+    with TemporaryDirectory(prefix="coverset-metrics-") if workers > 1 else nullcontext() as folder:
+        if folder:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
 
 
 @main.command()
@@ -58,25 +117,28 @@ def serve(
     """Migrate the database, then serve."""
     import uvicorn
 
+    from app.telemetry import logs
     from app.web.loopback import is_loopback
 
     settings = _settings()
     if settings.admin_key is None and not is_loopback(host):
         _fail(f"serving on {host} would open the records to the network. Set COVERSET_ADMIN_KEY first.")
     _migrate(settings)
-    uvicorn.run(
-        "app.main:Application",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        lifespan="on",
-        ws="none",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,  # The loopback rule must see the real peer.
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-    )
+    with _shared_metrics(workers):
+        uvicorn.run(
+            "app.main:Application",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            access_log=False,
+            log_config=logs.CONFIG,
+            server_header=False,
+            proxy_headers=False,  # The loopback rule must see the real peer.
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
 
 
 @main.command()
@@ -96,3 +158,62 @@ def demo(url: Annotated[str, typer.Option(help="A running service.")] = "http://
         run(url, key.get_secret_value() if key else None)
     except DemoError as error:
         _fail(str(error))
+
+
+@main.command()
+def verify(
+    checkpoint: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A saved reply of /v1/audit/checkpoint.")
+    ] = None,
+    replay: Annotated[bool, typer.Option("--replay", help="Also compute every answer again.")] = False,
+    archives: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Also check the archive files in this folder."),
+    ] = None,
+) -> None:
+    """Exit with 0 if the records are whole; else with 1, naming the first that is not."""
+    from app.integrity.chain import Checkpoint
+    from app.integrity.checks import Broken
+
+    try:
+        kept = Checkpoint.model_validate(json.loads(checkpoint.read_bytes())) if checkpoint else None
+    except ValueError:
+        _fail(f"{checkpoint} is not a checkpoint. Save the reply of GET /v1/audit/checkpoint.")
+    with _records() as (services, progress):
+        try:
+            found = services.verifier.verify(kept, replay, archives, progress)
+        except Broken as fault:
+            typer.echo(f"NOT WHOLE: {fault}.")
+            raise typer.Exit(1) from None
+    typer.echo(
+        f"Whole: {found.records:,} records under {found.seals:,} seals ({found.unsealed:,} not yet sealed), "
+        f"{found.calibrations:,} calibrations computed again{', and every answer' * replay}."
+    )
+    if found.archived_predictions:
+        files = "were checked" if archives else "were not checked; add --archives DIR"
+        typer.echo(f"{found.archived_predictions:,} predictions are archived. Their files {files}.")
+    if kept is None:
+        typer.echo("Without --checkpoint, a chain that was rewritten or cut short would pass too.")
+
+
+@main.command()
+def archive(
+    before: Annotated[
+        str, typer.Option(metavar="DATE", help="A date or an RFC 3339 time; UTC unless it says.")
+    ],
+    to: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="The folder for the files.")],
+) -> None:
+    """Move old predictions to Parquet files. Safe to interrupt and to run again."""
+    from app.db.windows import read_moment
+
+    try:
+        moment = read_moment(before)
+    except ValueError:
+        _fail("--before must be a date such as 2027-01-31, or a time such as 2027-01-31T09:00:00Z.")
+    with _records() as (services, progress):
+        written = services.archiver.archive(moment, to, progress)
+    for path, predictions in written:
+        typer.echo(f"{path}: {predictions:,} predictions")
+    typer.echo(
+        f"Archived {sum(count for _, count in written):,} predictions from before {moment.isoformat()}."
+    )

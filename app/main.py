@@ -2,10 +2,11 @@
 
 import gc
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache
 from importlib.metadata import version
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
@@ -17,18 +18,30 @@ from app.audit import routes as audit
 from app.calibrations import routes as calibrations
 from app.comparisons import routes as comparisons
 from app.errors import Refusal
+from app.integrity import routes as integrity
+from app.keys import routes as keys
+from app.keys.access import Access
 from app.monitoring import routes as monitoring
 from app.outcomes import routes as outcomes
 from app.planning import routes as planning
 from app.predictions import routes as predictions
-from app.predictions.endpoint import PATH, PredictEndpoint
+from app.predictions.endpoint import PATH, ROUTE, PredictEndpoint
 from app.predictors import routes as predictors
 from app.reviews import routes as reviews
 from app.services import Services
 from app.settings import Settings
+from app.telemetry import routes as telemetry
+from app.telemetry.exchange import Exchange
+from app.telemetry.gauges import Gauges
+from app.telemetry.logs import RequestLog
+from app.telemetry.metrics import Metrics
 from app.web import health, loopback, openapi
-from app.web.access import Access
+from app.web.admission import Admission
+from app.web.bodies import SMALL_BODY
 from app.web.problems import MethodNotAllowed, problem
+
+MAX_OTHER_REQUESTS = 1024
+HEAVY_AT_ONCE = 3
 
 
 class Application:
@@ -38,7 +51,11 @@ class Application:
         settings = settings or Settings()
         self._local_only = settings.admin_key is None
         self.services = services = Services(settings)
-        access = Access(settings)
+        access = Access(services.keys, settings)
+        self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes, SMALL_BODY.value)
+        self._metrics = Metrics(Gauges(services.database, services.overview))
+        self._log = RequestLog() if settings.log_requests else None
+        services.predictions.on_commit = self._metrics.commit
         self._predict = PredictEndpoint(services.predictions, access, settings)
 
         self.api = api = FastAPIOffline(
@@ -51,6 +68,7 @@ class Application:
             redirect_slashes=False,
         )
         api.state.access = access
+        api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
         for router in (
             calibrations.router(services.calibrations, settings),
             predictors.router(services.predictors),
@@ -60,6 +78,9 @@ class Application:
             monitoring.router(services.reports, services.recalibrations),
             reviews.router(services.reviews),
             audit.router(services.audit),
+            integrity.router(services.database, services.backlog),
+            keys.router(services.keys),
+            telemetry.router(self._metrics),
             health.router(services.database),
         ):
             api.router.routes.extend(router.routes)
@@ -68,12 +89,23 @@ class Application:
         api.openapi = cache(lambda: openapi.document(api, predictions.description().routes))  # type: ignore[method-assign]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
+        if scope["type"] != "http":
+            return await self.api(scope, receive, send)
+        exchange, match = Exchange(scope, send), PATH.fullmatch(scope["path"])
+        try:
             if self._local_only and (refusal := loopback.turn_away(scope)):
-                return await problem(refusal)(scope, receive, send)
-            if match := PATH.fullmatch(scope["path"]):
-                return await self._predict(match[1], scope, receive, send)
-        return await self.api(scope, receive, send)
+                raise refusal
+            if match:
+                return await self._predict(match[1], scope, receive, exchange.send)
+            with self._admission.place(receive) as counted:
+                return await self.api(scope, counted, exchange.send)
+        except Exception as error:
+            if exchange.status:
+                raise  # The reply has begun; all that is left is to break the connection.
+            return await problem(error)(scope, receive, exchange.send)
+        finally:
+            route = ROUTE if match else getattr(scope.get("route"), "path", "(other)")
+            exchange.finish(route, self._metrics, self._log)
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -81,7 +113,11 @@ class Application:
         # of the imported modules again and again.
         gc.freeze()
         gc.set_threshold(50_000, 10, 10)
-        with self.services.backlog.running(), self._predict.running():
+        with (
+            self._log.running() if self._log else nullcontext(),
+            self.services.backlog.running(),
+            self._predict.running(),
+        ):
             yield
         self.services.database.close()
 

@@ -1,6 +1,8 @@
 """Everything an operator can set, read from COVERSET_* environment variables."""
 
-from pydantic import PositiveFloat, PositiveInt, SecretStr
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import Limit
@@ -16,6 +18,9 @@ class Settings(BaseSettings):
     database_timeout: PositiveFloat = 5.0
     """Seconds to wait for a connection or a lock before answering 503."""
     admin_key: SecretStr | None = None
+
+    idempotency_hours: Annotated[int, Field(ge=24, le=24 * 3650)] = 24
+    log_requests: bool = True
 
     max_calibration_bytes: PositiveInt = 128 * MIB
     max_file_bytes: PositiveInt = 512 * MIB

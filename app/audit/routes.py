@@ -1,8 +1,18 @@
+from itertools import chain
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
-from app.audit.schemas import PredictionQuery, PredictionRecord, QueuedRecord, Replay, ReviewQuery
+from app.audit.export import WRITERS
+from app.audit.schemas import (
+    ExportQuery,
+    PredictionQuery,
+    PredictionRecord,
+    QueuedRecord,
+    Replay,
+    ReviewQuery,
+)
 from app.audit.service import Audit
 from app.db.paging import Page
 from app.web.access import needs
@@ -18,6 +28,19 @@ def router(audit: Audit) -> APIRouter:
     @routes.get("/v1/predictions", response_model=Page[PredictionRecord], dependencies=AUDITORS)
     def list_predictions(query: Annotated[PredictionQuery, Query()]) -> Response:
         return reply(audit.find(query))
+
+    @routes.get(
+        "/v1/predictions/export",
+        response_class=StreamingResponse,
+        responses={200: {"content": {writer.media_type: {} for writer in WRITERS.values()}}},
+        dependencies=AUDITORS,
+    )
+    def export_predictions(query: Annotated[ExportQuery, Query()]) -> Response:
+        """Every match, newest first. A failure midway breaks the connection, so a short file cannot pass."""
+        pages, writer = audit.export(query), WRITERS[query.format]
+        first = next(pages)  # While a refusal can still be sent.
+        headers = {"Content-Disposition": f'attachment; filename="predictions.{query.format}"'}
+        return StreamingResponse(writer.write(chain([first], pages)), 200, headers, writer.media_type)
 
     @routes.get("/v1/predictions/{id}", response_model=PredictionRecord, dependencies=AUDITORS)
     def get_prediction(id: str) -> Response:

@@ -37,6 +37,10 @@ class PredictionQuery(Paging, Filters):
     pass
 
 
+class ExportQuery(Filters):
+    format: Literal["jsonl", "csv", "parquet"] = "jsonl"
+
+
 class ReviewQuery(Paging):
     predictor: Name | None = None
     status: Literal["open", "resolved"] | None = None

@@ -33,7 +33,7 @@ class Search:
         """The newest matches before an address, by revision; and where to go on, if there are more."""
         if before:
             keys = range(keys.start, min(keys.stop, before[0] + 1))
-        if wanted:
+        if wanted and not before:  # Later pages hold only what the first one had caught up with.
             self._backlog.catch_up()
         with self._database.read() as connection:
             found, count, numbers = [], 0, 0

@@ -1,7 +1,8 @@
+from collections.abc import Iterator
 from typing import Any
 
 from app.audit import views
-from app.audit.schemas import PredictionQuery, PredictionRecord, QueuedRecord, Replay, ReviewQuery
+from app.audit.schemas import Filters, PredictionQuery, PredictionRecord, QueuedRecord, Replay, ReviewQuery
 from app.audit.search import Search
 from app.calibrations.service import Calibrations
 from app.db.engine import Database
@@ -13,6 +14,8 @@ from app.predictions.ids import parse_prediction_id, prediction_ids
 from app.predictions.reader import Reader
 from app.predictions.stored import Stored
 from app.reviews.service import decisions
+
+EXPORT_PAGE = 2000
 
 
 class Audit:
@@ -29,6 +32,15 @@ class Audit:
 
     def find(self, query: PredictionQuery) -> Page[PredictionRecord]:
         return self._page(query.wanted(), query.keys, query)
+
+    def export(self, filters: Filters) -> Iterator[list[PredictionRecord]]:
+        """Page after page, each from its own snapshot, so that a slow reader holds nothing open."""
+        wanted, keys, before = filters.wanted(), filters.keys, None
+        while True:
+            found, before = self._search.page(wanted, keys, before, EXPORT_PAGE)
+            yield self.records(found)
+            if before is None:
+                return
 
     def queue(self, query: ReviewQuery) -> Page[QueuedRecord]:
         page = self._page(query.wanted(), range(MAX_KEY), query)

@@ -1,16 +1,16 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from app.calibrations.requests import read_request
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.service import Calibrations
+from app.callers import Caller
 from app.db.paging import Page, Paging
 from app.inputs.rows import row_type
 from app.settings import Settings
-from app.web.access import Caller, needs
-from app.web.bodies import read_rows
+from app.web.access import needs
+from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
 from app.web.routing import new_router
@@ -56,7 +56,7 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         def create() -> Response:
             return created(*calibrations.create(*read_request(sent, calibrations, settings), caller.name))
 
-        return await run_in_threadpool(create)
+        return await work_on(request, sent, create)
 
     @routes.get("/v1/calibrations", response_model=Page[CalibrationView], dependencies=READERS)
     def list_calibrations(query: Annotated[CalibrationQuery, Query()]) -> Response:

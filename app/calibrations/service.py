@@ -175,6 +175,13 @@ class Calibrations:
     def sample(self, calibration: Calibration) -> Sample:
         return stored_examples.read(self._database, calibration, range(calibration.examples), outputs=False)
 
+    def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
+        """With all that it needs to answer items."""
+        calibration = self.load(calibration_id)
+        return (
+            self.with_ladder(calibration_id) if with_p_values or calibration.recipe.weighted else calibration
+        )
+
     def refit(self, calibration: Calibration, ladder: bool = False) -> Calibration:
         """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
         layout = calibration.layout

@@ -1,16 +1,16 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from app.calibrations.routes import EXAMPLES, READERS
 from app.calibrations.schemas import CalibrationQuery
+from app.callers import Caller
 from app.comparisons.schemas import ComparisonView, NewComparison
 from app.comparisons.service import Comparisons
 from app.db.paging import Page
 from app.settings import Settings
-from app.web.access import Caller, needs
-from app.web.bodies import read_rows
+from app.web.access import needs
+from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
 from app.web.routing import new_router
@@ -28,7 +28,7 @@ def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
     async def create_comparison(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
         """Tries several scores on development data, which can then no longer calibrate this model."""
         sent = await read_rows(request, settings)
-        comparison = await run_in_threadpool(comparisons.create, sent, caller.name)
+        comparison = await work_on(request, sent, lambda: comparisons.create(sent, caller.name))
         return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
 
     @routes.get("/v1/comparisons", response_model=Page[ComparisonView], dependencies=READERS)

@@ -52,9 +52,14 @@ class Policy(BaseModel):
                     found[field] = f"cannot be best_guess, since {score.name} has no point prediction"
         return found
 
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        """One for each of CONDITIONS."""
+        return "accept", self.on_empty, self.on_oversized
+
     @cached_property
     def _actions(self) -> Array:
-        return np.array([ACTIONS.index(action) for action in ("accept", self.on_empty, self.on_oversized)])
+        return np.array([ACTIONS.index(action) for action in self.actions])
 
     def judge(self, answers: Answers) -> tuple[Array, Array]:
         """Each answer's condition and action, as positions in CONDITIONS and ACTIONS."""

@@ -32,6 +32,15 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[A
             copy.write_row(row)
 
 
+def look_up(connection: sa.Connection, table: sa.Table, keys: Sequence[Any]) -> list[Any]:
+    """The rows whose first column is one of these, past SQLAlchemy, for the predict path."""
+    raw, query = driver(connection), f"SELECT * FROM {table.name} WHERE {table.columns[0].name}"
+    if not is_sqlite(connection):
+        return list(raw.execute(f"{query} = ANY(%b)", [list(keys)]))
+    parts = (keys[start : start + _SQLITE_ROWS] for start in range(0, len(keys), _SQLITE_ROWS))
+    return [row for part in parts for row in raw.execute(f"{query} IN ({','.join('?' * len(part))})", part)]
+
+
 def one_of(connection: sa.Connection, column: sa.ColumnElement[int], keys: Iterable[int]) -> Any:
     """`column IN keys` with one parameter, so that any number of keys fits."""
     if is_sqlite(connection):

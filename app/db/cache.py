@@ -19,9 +19,13 @@ class Cache(Generic[K, V]):
         self._values: LRUCache[K, V] = LRUCache(capacity, weigh)
         self._lock = threading.Lock()
 
-    def __call__(self, key: K) -> V:
+    def peek(self, key: K) -> V | None:
+        """Never loads, and so never blocks."""
         with self._lock:
-            value = self._values.get(key)
+            return self._values.get(key)
+
+    def __call__(self, key: K) -> V:
+        value = self.peek(key)
         if value is None:
             value = self._load(key)
             with self._lock, suppress(ValueError):  # Heavier than the whole cache: used, but not kept.

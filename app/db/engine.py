@@ -17,6 +17,7 @@ from app.errors import Refusal
 log = logging.getLogger(__name__)
 
 _DRIVER_ERRORS = (sqlite3.Error, psycopg.Error)
+_COLLISIONS = (sqlite3.IntegrityError, psycopg.errors.UniqueViolation)
 _FAILURES = (*_DRIVER_ERRORS, sa.exc.DBAPIError, sa.exc.TimeoutError)
 _SQLITE_PRAGMAS = (
     "page_size = 16384",  # For a new file. Each page costs system calls, and arrays span many.
@@ -26,6 +27,10 @@ _SQLITE_PRAGMAS = (
     "foreign_keys = ON",  # They are off unless each connection asks.
     "journal_size_limit = 67108864",  # Gives the disk back after a burst.
 )
+
+
+class BadUrl(ValueError):
+    pass
 
 
 class Unavailable(Refusal):
@@ -39,7 +44,7 @@ class Unavailable(Refusal):
     @property
     def collision(self) -> bool:
         """Another writer took the same key first, and the transaction was rolled back."""
-        return isinstance(self.cause, sqlite3.IntegrityError | psycopg.errors.UniqueViolation)
+        return isinstance(self.cause, _COLLISIONS)
 
     @property
     def reason(self) -> str:
@@ -60,13 +65,13 @@ def parse_url(text: str) -> sa.URL:
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
-        raise ValueError("COVERSET_DATABASE_URL is not a URL such as sqlite:///coverset.db") from None
+        raise BadUrl("COVERSET_DATABASE_URL is not a URL such as sqlite:///coverset.db") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.drivername != "sqlite":
-        raise ValueError("COVERSET_DATABASE_URL must start with sqlite:/// or postgresql://")
+        raise BadUrl("COVERSET_DATABASE_URL must start with sqlite:/// or postgresql://")
     if url.database in (None, "", ":memory:") or url.query:
-        raise ValueError("COVERSET_DATABASE_URL must name a plain file: records in memory are not durable")
+        raise BadUrl("COVERSET_DATABASE_URL must name a plain file: records in memory are not durable")
     return url
 
 
@@ -88,7 +93,7 @@ class Database:
         network = {"connect_timeout": seconds, "tcp_user_timeout": 3000 * seconds, "keepalives_idle": seconds}
         engine = sa.create_engine(
             self.url,
-            connect_args={"timeout": self._timeout}
+            connect_args={"timeout": self._timeout, "cached_statements": 512}
             if self.sqlite
             else {name: value for name, value in network.items() if name not in self.url.query},
             isolation_level="AUTOCOMMIT",  # Transactions begin and end by the statements below.
@@ -173,13 +178,15 @@ class Database:
                     cursor = driver(connection).execute(first)
                 self._held.connection = connection
                 yield connection, cursor
-            except _DRIVER_ERRORS:
-                connection.invalidate()
+            except _DRIVER_ERRORS as error:
+                if not isinstance(error, _COLLISIONS):
+                    connection.invalidate()
                 raise
             finally:
                 self._held.connection = outer
                 connection.close()  # Rolls back whatever was not committed.
         except _FAILURES as error:
             failure = Unavailable(error)
-            log.warning("Database failure: %s", failure.reason)
+            if not failure.collision:
+                log.warning("Database failure: %s", failure.reason)
             raise failure from error

@@ -11,21 +11,18 @@ from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 
-class GroupCommit(Generic[Job, Result]):
-    def __init__(
-        self, work: Callable[[Sequence[Job]], Sequence[Result | Exception]], threads: int, most_bytes: int
-    ) -> None:
-        """`work` runs in a thread, and returns only after its commit, with one result for each job."""
+class GroupCommit(Generic[Job]):
+    def __init__(self, work: Callable[[Sequence[Job]], None], threads: int, most_bytes: int) -> None:
+        """`work` runs in a thread and leaves each job's result, or its failure, on the job."""
         self._work = work
         self._threads = threads
         self._most_bytes = most_bytes
-        self._queue: queue.SimpleQueue[tuple[Job, int, asyncio.Future[Result]] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[tuple[Job, int, asyncio.Future[None]] | None] = queue.SimpleQueue()
 
-    def submit(self, job: Job, size: int) -> asyncio.Future[Result]:
-        future: asyncio.Future[Result] = self._loop.create_future()
+    def submit(self, job: Job, size: int) -> asyncio.Future[None]:
+        future: asyncio.Future[None] = self._loop.create_future()
         self._queue.put((job, size, future))
         return future
 
@@ -62,19 +59,12 @@ class GroupCommit(Generic[Job, Result]):
                     break
                 entry = self._queue.get_nowait()
         if jobs:
-            try:
-                results = self._work(jobs)
-            except Exception as error:
-                results = [error] * len(jobs)
-            self._loop.call_soon_threadsafe(_deliver, futures, results)
+            self._work(jobs)
+            self._loop.call_soon_threadsafe(_wake, futures)
         return entry is not None
 
 
-def _deliver(futures: Sequence[asyncio.Future[Result]], results: Sequence[Result | Exception]) -> None:
-    for future, result in zip(futures, results, strict=True):
-        if future.cancelled():
-            continue
-        if isinstance(result, Exception):
-            future.set_exception(result)
-        else:
-            future.set_result(result)
+def _wake(futures: Sequence[asyncio.Future[None]]) -> None:
+    for future in futures:
+        if not future.cancelled():
+            future.set_result(None)

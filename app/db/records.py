@@ -1,8 +1,10 @@
 """The one way in for records of every kind."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 
 from app.db import bulk
@@ -10,20 +12,33 @@ from app.db.engine import Database
 from app.db.keys import new_keys, time_of
 from app.db.tables import epoch, pending
 
+DIGEST_BYTES = 32
+_encode = msgspec.msgpack.Encoder().encode
 
-def append_many(
-    connection: sa.Connection, table: sa.Table, keys: range, rows: Sequence[Sequence[Any]], weight: int = 0
-) -> None:
-    """`rows` hold the columns from `created_by` on. `weight` estimates the follow-up work, in items."""
-    stamped = [(key, time_of(key), *row) for key, row in zip(keys, rows, strict=True)]
-    bulk.insert(connection, table, stamped)
-    bulk.insert(connection, pending, [(keys.start, table.name, len(keys), weight or len(keys))])
+
+def digest(row: Sequence[Any]) -> bytes:
+    """Of a record's columns, in the table's order. docs/audit.md publishes this; it must not change."""
+    return sha256(_encode(row)).digest()
+
+
+class Run:
+    """Records with consecutive keys. They are hashed here, before they first reach the database."""
+
+    def __init__(self, table: sa.Table, keys: range, rows: Sequence[Sequence[Any]], weight: int) -> None:
+        """`rows` hold the columns from `created_by` on. `weight` estimates the follow-up work, in items."""
+        self._table = table
+        self._rows = [(key, time_of(key), *row) for key, row in zip(keys, rows, strict=True)]
+        self._pending = (keys.start, table.name, len(keys), weight, b"".join(map(digest, self._rows)))
+
+    def append(self, connection: sa.Connection) -> None:
+        bulk.insert(connection, self._table, self._rows)
+        bulk.insert(connection, pending, [self._pending])
 
 
 def append(connection: sa.Connection, table: sa.Table, key: int | None = None, **values: Any) -> int:
     key = key or new_keys().start
     row = [values[column.name] for column in list(table.columns)[2:]]
-    append_many(connection, table, range(key, key + 1), [row])
+    Run(table, range(key, key + 1), [row], 1).append(connection)
     return key
 
 

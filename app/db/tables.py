@@ -42,6 +42,7 @@ pending = sa.Table(
     primary("kind", sa.Text),
     required("records", sa.Integer),
     required("weight", sa.Integer),
+    required("digests", sa.LargeBinary),
 )
 
 # One row, whose value rises with every change to what the predict path caches.

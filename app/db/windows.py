@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from app.db.keys import MAX_KEY, key_at
 
 
-def _moment(text: Any) -> datetime:
+def read_moment(text: Any) -> datetime:
     try:
         # Not Pydantic's own parser, which would take "2099" for a count of seconds.
         moment = datetime.fromisoformat(text.upper())
@@ -19,7 +19,7 @@ def _moment(text: Any) -> datetime:
 
 Moment = Annotated[
     datetime,
-    BeforeValidator(_moment),
+    BeforeValidator(read_moment),
     Field(description="RFC 3339. A date, or a time without a zone, is read as UTC."),
 ]
 

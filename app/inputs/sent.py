@@ -67,6 +67,18 @@ class Sent:
         options = {name: fields.pop(name) for name in FileOptions.model_fields if name in fields}
         return fields, Upload(file, documents.validate(FileOptions, options))
 
+    def content(self) -> list[bytes | memoryview]:
+        """What makes two requests the same. A form's boundary is new on every retry, and does not count."""
+        if is_json(self.content_type):
+            return [self.body]
+        head = msgspec.msgpack.encode([media_type(self.content_type), sorted(self.query.items())])
+        if media_type(self.content_type) != MULTIPART:
+            return [head, self.body]
+        return [
+            head,
+            *(piece for p in parts_of(self.content_type, self.body) for piece in (p.name.encode(), p.data)),
+        ]
+
     def _form(self) -> tuple[dict[str, str], File | None]:
         texts, file, seen = dict(self.query), None, set(self.query)
         for part in parts_of(self.content_type, self.body):

@@ -119,13 +119,16 @@ def _cut(facts: Array) -> Iterator[Array]:
 def replace(connection: sa.Connection, old: Sequence[int], new: Sequence[tuple[Source, Array]]) -> None:
     for table in (fact_blocks, block_tags) if old else ():
         connection.execute(table.delete().where(bulk.one_of(connection, table.c.last_key, old)))
-    blocks, tags = [], []
-    for source, facts in new:
-        first, last = int(facts["key"][0]), int(facts["key"][-1])
-        blocks.append((last, first, *source, len(facts), facts.tobytes()))
-        tags += [(its_tag, last, first) for its_tag in tags_of(source, facts)]
-    bulk.insert(connection, fact_blocks, blocks)
-    bulk.insert(connection, block_tags, sorted(tags))
+    rows = [rows_for(source, facts) for source, facts in new if len(facts)]
+    bulk.insert(connection, fact_blocks, [block for block, _ in rows])
+    bulk.insert(connection, block_tags, sorted(its_tag for _, tags in rows for its_tag in tags))
+
+
+def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[int, int, int]]]:
+    """A block's row, and its rows of tags."""
+    first, last = int(facts["key"][0]), int(facts["key"][-1])
+    tags = [(its_tag, last, first) for its_tag in tags_of(source, facts)]
+    return (last, first, *source, len(facts), facts.tobytes()), tags
 
 
 def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
@@ -210,3 +213,10 @@ def update(connection: sa.Connection, by_revision: Mapping[tuple[str, int], Arra
             for block, (_, facts) in zip(blocks, changed, strict=True):
                 apply(facts, changes[slice(*np.searchsorted(keys, [block.first_key, block.last_key + 1]))])
             replace(connection, [block.last_key for block in blocks], changed)
+
+
+def remove(connection: sa.Connection, keys: Array) -> None:
+    for blocks in blocks_holding(connection, keys):
+        old = [(Source.of(block), unpack([block])) for block in blocks]
+        kept = [(source, facts[~np.isin(facts["key"], keys)]) for source, facts in old]
+        replace(connection, [block.last_key for block in blocks], kept)

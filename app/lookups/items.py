@@ -74,14 +74,33 @@ def take(connection: sa.Connection, run: sa.Row[Any]) -> bytes:
 def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
     entries = entries.take(np.argsort(entries["hash"]))
     bits = (len(entries) // PAGE_ENTRIES).bit_length()
-    ends = np.cumsum(np.bincount(entries["hash"].astype(np.int64) >> 32 - bits)).tolist()
+    ends = np.cumsum(np.bincount(page_ids(0, bits, entries["hash"]))).tolist()
     pages = [
         (run_id << PAGE_BITS | page, entries[start:end].tobytes())
         for page, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
         if end > start
     ]
-    bulk.insert(connection, item_runs, [(run_id, len(entries), bits)])
+    bulk.insert(
+        connection,
+        item_runs,
+        [(run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max()))],
+    )
     bulk.insert(connection, item_pages, pages)
+
+
+def page_ids(run_id: int, bits: int, some_hashes: Array) -> Array:
+    return run_id << PAGE_BITS | some_hashes.astype(np.int64) >> 32 - bits
+
+
+def _runs_within(keys: range) -> Any:
+    return sa.select(item_runs).where(item_runs.c.last_key >= keys.start, item_runs.c.first_key < keys.stop)
+
+
+def remove(connection: sa.Connection, keys: Array) -> None:
+    for run in connection.execute(_runs_within(range(int(keys[0]), int(keys[-1]) + 1))).all():
+        entries = np.frombuffer(take(connection, run), ENTRY)
+        if len(kept := entries[~np.isin(entries["key"], keys)]):
+            write(connection, run.id, kept)
 
 
 def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) -> Array:
@@ -89,8 +108,8 @@ def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) 
     wanted = np.unique(hashes(item_ids)).astype(np.int64)
     pages = [
         page
-        for run in connection.execute(sa.select(item_runs))
-        for page in set((run.id << PAGE_BITS | wanted >> 32 - run.bits).tolist())
+        for run in connection.execute(_runs_within(keys))
+        for page in set(page_ids(run.id, run.bits, wanted).tolist())
     ]
     found = [np.empty(0, np.int64)]
     for start in range(0, len(pages), 1024):

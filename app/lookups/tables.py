@@ -35,7 +35,13 @@ block_tags = sa.Table(
 
 # Runs of (hash of an item id, request key), sorted by hash and cut into 2**bits pages.
 item_runs = sa.Table(
-    "item_runs", metadata, primary("id"), required("entries", sa.Integer), required("bits", sa.Integer)
+    "item_runs",
+    metadata,
+    primary("id"),
+    required("entries", sa.Integer),
+    required("bits", sa.Integer),
+    required("first_key", Key),
+    required("last_key", Key),
 )
 item_pages = sa.Table("item_pages", metadata, primary("id"), required("entries", sa.LargeBinary))
 

@@ -4,10 +4,11 @@ from fastapi import APIRouter, Query, Response
 
 from app.calibrations.routes import SAME_CONTENT, created
 from app.calibrations.schemas import CalibrationView
+from app.callers import Caller
 from app.monitoring.recalibration import Recalibrations
 from app.monitoring.report import Reports
 from app.monitoring.schemas import Recalibration, Report, ReportQuery
-from app.web.access import Caller, needs
+from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply

@@ -17,12 +17,14 @@ from app.outcomes.tables import outcomes
 _CHANGE = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", "covered", "label")])
 
 
-def changes(connection: sa.Connection, column: str, keys: Iterable[int]) -> dict[tuple[str, int], Array]:
+def changes(
+    connection: sa.Connection, column: str, keys: Iterable[int], but: Iterable[int] = ()
+) -> dict[tuple[str, int], Array]:
     """What the outcomes with these values in a column say, by predictor and revision, oldest first."""
     query = sa.select(*outcomes.c["predictor", "revision", "request_key", "labels"])
-    query = query.where(one_of(connection, outcomes.c[column], keys)).order_by(
-        *outcomes.c["request_key", "key"]
-    )
+    query = query.where(
+        one_of(connection, outcomes.c[column], keys), ~one_of(connection, outcomes.c.key, but)
+    ).order_by(*outcomes.c["request_key", "key"])
     found: dict[tuple[str, int], list[Any]] = defaultdict(list)
     for predictor, revision, key, labels in connection.execute(query).all():
         found[predictor, revision] += [

@@ -1,13 +1,13 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
+from app.callers import Caller
 from app.outcomes.schemas import Outcome, OutcomeFields, Recorded
 from app.outcomes.service import Outcomes
 from app.settings import Settings
-from app.web.access import Caller, needs
-from app.web.bodies import read_rows
+from app.web.access import needs
+from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
 from app.web.routing import new_router
@@ -26,6 +26,6 @@ def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
     ) -> Response:
         """True labels, in any order and any number of times. Another label supersedes the first."""
         sent = await read_rows(request, settings, bare_file=True)
-        return reply(await run_in_threadpool(outcomes.record, name, sent, caller.name))
+        return reply(await work_on(request, sent, lambda: outcomes.record(name, sent, caller.name)))
 
     return routes

@@ -131,7 +131,7 @@ def _append(connection: sa.Connection, predictor: str, labelled: Labelled, creat
     after = max([0, *(key for key, _ in labelled), *(entries[-1].key for entries in before.values())])
     for start in range(0, len(rows), ROWS_A_RUN):
         run = slice(start, start + ROWS_A_RUN)
-        records.append_many(
-            connection, outcomes, new_keys(len(rows[run]), after), rows[run], sum(weights[run])
+        records.Run(outcomes, new_keys(len(rows[run]), after), rows[run], sum(weights[run])).append(
+            connection
         )
     return changed

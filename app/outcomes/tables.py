@@ -11,4 +11,5 @@ outcomes = record_table(
     # A JSON list of [position, label, share of the label that the answer covered].
     required("labels", sa.Text),
     sa.Index("outcomes_by_request", "request_key", "key"),
+    sa.Index("outcomes_by_predictor", "predictor"),
 )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from app.calibrations.service import Calibrations
@@ -12,7 +13,7 @@ from app.db.engine import Database
 from app.errors import Refusal, quote
 from app.predictions.ids import parse_prediction_id
 from app.predictions.stored import Stored
-from app.predictions.tables import requests
+from app.predictions.tables import archives, requests
 from app.predictors.service import Predictors
 
 MAX_CHUNK_BYTES = 8 << 20
@@ -27,10 +28,19 @@ class Reader:
     def one(self, prediction_id: str) -> Stored:
         if address := parse_prediction_id(prediction_id):
             key, position = address
-            for stored in self.unpack(self._rows([key])):
+            for stored in self.unpack(self.rows([key])):
                 if position < len(stored):
                     return stored[position : position + 1]
-        raise Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
+        raise self.missing(prediction_id)
+
+    def missing(self, prediction_id: str) -> Refusal:
+        key, _ = parse_prediction_id(prediction_id) or (-1, 0)
+        query = sa.select(archives).where(archives.c.last_key >= key, archives.c.first_key <= key)
+        with self._database.read() as connection:
+            for archive in connection.execute(query).all():
+                if key in np.frombuffer(archive.request_keys, "<i8"):
+                    return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        return Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
 
     def chunks(
         self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
@@ -45,7 +55,7 @@ class Reader:
             chunk.append(key)
             count, size = count + its_items, size + its_size * outputs
             if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
-                yield self.unpack(self._rows(chunk, outputs))
+                yield self.unpack(self.rows(chunk, outputs))
                 chunk, count, size = [], 0, 0
 
     def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
@@ -59,7 +69,7 @@ class Reader:
             found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
         return found
 
-    def _rows(self, keys: Sequence[int], outputs: bool = True) -> Sequence[sa.Row[Any]]:
+    def rows(self, keys: Sequence[int], outputs: bool = True) -> Sequence[sa.Row[Any]]:
         with self._database.read() as connection:
             columns = (column for column in requests.c if outputs or column is not requests.c.outputs)
             query = sa.select(*columns).where(one_of(connection, requests.c.key, keys))

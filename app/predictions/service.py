@@ -1,27 +1,28 @@
 """The predict path: many requests, one pass of arithmetic for each revision, and one commit."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, cast
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from app.calibrations.service import Calibrations
-from app.conformal.batch import Batch
 from app.conformal.draws import draw
 from app.db import records
 from app.db.engine import Database, Unavailable
 from app.db.keys import new_keys
-from app.errors import invalid_field
-from app.inputs import documents, json_rows
+from app.errors import Refusal, invalid_field
+from app.inputs import documents
 from app.inputs.files.rows import FileRows
 from app.inputs.files.table import Bounds
 from app.inputs.layout import Layout
-from app.inputs.sent import Sent, Upload, is_json
+from app.inputs.sent import Upload, is_json
+from app.keys.service import Keys, not_valid
+from app.predictions import idempotency
 from app.predictions.answered import Answered
 from app.predictions.ids import prediction_ids
-from app.predictions.schemas import PredictFields, PredictReply, PredictRequest
+from app.predictions.jobs import Job, read_together
+from app.predictions.reader import Reader
+from app.predictions.schemas import PredictFields, PredictRequest
 from app.predictions.stored import pack
 from app.predictions.tables import requests
 from app.predictors.predictor import Predictor, Revision
@@ -29,52 +30,96 @@ from app.predictors.service import Predictors
 from app.settings import Settings
 
 _REQUEST = msgspec.json.Decoder(PredictRequest)
+# Collisions in a row that may pass without any job being settled.
+ATTEMPTS = 3
 
-
-@dataclass(slots=True)
-class Job:
-    predictor: str
-    created_by: str | None
-    sent: Sent
-    items: Sequence[msgspec.Raw] | Batch = ()
-    """JSON rows wait to be read together with other jobs'; a file is read on its own."""
-    result: PredictReply | Exception = field(init=False)
+Scored = list[tuple[list[Job], Answered]]
 
 
 class Predictions:
     def __init__(
-        self, database: Database, calibrations: Calibrations, predictors: Predictors, settings: Settings
+        self,
+        database: Database,
+        calibrations: Calibrations,
+        predictors: Predictors,
+        reader: Reader,
+        keys: Keys,
+        settings: Settings,
     ) -> None:
-        self._database = database
-        self._calibrations = calibrations
-        self._predictors = predictors
+        self._database, self._reader, self._keys = database, reader, keys
+        self._calibrations, self._predictors = calibrations, predictors
         self._bounds = Bounds(*map(settings.limit, ("max_predict_bytes", "max_items", "max_classes")))
+        self.on_commit: Callable[[int, Sequence[Answered]], None] | None = None
+        """Told the number of requests in each commit, and their answers."""
 
-    def answer(self, jobs: Sequence[Job]) -> list[PredictReply | Exception]:
-        """A job's fault is its own result. No reply exists until the records of all are committed."""
-        scored = []
-        for (revision, with_p_values), its_jobs in self._by_revision(jobs).items():
-            calibration = self._calibrations.load(revision.calibration_id)
-            if with_p_values or calibration.recipe.weighted:
-                calibration = self._calibrations.with_ladder(calibration.id)
-            good, items = _read_together(its_jobs, calibration.layout)
+    def answer(self, jobs: Sequence[Job]) -> None:
+        """Gives each job its result. A job's fault is its own, and no reply exists before its commit."""
+        attempts = 0
+        while jobs:
+            attempts += 1
+            try:
+                self._one_round(jobs)
+            except Exception as error:
+                # A collision is another replica's key, or its copy of a retry, which the next round finds.
+                if not (isinstance(error, Unavailable) and error.collision and attempts < ATTEMPTS):
+                    for job in jobs:
+                        job.result = job.result or error
+            if len(left := [job for job in jobs if job.result is None]) < len(jobs):
+                jobs, attempts = left, 0
+
+    def _one_round(self, jobs: Sequence[Job]) -> None:
+        # Read after every one of these requests arrived, so none can miss a change that was answered before.
+        epoch = records.current_epoch(self._database)
+        revoked = self._keys.revoked_as_of(epoch)
+        for job in jobs:
+            if job.caller.key in revoked:
+                job.result = not_valid()
+        scored: Scored = []
+        for (revision, with_p_values), its_jobs in self._by_revision(self._new(jobs), epoch).items():
+            calibration = self._calibrations.ready(revision.calibration_id, with_p_values)
+            good, items = read_together(its_jobs, calibration.layout)
             if items is not None:
                 items.draws = draw(calibration.method.draws, items)
                 scored.append((good, Answered.compute(revision, calibration, items, with_p_values)))
-        rows = [
-            row
-            for good, answered in scored
-            for row in pack(answered, [len(job.items) for job in good], [job.created_by for job in good])
-        ]
-        if rows:
-            keys = iter(self._commit(rows, sum(len(answered.items) for _, answered in scored)))
+        if scored:
+            keys = iter(self._commit(scored))
             for good, answered in scored:
-                _reply(good, answered, [next(keys) for _ in good])
-        return [job.result for job in jobs]
+                _reply(good, answered, [next(keys) for _ in good], [len(job.items) for job in good])
 
-    def _by_revision(self, jobs: Sequence[Job]) -> dict[tuple[Revision, bool], list[Job]]:
-        # Read after every one of these requests arrived, so none can miss a change that was answered before.
-        epoch = records.current_epoch(self._database)
+    def _new(self, jobs: Sequence[Job]) -> list[Job]:
+        """Settles the retries of stored requests. A second job with one key waits for the next round."""
+        new = []
+        first: dict[bytes, Job] = {}
+        for job in jobs:
+            if job.result is not None:
+                continue
+            if job.idempotency_key is None:
+                new.append(job)
+                continue
+            try:
+                job.mark = idempotency.mark(job.idempotency_key, job.predictor, job.caller, job.sent)
+                first.setdefault(job.mark[: idempotency.HALF], job)
+            except Refusal as refusal:
+                job.result = refusal
+        if first:
+            with self._database.read() as connection:
+                for digest, key in idempotency.earlier(connection, first).items():
+                    self._replay(first.pop(digest), key)
+        return new + list(first.values())
+
+    def _replay(self, job: Job, key: int) -> None:
+        rows = self._reader.rows([key])
+        if not rows:
+            job.result = self._reader.missing(prediction_ids(key, [0])[0])
+        elif rows[0].idempotency != job.mark:
+            detail = "This Idempotency-Key came with another body before. Use a new key for a new request."
+            job.result = Refusal("idempotency_key_reused", detail)
+        else:
+            (stored,) = self._reader.unpack(rows)
+            _reply([job], stored.answered, [key], [len(stored)])
+            job.replayed = True
+
+    def _by_revision(self, jobs: Sequence[Job], epoch: int) -> dict[tuple[Revision, bool], list[Job]]:
         predictors = {}
         grouped = defaultdict(list)
         for job in jobs:
@@ -109,15 +154,22 @@ class Predictions:
     def _layout(self, revision: Revision) -> Layout:
         return self._calibrations.load(revision.calibration_id).layout
 
-    def _commit(self, rows: Sequence[Sequence[Any]], items: int, attempts: int = 3) -> range:
+    def _commit(self, scored: Scored) -> range:
+        rows, marks = [], []
+        for jobs, answered in scored:
+            its_marks = [job.mark for job in jobs]
+            rows += pack(
+                answered, [len(job.items) for job in jobs], [job.caller.name for job in jobs], its_marks
+            )
+            marks += its_marks
         keys = new_keys(len(rows))
-        try:
-            with self._database.write() as connection:
-                records.append_many(connection, requests, keys, rows, items)
-        except Unavailable as failure:
-            if failure.collision and attempts > 1:
-                return self._commit(rows, items, attempts - 1)
-            raise
+        run = records.Run(requests, keys, rows, sum(len(answered.items) for _, answered in scored))
+        with self._database.write() as connection:
+            run.append(connection)
+            if any(marks):
+                idempotency.claim(connection, marks, keys)
+        if self.on_commit:
+            self.on_commit(len(rows), [answered for _, answered in scored])
         return keys
 
 
@@ -129,34 +181,17 @@ def _check_p_values(layout: Layout) -> None:
         )
 
 
-def _read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
-    """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
-    try:
-        listed = [job for job in jobs if not isinstance(job.items, Batch)]
-        rows = [row for job in listed for row in cast("list[msgspec.Raw]", job.items)]
-        batches = [json_rows.read(rows, layout)] if rows else []
-        batches += [job.items for job in jobs if isinstance(job.items, Batch)]
-        return listed + [job for job in jobs if isinstance(job.items, Batch)], Batch.join(batches)
-    except Exception as error:
-        if len(jobs) == 1:
-            jobs[0].result = error
-            return [], None
-    halves = [_read_together(half, layout) for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])]
-    batches = [batch for _, batch in halves if batch is not None]
-    return [job for good, _ in halves for job in good], Batch.join(batches) if batches else None
-
-
-def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int]) -> None:
+def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int], counts: Sequence[int]) -> None:
     ids = []
-    for job, key in zip(jobs, keys, strict=True):
-        ids += prediction_ids(key, range(len(job.items)))
+    for key, count in zip(keys, counts, strict=True):
+        ids += prediction_ids(key, range(count))
     views, revision, start = answered.views(ids), answered.revision, 0
-    for job in jobs:
+    for job, count in zip(jobs, counts, strict=True):
         job.result = {
             "predictor": revision.predictor,
             "revision": revision.number,
             "calibration_id": revision.calibration_id,
             "alpha": answered.calibration.recipe.alpha,
-            "predictions": views[start : start + len(job.items)],
+            "predictions": views[start : start + count],
         }
-        start += len(job.items)
+        start += count

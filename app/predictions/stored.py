@@ -17,7 +17,9 @@ from app.predictions.ids import prediction_ids
 from app.predictors.predictor import Revision
 
 
-def pack(answered: Answered, counts: Sequence[int], callers: Sequence[str | None]) -> list[tuple[Any, ...]]:
+def pack(
+    answered: Answered, counts: Sequence[int], callers: Sequence[str | None], marks: Sequence[bytes | None]
+) -> list[tuple[Any, ...]]:
     """One row for each request, whose items follow one another in `answered`."""
     revision, items, regions = answered.revision, answered.items, answered.regions
     served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
@@ -47,6 +49,7 @@ def pack(answered: Answered, counts: Sequence[int], callers: Sequence[str | None
             [part.count(EMPTY) for part in conditions],
             [part.count(OVERSIZED) for part in conditions],
             [int(answered.with_p_values)] * len(spans),
+            marks,
             split(answered.verdicts),
             *map(texts, (items.ids, items.groups, items.units, items.metadata)),
             split(items.weights),

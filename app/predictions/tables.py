@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from app.db.tables import record_table, required
+from app.db.tables import Key, metadata, primary, record_table, required
 
 # One row for all the predictions of a request, and no index but the key: both keep a commit short.
 # Large columns come last, because SQLite must read through a row to reach a later column.
@@ -15,6 +15,7 @@ requests = record_table(
     required("empty", sa.Integer),
     required("oversized", sa.Integer),
     required("with_p_values", sa.Integer),
+    sa.Column("idempotency", sa.LargeBinary),
     required("verdicts", sa.LargeBinary),
     # JSON lists with one entry an item; null where no item has a value.
     sa.Column("item_ids", sa.Text),
@@ -25,4 +26,26 @@ requests = record_table(
     sa.Column("draws", sa.LargeBinary),
     required("regions", sa.LargeBinary),
     required("outputs", sa.LargeBinary),
+)
+
+idempotency = sa.Table(
+    "idempotency",
+    metadata,
+    primary("digest", sa.LargeBinary),
+    required("request_key", Key),
+    sa.Index("idempotency_by_age", "request_key"),
+    sqlite_with_rowid=False,
+)
+
+# Requests that were moved to a file. The trigger on `requests` lets a row go only inside such a range.
+archives = record_table(
+    "archives",
+    required("first_key", Key),
+    required("last_key", Key),
+    required("predictions", sa.Integer),
+    required("file", sa.Text),
+    required("file_sha256", sa.Text),
+    required("records_sha256", sa.Text),
+    required("request_keys", sa.LargeBinary),
+    sa.Index("archives_by_range", "last_key", "first_key"),
 )

@@ -2,12 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Response
 
+from app.callers import Caller
 from app.db.paging import Page, Paging
 from app.inputs.fields import Name
 from app.predictors.predictor import Predictor
 from app.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView, RevisionView
 from app.predictors.service import Predictors
-from app.web.access import Caller, needs
+from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply

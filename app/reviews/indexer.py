@@ -15,10 +15,13 @@ from app.reviews.tables import reviews
 _CHANGE = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", "reviewed")])
 
 
-def changes(connection: sa.Connection, column: str, keys: Iterable[int]) -> dict[tuple[str, int], Array]:
+def changes(
+    connection: sa.Connection, column: str, keys: Iterable[int], but: Iterable[int] = ()
+) -> dict[tuple[str, int], Array]:
     """What the reviews with these values in a column say, by predictor and revision."""
     found = defaultdict(list)
-    for row in connection.execute(sa.select(reviews).where(one_of(connection, reviews.c[column], keys))):
+    where = one_of(connection, reviews.c[column], keys), ~one_of(connection, reviews.c.key, but)
+    for row in connection.execute(sa.select(reviews).where(*where)):
         found[row.predictor, row.revision].append((row.request_key, row.position, True))
     return {source: np.array(entries, _CHANGE) for source, entries in found.items()}
 

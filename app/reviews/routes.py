@@ -2,9 +2,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Response
 
+from app.callers import Caller
 from app.reviews.schemas import NewReview, ReviewView
 from app.reviews.service import Reviews
-from app.web.access import Caller, needs
+from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply

@@ -1,42 +1,12 @@
-"""Who is calling, and whether they may."""
+"""How a route says which scopes may call it."""
 
-import hmac
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
-from app.errors import Refusal
-from app.settings import Settings
-from app.web.bodies import RawHeaders
-
-Permission = Literal["predict", "calibrate", "audit", "review"]
-
-
-@dataclass(frozen=True)
-class Caller:
-    name: str | None
-    """What records give as `created_by`."""
-
-
-class Access:
-    def __init__(self, settings: Settings) -> None:
-        self._admin_key = settings.admin_key.get_secret_value().encode() if settings.admin_key else None
-
-    async def authorize(self, headers: RawHeaders, any_of: tuple[Permission, ...]) -> Caller:
-        if self._admin_key is None:
-            return _LOCAL  # `loopback` has already turned everyone else away.
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            raise Refusal("unauthorized", "This needs a key. Send 'Authorization: Bearer <key>'.")
-        if not hmac.compare_digest(key.strip(), self._admin_key):
-            raise Refusal("unauthorized", "The key is not valid.")
-        return _ADMIN
-
-
-_LOCAL, _ADMIN = Caller(None), Caller("admin")
+from app.callers import Permission
 
 
 class Needs(HTTPBearer):
@@ -51,4 +21,5 @@ class Needs(HTTPBearer):
 
 
 def needs(*any_of: Permission) -> Any:
+    """With no scope, any valid key will do."""
     return Depends(Needs(any_of))

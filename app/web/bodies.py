@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import anyio
 from fastapi import Depends, Request
 from pydantic import BaseModel
 from starlette.types import Receive
@@ -14,6 +15,7 @@ from app.inputs.sent import Sent, check_media_type, is_json
 from app.settings import Settings
 from app.web.routing import check_query
 
+T = TypeVar("T")
 RawHeaders = Mapping[bytes, bytes]
 
 SMALL_BODY = Limit(1 << 20, "bytes")
@@ -23,9 +25,7 @@ def content_type(headers: RawHeaders) -> str:
     return headers.get(b"content-type", b"").decode("latin-1")
 
 
-async def read_body(
-    headers: RawHeaders, receive: Receive, limit: Limit, on_chunk: Callable[[int], None] | None = None
-) -> bytes:
+async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> bytes:
     if headers.get(b"content-encoding", b"identity") != b"identity":
         raise Refusal(
             "unsupported_media_type",
@@ -38,10 +38,8 @@ async def read_body(
         message = await receive()
         if message["type"] != "http.request":
             raise Refusal("unreadable_body", "The caller hung up before the body was complete.")
-        size = body.write(message.get("body", b""))
+        body.write(message.get("body", b""))
         limit.check(body.tell())
-        if on_chunk:
-            on_chunk(size)
         if not message.get("more_body"):
             return body.getvalue()
 
@@ -55,6 +53,12 @@ async def read_rows(request: Request, settings: Settings, bare_file: bool = Fals
         check_query(request.scope["query_string"], ())
     limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
     return Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
+
+
+async def work_on(request: Request, sent: Sent, work: Callable[[], T]) -> T:
+    """Runs off the event loop. Large bodies and files need much memory, so only a few run at once."""
+    is_heavy = len(sent.body) > SMALL_BODY.value or not is_json(sent.content_type)
+    return await anyio.to_thread.run_sync(work, limiter=request.app.state.heavy_work if is_heavy else None)
 
 
 async def read_json(request: Request, limit: Limit) -> bytes:

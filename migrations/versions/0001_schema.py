@@ -63,14 +63,42 @@ def store_uncompressed(table: str, *names: str) -> None:
 
 
 def upgrade() -> None:
-    create("pending", ["first_key", "kind"], *columns(first_key=KEY, kind=TEXT, records=INT, weight=INT))
+    create(
+        "pending",
+        ["first_key", "kind"],
+        *columns(first_key=KEY, kind=TEXT, records=INT, weight=INT, digests=BYTES),
+    )
     create("epoch", ["id"], *columns(id=KEY, value=KEY))
     op.execute("INSERT INTO epoch VALUES (1, 0)")
+    create_integrity()
+    create_keys()
     create_calibrations()
     create_predictors()
     create_predictions()
     create_outcomes()
     create_lookups()
+
+
+def create_integrity() -> None:
+    create(
+        "seals", ["number"], *columns(number=KEY, created_at=TEXT, previous=TEXT, hash=TEXT, entries=BYTES)
+    )
+    protect("seals", [("number",)], "FALSE")
+    store_uncompressed("seals", "entries")
+    store_uncompressed("pending", "digests")
+    create_records(
+        "archives",
+        *columns(first_key=KEY, last_key=KEY, predictions=INT),
+        *columns(file=TEXT, file_sha256=TEXT, records_sha256=TEXT, request_keys=BYTES),
+    )
+    op.create_index("archives_by_range", "archives", ["last_key", "first_key"])
+
+
+def create_keys() -> None:
+    create_records(
+        "api_keys", *columns(name=TEXT, scopes=TEXT, secret_sha256=TEXT), unique=("secret_sha256",)
+    )
+    create_records("revocations", *columns(api_key=KEY), unique=("api_key",))
 
 
 def create_calibrations() -> None:
@@ -121,17 +149,23 @@ def create_predictions() -> None:
     create_records(
         "requests",
         *columns(predictor=TEXT, revision=INT, model_version=TEXT, calibration_id=TEXT),
-        *columns(items=INT, empty=INT, oversized=INT, with_p_values=INT, verdicts=BYTES),
+        *columns(items=INT, empty=INT, oversized=INT, with_p_values=INT),
+        *columns(idempotency=BYTES, nullable=True),
+        *columns(verdicts=BYTES),
         *columns(item_ids=TEXT, item_groups=TEXT, item_units=TEXT, item_metadata=TEXT, nullable=True),
         *columns(weights=BYTES, draws=BYTES, nullable=True),
         *columns(regions=BYTES, outputs=BYTES),
+        deletable="EXISTS (SELECT 1 FROM archives WHERE last_key >= OLD.key AND first_key <= OLD.key)",
     )
+    create("idempotency", ["digest"], *columns(digest=BYTES, request_key=KEY), sqlite_with_rowid=False)
+    op.create_index("idempotency_by_age", "idempotency", ["request_key"])
     store_uncompressed("requests", "verdicts", "item_ids", "draws", "regions", "outputs")
 
 
 def create_outcomes() -> None:
     create_records("outcomes", *columns(predictor=TEXT, revision=INT, request_key=KEY, labels=TEXT))
     op.create_index("outcomes_by_request", "outcomes", ["request_key", "key"])
+    op.create_index("outcomes_by_predictor", "outcomes", ["predictor"])
     create_records(
         "reviews",
         *columns(predictor=TEXT, revision=INT, request_key=KEY, position=INT, label=TEXT),
@@ -159,7 +193,7 @@ def create_lookups() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("block_tags_by_block", "block_tags", ["last_key"])
-    create("item_runs", ["id"], *columns(id=KEY, entries=INT, bits=INT))
+    create("item_runs", ["id"], *columns(id=KEY, entries=INT, bits=INT, first_key=KEY, last_key=KEY))
     create("item_pages", ["id"], *columns(id=KEY, entries=BYTES))
     create("group_names", ["tag"], *columns(tag=KEY, name=TEXT))
     store_uncompressed("fact_blocks", "facts")

@@ -1,0 +1,1 @@
+"""Tamper evidence and retention: the hash chain, its verification, and archives."""

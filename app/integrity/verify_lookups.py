@@ -1,0 +1,151 @@
+"""The look-up tables against the records that they are derived from.
+
+They are outside the chain, but a false one could hide a record from a search or bend a report.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array
+from app.db.bulk import one_of
+from app.db.packing import from_json
+from app.integrity.checks import Broken, Progress, checking, count, name_of, pages
+from app.integrity.ledger import Ledger
+from app.lookups import facts, items
+from app.lookups.indexer import derive
+from app.lookups.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
+from app.outcomes import indexer as outcomes
+from app.predictions.idempotency import HALF
+from app.predictions.tables import idempotency, requests
+from app.reviews import indexer as reviews
+
+FACTS_AT_ONCE = 20_000
+
+
+class _Checksum:
+    """Of a collection in any order. Its key is secret and new each time, so nobody can prepare a match."""
+
+    def __init__(self) -> None:
+        self._factors = [np.uint64(secrets.randbits(64) | 1) for _ in range(3)]
+        self.balance = 0
+
+    def add(self, sign: int, first: Array, second: Array) -> None:
+        mixed = first.astype(np.uint64) * self._factors[0] + second.astype(np.uint64) * self._factors[1] + 1
+        for _ in range(2):
+            mixed = (mixed ^ mixed >> 32) * self._factors[2]
+        self.balance = (self.balance + sign * int(mixed.sum())) % 2**64
+
+
+def check_lookups(connection: sa.Connection, ledger: Ledger, progress: Progress) -> None:
+    entries, indexed, tags = _Checksum(), _Checksum(), 0
+    total = count(connection, fact_blocks)
+    with checking("a look-up table"):
+        for blocks in _few_blocks(connection):
+            tags += _check_blocks(connection, blocks, ledger, entries)
+            found = facts.unpack(blocks)
+            firsts = found["key"][found["position"] == 0]
+            indexed.add(1, firsts, firsts)
+            progress("Look-up tables", len(blocks), total)
+        for keys in _request_keys(connection, ledger):
+            indexed.add(-1, keys, keys)
+        if indexed.balance:
+            raise Broken(f"the look-up table fact_blocks {_miscounted(connection, ledger)}")
+        if tags != count(connection, block_tags):
+            raise Broken("the look-up table block_tags has rows that belong to no block")
+        _check_item_index(connection, entries)
+        for page in pages(connection, group_names):
+            if any(facts.tag("group", from_json(row.name)) != row.tag for row in page):
+                raise Broken("the look-up table group_names gives a group another name")
+        _check_idempotency(connection)
+
+
+def _few_blocks(connection: sa.Connection) -> Iterator[list[sa.Row[Any]]]:
+    some, size = [], 0
+    for page in pages(connection, fact_blocks):
+        for block in page:
+            some.append(block)
+            if (size := size + len(block.facts)) >= FACTS_AT_ONCE * facts.FACT.itemsize:
+                yield some
+                some, size = [], 0
+    if some:
+        yield some
+
+
+def _check_blocks(
+    connection: sa.Connection, blocks: Sequence[sa.Row[Any]], ledger: Ledger, entries: _Checksum
+) -> int:
+    """Returns the number of their tags."""
+    keys = np.unique(facts.unpack(blocks)["key"]).tolist()
+    derived = derive(connection, keys)
+    entries.add(1, derived.entries["hash"], derived.entries["key"])
+    named = one_of(connection, group_names.c.tag, (facts.tag("group", name) for name in derived.groups))
+    if count(connection, group_names, named) != len(derived.groups):
+        raise Broken("the look-up table group_names lacks a group")
+    for kind, later in (("outcomes", outcomes), ("reviews", reviews)):
+        changes = later.changes(connection, "request_key", keys, ledger.unsealed.get(kind, ()))
+        for source, expected in derived.facts.items():
+            if source[:2] in changes:
+                facts.apply(expected, changes[source[:2]])
+
+    tagged = sa.select(block_tags).where(
+        one_of(connection, block_tags.c.last_key, (b.last_key for b in blocks))
+    )
+    tags, seen = set(map(tuple, connection.execute(tagged))), 0
+    for block in blocks:
+        source, found = facts.Source.of(block), facts.unpack([block])
+        expected = derived.facts.get(source, found[:0])
+        expected = expected[np.isin(expected["key"], found["key"])]
+        row, its_tags = facts.rows_for(source, expected) if len(expected) else ((), [])
+        if row != tuple(block) or not tags.issuperset(its_tags):
+            same = [a.tobytes() == b.tobytes() for a, b in zip(found, expected, strict=False)]
+            key = int(found["key"][same.index(False) if False in same else 0])
+            table = "block_tags" if row == tuple(block) else "fact_blocks"
+            raise Broken(f"the look-up table {table} does not match {name_of(requests.name, key)}")
+        seen += len(its_tags)
+    return seen
+
+
+def _request_keys(connection: sa.Connection, ledger: Ledger) -> Iterator[Array]:
+    """Of the requests that should be indexed."""
+    query = first = sa.select(requests.c.key).order_by(requests.c.key).limit(FACTS_AT_ONCE)
+    while keys := connection.scalars(query).all():
+        yield np.setdiff1d(
+            keys, np.array(ledger.unsealed.get(requests.name, ()), np.int64), assume_unique=True
+        )
+        query = first.where(requests.c.key > keys[-1])
+
+
+def _miscounted(connection: sa.Connection, ledger: Ledger) -> str:
+    for keys in filter(len, _request_keys(connection, ledger)):
+        for blocks in facts.blocks_holding(connection, keys):
+            keys = np.setdiff1d(keys, facts.unpack(blocks)["key"])
+        if len(keys):
+            return f"lacks {name_of(requests.name, int(keys[0]))}"
+    return "holds a request twice"
+
+
+def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
+    runs = {run.id: run for run in connection.execute(sa.select(item_runs))}
+    for some in pages(connection, item_pages):
+        for page in some:
+            run, found = runs.get(page.id >> items.PAGE_BITS), np.frombuffer(page.entries, items.ENTRY)
+            if run is None or (items.page_ids(run.id, run.bits, found["hash"]) != page.id).any():
+                raise Broken(
+                    f"the look-up table item_pages has entries in the wrong place, in page {page.id}"
+                )
+            entries.add(-1, found["hash"], found["key"])
+    if entries.balance:
+        raise Broken("the look-up table item_pages does not match the item ids in the records")
+
+
+def _check_idempotency(connection: sa.Connection) -> None:
+    marked = sa.func.substr(requests.c.idempotency, 1, HALF)
+    query = sa.select(requests.c.key).join_from(
+        idempotency, requests, idempotency.c.request_key == requests.c.key
+    )
+    if key := connection.scalar(query.where(marked.is_distinct_from(idempotency.c.digest)).limit(1)):
+        raise Broken(f"the look-up table idempotency does not match {name_of(requests.name, key)}")

@@ -1,0 +1,1 @@
+"""Keys with scopes: who is calling, and whether they may."""

@@ -1,0 +1,42 @@
+"""From a request's key to its caller."""
+
+import hmac
+
+from fastapi.concurrency import run_in_threadpool
+
+from app.callers import ADMIN, LOCAL, Caller, Permission
+from app.errors import Refusal
+from app.keys.service import Keys, hashed
+from app.settings import Settings
+from app.web.bodies import RawHeaders
+
+
+class Access:
+    def __init__(self, keys: Keys, settings: Settings) -> None:
+        self._keys = keys
+        self._admin_key = settings.admin_key.get_secret_value().encode() if settings.admin_key else None
+
+    async def authorize(
+        self, headers: RawHeaders, any_of: tuple[Permission, ...], current: bool = True
+    ) -> Caller:
+        """Without `current` the key may have been revoked, and the service that is called must check that."""
+        if self._admin_key is None:
+            return check_scope(LOCAL, any_of)  # `loopback` has already turned everyone else away.
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise Refusal("unauthorized", "This needs a key. Send 'Authorization: Bearer <key>'.")
+        if hmac.compare_digest(secret := secret.strip(), self._admin_key):
+            return ADMIN
+        digest = hashed(secret)
+        caller = self._keys.holder.peek(digest) or await run_in_threadpool(self._keys.holder, digest)
+        if current or not caller.may(*any_of):
+            await run_in_threadpool(self._keys.check_current, caller)
+        return check_scope(caller, any_of)
+
+
+def check_scope(caller: Caller, any_of: tuple[Permission, ...]) -> Caller:
+    if caller.may(*any_of):
+        return caller
+    if caller is LOCAL:
+        raise Refusal("forbidden", "Keys would guard nothing until COVERSET_ADMIN_KEY is set. Set it first.")
+    raise Refusal("forbidden", f"This needs a key with the scope {' or '.join(any_of)}.")

@@ -1,0 +1,45 @@
+"""A prediction request on its way through a batch, and the reading of its items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import msgspec
+
+from app.callers import Caller
+from app.conformal.batch import Batch
+from app.inputs import json_rows
+from app.inputs.layout import Layout
+from app.inputs.sent import Sent
+from app.predictions.schemas import PredictReply
+
+
+@dataclass(slots=True)
+class Job:
+    predictor: str
+    caller: Caller
+    sent: Sent
+    idempotency_key: bytes | None = None
+
+    mark: bytes | None = None
+    items: Sequence[msgspec.Raw] | Batch = ()
+    """JSON rows wait to be read together with other jobs'; a file is read on its own."""
+    result: PredictReply | Exception | None = None
+    replayed: bool = False
+
+
+def read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
+    """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
+    try:
+        listed = [job for job in jobs if not isinstance(job.items, Batch)]
+        rows = [row for job in listed for row in cast("list[msgspec.Raw]", job.items)]
+        batches = [json_rows.read(rows, layout)] if rows else []
+        batches += [job.items for job in jobs if isinstance(job.items, Batch)]
+        return listed + [job for job in jobs if isinstance(job.items, Batch)], Batch.join(batches)
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].result = error
+            return [], None
+    halves = [read_together(half, layout) for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])]
+    batches = [batch for _, batch in halves if batch is not None]
+    return [job for good, _ in halves for job in good], Batch.join(batches) if batches else None

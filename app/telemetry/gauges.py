@@ -1,0 +1,55 @@
+"""Gauges that are read from the database at each scrape, and so agree across workers and replicas."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from app.db.engine import Database, Unavailable
+from app.monitoring.overview import Overview
+from app.telemetry.metrics import MAX_PREDICTORS
+
+_BY_MODEL = {
+    "coverage": "Observed coverage of the revision in service.",
+    "coverage_lower": "The lower end of its 95% interval.",
+    "coverage_upper": "The upper end of its 95% interval.",
+    "coverage_target": "1 - alpha.",
+    "labelled_predictions": "Predictions of that revision that have an outcome.",
+    "drift_alarm": "1 once the drift test of its calibration has fired.",
+    "drift_evidence": "From 0 to 1, where the alarm fires.",
+}
+
+
+class Gauges(Collector):
+    def __init__(self, database: Database, overview: Overview) -> None:
+        self._database, self._overview = database, overview
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        is_up = False
+        # The counters matter most while the database is down, so the scrape must not fail with it.
+        with suppress(Unavailable):
+            waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
+            is_up = True
+            yield GaugeMetricFamily(
+                "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
+            )
+            yield from self._coverage()
+        yield GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
+
+    def _coverage(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["predictor", "model_version"]
+        gauges = {
+            name: GaugeMetricFamily(f"coverset_{name}", text, labels=labels)
+            for name, text in _BY_MODEL.items()
+        }
+        for revision, report in self._overview.labelled(MAX_PREDICTORS):
+            values = {"coverage_target": report["target"], "labelled_predictions": report["labelled"]}
+            if coverage := report["coverage"]:
+                values |= {"coverage": coverage["estimate"], "coverage_lower": coverage["lower"]}
+                values["coverage_upper"] = coverage["upper"]
+            if (drift := report["drift"])["status"] != "not_applicable":
+                values |= {"drift_alarm": drift["status"] == "alarm", "drift_evidence": drift["evidence"]}
+            for name, value in values.items():
+                gauges[name].add_metric([revision.predictor, revision.model_version], float(value or 0))
+        yield from gauges.values()

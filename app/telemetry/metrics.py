@@ -1,0 +1,74 @@
+"""Prometheus metrics. No label takes its values from a caller without a bound."""
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from app.conformal.policy import CONDITIONS
+from app.predictions.answered import Answered
+
+MAX_PREDICTORS = 1000
+OTHERS = "(others)"
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+class Metrics:
+    def __init__(self, from_database: Collector) -> None:
+        own = CollectorRegistry()
+        self._requests = Counter(
+            "coverset_requests", "Requests.", ["method", "route", "status"], registry=own
+        )
+        self._latency = Histogram(
+            "coverset_request_duration_seconds",
+            "Time to answer.",
+            ["method", "route"],
+            registry=own,
+            buckets=_SECONDS,
+        )
+        self._predictions = Counter(
+            "coverset_predictions",
+            "Recorded predictions.",
+            ["predictor", "condition", "action"],
+            registry=own,
+        )
+        self._batch = Histogram(
+            "coverset_batch_size",
+            "Requests that shared a commit.",
+            registry=own,
+            buckets=[2**i for i in range(11)],
+        )
+        self._predictors: set[str] = set()
+        # Finding a labelled series costs more than updating it.
+        self._series = cache(lambda metric, *labels: metric.labels(*labels))
+
+        # With several workers each keeps its counts in a file, and whichever is asked adds them up.
+        self._registry = own
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            self._registry = CollectorRegistry()
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+        self._registry.register(from_database)
+
+    def request(self, method: str, route: str, status: int, seconds: float) -> None:
+        self._series(self._requests, method, route, status).inc()
+        self._series(self._latency, method, route).observe(seconds)
+
+    def commit(self, requests: int, answers: Sequence[Answered]) -> None:
+        self._batch.observe(requests)
+        for answered in answers:
+            name, conditions = answered.revision.predictor, answered.verdicts["condition"].tobytes()
+            if len(self._predictors) < MAX_PREDICTORS:
+                self._predictors.add(name)
+            label: Any = name if name in self._predictors else OTHERS
+            for code, (condition, action) in enumerate(
+                zip(CONDITIONS, answered.revision.policy.actions, strict=True)
+            ):
+                if count := conditions.count(code):
+                    self._series(self._predictions, label, condition, action).inc(count)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
