@@ -5,6 +5,7 @@ They are outside the chain, but a false one could hide a record from a search or
 
 import secrets
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array
 from app.db.bulk import one_of
+from app.db.keys import MAX_KEY, key_at
 from app.db.packing import from_json
 from app.integrity.checks import Broken, Progress, checking, count, name_of, pages
 from app.integrity.ledger import Ledger
@@ -24,6 +26,8 @@ from app.predictions.tables import idempotency, requests
 from app.reviews import indexer as reviews
 
 FACTS_AT_ONCE = 20_000
+# The shortest life that an idempotency key can be given, less an hour for clocks that differ.
+SURELY_REMEMBERED = timedelta(hours=23)
 
 
 class _Checksum:
@@ -130,6 +134,7 @@ def _miscounted(connection: sa.Connection, ledger: Ledger) -> str:
 
 def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
     runs = {run.id: run for run in connection.execute(sa.select(item_runs))}
+    held = dict.fromkeys(runs, (0, MAX_KEY, 0))
     for some in pages(connection, item_pages):
         for page in some:
             run, found = runs.get(page.id >> items.PAGE_BITS), np.frombuffer(page.entries, items.ENTRY)
@@ -138,8 +143,16 @@ def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
                     f"the look-up table item_pages has entries in the wrong place, in page {page.id}"
                 )
             entries.add(-1, found["hash"], found["key"])
+            size, first, last = held[run.id]
+            held[run.id] = size + len(found), found["key"].min(initial=first), found["key"].max(initial=last)
     if entries.balance:
         raise Broken("the look-up table item_pages does not match the item ids in the records")
+    # A search skips a run by its range of keys, so a false range would hide records.
+    for run in runs.values():
+        if held[run.id] != (run.entries, run.first_key, run.last_key) or run.bits != items.bits_for(
+            run.entries
+        ):
+            raise Broken(f"the look-up table item_runs does not match the pages of run {run.id}")
 
 
 def _check_idempotency(connection: sa.Connection) -> None:
@@ -149,3 +162,10 @@ def _check_idempotency(connection: sa.Connection) -> None:
     )
     if key := connection.scalar(query.where(marked.is_distinct_from(idempotency.c.digest)).limit(1)):
         raise Broken(f"the look-up table idempotency does not match {name_of(requests.name, key)}")
+    unclaimed = sa.select(requests.c.key).where(
+        requests.c.key >= key_at(datetime.now(UTC) - SURELY_REMEMBERED),
+        requests.c.idempotency.is_not(None),
+        ~sa.exists().where(idempotency.c.request_key == requests.c.key),
+    )
+    if key := connection.scalar(unclaimed.limit(1)):
+        raise Broken(f"the look-up table idempotency lacks {name_of(requests.name, key)}")

@@ -73,7 +73,7 @@ def take(connection: sa.Connection, run: sa.Row[Any]) -> bytes:
 
 def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
     entries = entries.take(np.argsort(entries["hash"]))
-    bits = (len(entries) // PAGE_ENTRIES).bit_length()
+    bits = bits_for(len(entries))
     ends = np.cumsum(np.bincount(page_ids(0, bits, entries["hash"]))).tolist()
     pages = [
         (run_id << PAGE_BITS | page, entries[start:end].tobytes())
@@ -86,6 +86,10 @@ def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
         [(run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max()))],
     )
     bulk.insert(connection, item_pages, pages)
+
+
+def bits_for(entries: int) -> int:
+    return (entries // PAGE_ENTRIES).bit_length()
 
 
 def page_ids(run_id: int, bits: int, some_hashes: Array) -> Array:
