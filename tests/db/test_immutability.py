@@ -3,9 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from tests.support.data import named, r9
 from tests.support.database import RECORD_TABLES
-from tests.support.replies import ok
 
 
 def rewrites(database, table):
@@ -24,15 +22,10 @@ def rewrites(database, table):
         )
 
 
-@pytest.mark.parametrize("table", RECORD_TABLES)
-def test_sql_cannot_rewrite_a_record(server, table):
-    database = server.database
-    predictor = server.api.deploy(r9(), policy={"max_width": 1, "on_oversized": "review"})
-    prediction = predictor.one(1)
-    predictor.label([prediction], [2])
-    ok(server.api.try_review(prediction, 2), 201)
-    server.api.compare(named(r9()))
-    server.client.delete(predictor.path)
+@pytest.mark.parametrize("table", [*RECORD_TABLES, "seals"])
+def test_sql_cannot_rewrite_a_record(trail, table):
+    """In a database that has an archive, which opens a way for the archived requests alone."""
+    database = trail.database
     before = database.counts()
     for statement in rewrites(database, table):
         # The message tells the trigger from a foreign key or a mistake in the statement.

@@ -13,6 +13,9 @@ RECORD_TABLES = (
     "comparisons",
     "outcomes",
     "reviews",
+    "api_keys",
+    "revocations",
+    "archives",
 )
 
 

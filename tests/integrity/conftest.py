@@ -1,0 +1,1 @@
+from tests.support.trail import trail  # noqa: F401
