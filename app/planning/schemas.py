@@ -24,7 +24,8 @@ class Plan(TypedDict):
     k: int
     min_n: int
     expected_coverage: float
-    realised_coverage_90: tuple[float, float]
+    realised_coverage_90: Annotated[tuple[float, ...], Field(min_length=2, max_length=2)]
+    """Not `tuple[float, float]`, whose `prefixItems` Schemathesis cannot check here."""
 
 
 class SplitFields(Fields):
