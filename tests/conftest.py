@@ -89,3 +89,9 @@ def serve():
             return server.start() if wait else server.launch()
 
         yield start
+
+
+@pytest.fixture
+def replica(shared_server, server, database_kind):
+    """A second shared server on the database of `server`."""
+    return shared_server(database_kind, database_url=server.database.url)
