@@ -1,25 +1,16 @@
 """An answer is a stored record, whatever happens to the process or the database."""
 
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
 from tests.support.data import c9, r9
 from tests.support.database import Database
-from tests.support.load import Load
+from tests.support.load import Load, assert_none_lost, assert_unavailable, intervals
 from tests.support.postgres import Postgres
 from tests.support.replies import ok, problem
 from tests.support.system import wait_until
-
-
-def assert_unavailable(response):
-    body = problem(response, 503)
-    assert int(response.headers["retry-after"]) >= 1
-    assert "predictions" not in body
-
-
-def intervals(predictions):
-    return {prediction["id"]: prediction["interval"] for prediction in predictions}
 
 
 def refuses_connections(port):
@@ -27,18 +18,23 @@ def refuses_connections(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_sigkill_under_load_loses_no_answered_prediction(serve, database):
+def test_sigterm_and_sigkill_under_load_lose_no_answered_prediction(serve, database):
     server = serve(database)
     predictor = server.api.deploy(r9())
+    with Load(predictor) as orderly:
+        orderly.wait_for(200)
+        assert server.terminate() in (0, -signal.SIGTERM)
+    server.start()
+    # An orderly stop also answers all that it stored.
+    assert intervals(orderly.answered) == intervals(predictor.records(limit=1000))
+
     with Load(predictor) as load:
         load.wait_for(400)
         server.kill()
     server.start()
 
-    answered = intervals(load.answered)
-    assert len(answered) == len(load.answered) >= 400
-    assert answered.items() <= intervals(predictor.records(limit=1000)).items()
-    assert predictor.one(1)["id"] not in answered
+    assert len(load.answered) >= 400
+    assert_none_lost(server, predictor, orderly.answered + load.answered + predictor.predict(1))
 
 
 def test_an_infinite_threshold_is_the_same_after_a_restart_on_the_default_database(serve):
@@ -74,6 +70,7 @@ def test_overload_is_refused_at_once_and_sigterm_finishes_what_was_accepted(serv
     assert 4 <= len(served) <= 8
     assert database.counts()["requests"] == 1 + len(served)
     assert "Traceback" not in server.logs()
+    assert '"trace"' not in server.logs()
 
 
 def test_a_record_that_cannot_be_stored_is_a_503_and_the_service_recovers(serve, database):
@@ -91,8 +88,17 @@ def test_a_record_that_cannot_be_stored_is_a_503_and_the_service_recovers(serve,
     assert database.counts() == before
     assert intervals([predictor.one(1)]) == intervals(predictor.records())
 
+    with Load(predictor, outage=True) as load:
+        load.wait_for(100)
+        with database.write_lock():
+            load.wait_for_refusals(1)
+        load.wait_for(100)
+    assert set(load.refused) == {"storage_unavailable"}
+    assert len(predictor.records(limit=1000)) == 1 + len(load.answered)
+    assert_none_lost(server, predictor, load.answered)
 
-def test_the_service_outlives_a_postgresql_crash(serve, postgres_binaries):
+
+def test_the_service_outlives_a_postgresql_crash_and_restart(serve, postgres_binaries):
     with Postgres(postgres_binaries) as cluster:
         server = serve(Database(cluster.create_database()), database_timeout=2)
         predictor = server.api.deploy(r9())
@@ -107,6 +113,16 @@ def test_the_service_outlives_a_postgresql_crash(serve, postgres_binaries):
         server.wait_ready()
         answered += predictor.predict(3)
         assert intervals(answered) == intervals(predictor.records())
+
+        with Load(predictor, outage=True) as load:
+            for mode in ("immediate", "fast"):
+                load.wait_for(100)
+                cluster.stop(mode)
+                load.wait_for_refusals(12)
+                cluster.start()
+            load.wait_for(100)
+        assert set(load.refused) == {"storage_unavailable"}
+        assert_none_lost(server, predictor, answered + load.answered)
 
 
 def test_a_bad_request_never_touches_those_batched_with_it(server):

@@ -45,8 +45,7 @@ class Postgres:
         self._data = self._home / "data"
 
     def __enter__(self):
-        if self._owner:
-            os.chown(self._home, self._owner["user"], self._owner["group"])
+        self._hand_over(self._home)
         self._run("initdb", "--username=coverset", "--auth=trust", "--encoding=UTF8", "--no-locale", "-N")
         self.start()
         return self
@@ -68,12 +67,19 @@ class Postgres:
         self.stop(mode)
         self.start()
 
-    def create_database(self):
-        """The URL of a new, empty database."""
+    def create_database(self, folder=None):
+        """The URL of a new, empty database, whose tables lie in `folder` if one is given."""
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            if folder:
+                self._hand_over(folder)
+                connection.execute(f"CREATE TABLESPACE {name} LOCATION '{folder}'")
+            connection.execute(f"CREATE DATABASE {name}" + (f" TABLESPACE {name}" if folder else ""))
         return self._url(name)
+
+    def _hand_over(self, folder):
+        if self._owner:
+            os.chown(folder, self._owner["user"], self._owner["group"])
 
     def _url(self, database):
         return f"postgresql://coverset@127.0.0.1:{self.port}/{database}"

@@ -1,6 +1,7 @@
 """The real `coverset` command, run as a process of its own."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -103,6 +104,16 @@ class Server:
     def restart(self):
         self.terminate()
         return self.start()
+
+    def verify(self, *options):
+        """`coverset verify --replay` must pass on this server's database."""
+        done = run_command("verify", "--replay", *options, cwd=self.directory, **self._settings)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def peak_memory(self):
+        """The most bytes that the process has held. Linux only."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) << 10
 
     def logs(self):
         return self._log.read_text(errors="replace")

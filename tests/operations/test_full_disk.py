@@ -1,0 +1,72 @@
+"""A disk that fills up under load, and is then given room."""
+
+import errno
+import resource
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.data import r9
+from tests.support.database import Database
+from tests.support.load import Load, assert_none_lost
+from tests.support.postgres import Postgres
+from tests.support.replies import ok
+
+DISK_BYTES = 48 << 20
+pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+
+
+@pytest.fixture
+def disk():
+    """An empty folder, which is a small file system of its own if we may mount one."""
+    with tempfile.TemporaryDirectory(prefix="coverset-disk-") as folder:
+        command = ["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", folder]
+        mounted = subprocess.run(command, capture_output=True).returncode == 0
+        yield Path(folder)
+        if mounted:
+            subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextmanager
+def filled(disk):
+    ballast = disk / "ballast"
+    with pytest.raises(OSError, match=rf"Errno {errno.ENOSPC}\b"):
+        ballast.write_bytes(bytes(DISK_BYTES + 1))
+    yield
+    ballast.unlink()
+
+
+@contextmanager
+def forbidden_to_write(server):
+    before = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (0, before[1]))
+    yield
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, before)
+
+
+def assert_outlives(server, lack_of_room):
+    predictor = server.api.deploy(r9())
+    with Load(predictor, outage=True) as load:
+        load.wait_for(100)
+        with lack_of_room:
+            load.wait_for_refusals(36)
+            ok(server.anonymous.get("/healthz"))
+            assert 'status="503"' in server.client.get("/metrics").text
+        load.wait_for(100)
+    assert set(load.refused) == {"storage_unavailable"}
+    assert_none_lost(server, predictor, load.answered)
+
+
+def test_a_full_disk_under_sqlite(disk, serve):
+    server = serve(Database(f"sqlite:///{disk}/coverset.db"))
+    assert_outlives(server, filled(disk) if disk.is_mount() else forbidden_to_write(server))
+
+
+def test_a_full_disk_under_postgresql_tables(disk, serve, postgres_binaries):
+    if not disk.is_mount():
+        pytest.skip("needs the right to mount a tmpfs")
+    with Postgres(postgres_binaries) as cluster:
+        assert_outlives(serve(Database(cluster.create_database(disk))), filled(disk))
