@@ -5,7 +5,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import httpx
@@ -49,9 +51,20 @@ def welcome(server: subprocess.Popen, url: str) -> None:
     print(f"\nCoverset is serving; open {url}/docs. Ctrl-C stops it.", flush=True)
 
 
+def relay(log: Iterable[str]) -> None:
+    """The server's routine JSON lines would bury the demo, so they show only if they were asked for."""
+    everything = os.environ.get("COVERSET_LOG_REQUESTS")
+    for line in log:
+        if everything or '"level":"info"' not in line:
+            print(line, end="", file=sys.stderr, flush=True)
+
+
 def main(port: str) -> int:
     require_free(port)
-    server = subprocess.Popen([COVERSET, "serve", "--host", HOST, "--port", port])
+    command = [COVERSET, "serve", "--host", HOST, "--port", port]
+    server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace")
+    log = threading.Thread(target=relay, args=[server.stderr])
+    log.start()
     # Ctrl-C reaches the server too. SIGTERM on top of it changes nothing; a second SIGINT would cut
     # its shutdown short.
     for signum in (signal.SIGINT, signal.SIGTERM):
@@ -63,6 +76,7 @@ def main(port: str) -> int:
         raise
     finally:
         status = server.wait()
+        log.join()
     return 0 if status in (-signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT) else status
 
 
