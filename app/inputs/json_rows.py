@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -18,17 +19,37 @@ from app.inputs.layout import Layout
 from app.inputs.rows import row_type
 from app.inputs.validation import check, each, read_labels, rows_of
 
+# A shorter list cannot take much memory, however small its rows are.
+UNCOUNTED_BYTES = 4 << 20
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
-def split(raw: msgspec.Raw | None, noun: str, limit: Limit) -> list[msgspec.Raw]:
+def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True) -> list[msgspec.Raw]:
     if raw is None:
         raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
+    if len(raw) > UNCOUNTED_BYTES:
+        _count(raw, noun, limit, objects)
     rows = decode(_ROWS, raw, (noun,))
     if not rows:
         raise invalid_field(noun, "is empty; send at least one")
     limit.check(len(rows))
     return rows
+
+
+def _count(raw: msgspec.Raw, noun: str, limit: Limit, objects: bool) -> None:
+    """Refuses at the first row past the limit, where a decoder would build the whole list first."""
+    numbers = count(1)
+
+    class Object(msgspec.Struct, gc=False):
+        def __post_init__(self) -> None:
+            limit.check(next(numbers))
+
+    class Scalar:
+        def __init__(self) -> None:
+            limit.check(next(numbers))
+
+    rows: Any = list[Object] if objects else list[Scalar]
+    decode(msgspec.json.Decoder(rows, dec_hook=lambda kind, _: kind()), raw, (noun,))
 
 
 def infer_classes(rows: Sequence[msgspec.Raw], score: Score) -> Classes:

@@ -21,7 +21,7 @@ def split(body: bytes, limit: Limit) -> Splits:
     members = documents.members(body)
     raw = members.pop("units", None)
     fields = documents.validate(SplitFields, documents.values(members))
-    json_rows.split(raw, "units", limit)
+    json_rows.split(raw, "units", limit, objects=False)
     assert raw is not None
     # By name, because the order of a JSON object means nothing.
     names = sorted(fields.fractions)

@@ -1,6 +1,5 @@
 """The predict path: many requests, one pass of arithmetic for each revision, and one commit."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -11,8 +10,8 @@ from app.conformal.draws import draw
 from app.db import records
 from app.db.engine import Database, Unavailable
 from app.db.keys import new_keys
-from app.errors import Limit, Refusal, invalid_field
-from app.inputs import documents
+from app.errors import Refusal, invalid_field
+from app.inputs import documents, json_rows
 from app.inputs.files.rows import FileRows
 from app.inputs.files.table import Bounds
 from app.inputs.layout import Layout
@@ -33,8 +32,6 @@ from app.settings import Settings
 _REQUEST = msgspec.json.Decoder(PredictRequest)
 # Collisions in a row that may pass without any job being settled.
 ATTEMPTS = 3
-# Splitting a list costs about 64 bytes a row, however short the rows are.
-MAX_UNCOUNTED_ROWS = 2_000_000
 
 Scored = list[tuple[list[Job], Answered]]
 
@@ -140,8 +137,8 @@ class Predictions:
         """Sets the job's items. Returns the revision that serves it, and whether it asks for p-values."""
         request: PredictRequest | PredictFields
         if is_json(job.sent.content_type):
-            if job.sent.body.count(b",") > MAX_UNCOUNTED_ROWS:
-                _count_rows(documents.members(job.sent.body).get("items", b"[]"), "items", self._bounds.rows)
+            if len(job.sent.body) > json_rows.UNCOUNTED_BYTES:
+                json_rows.split(documents.members(job.sent.body).get("items"), "items", self._bounds.rows)
             request = documents.decode(_REQUEST, job.sent.body)
             self._bounds.rows.check(len(request.items))
             revision, job.items = predictor.revision_for(request.model_version), request.items
@@ -176,17 +173,6 @@ class Predictions:
         if self.on_commit:
             self.on_commit(len(rows), [answered for _, answered in scored])
         return keys
-
-
-def _count_rows(rows: msgspec.Raw | bytes, noun: str, limit: Limit) -> None:
-    """Refuses at the first row past the limit, where a decoder would read the whole list first."""
-    numbers = itertools.count(1)
-
-    class Row(msgspec.Struct, gc=False):
-        def __post_init__(self) -> None:
-            limit.check(next(numbers))
-
-    documents.decode(msgspec.json.Decoder(list[Row]), rows, (noun,))
 
 
 def _check_p_values(layout: Layout) -> None:

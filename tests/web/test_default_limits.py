@@ -77,6 +77,13 @@ def test_a_body_full_of_empty_items(capped):
     problem(capped.api.send("POST", "/v1/predictors/p/predict", body), 413, mentions=["COVERSET_MAX_ITEMS"])
 
 
+def test_a_body_full_of_empty_examples_or_of_units(capped):
+    head = b'{"model_version": "m", "score": "absolute_residual", "alpha": 0.1, "examples": ['
+    problem(capped.api.try_calibrate(head + b"{}," * (21 * MIB) + b"{}]}"), 413)
+    body = b'{"fractions": {"a": 0.5, "b": 0.5}, "units": [' + b"1," * (21 * MIB) + b"1]}"
+    problem(capped.api.send("POST", "/v1/splits", body), 413)
+
+
 def test_classes(capped):
     body = classification([{"probabilities": [1] + [0] * 50_000, "label": 0}], range(50_001))
     problem(capped.api.try_calibrate(body), 413, mentions=["COVERSET_MAX_CLASSES"])
