@@ -3,8 +3,10 @@
 import json
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -189,6 +191,8 @@ def verify(
         f"Whole: {found.records:,} records under {found.seals:,} seals ({found.unsealed:,} not yet sealed), "
         f"{found.calibrations:,} calibrations computed again{', and every answer' * replay}."
     )
+    if not found.records:
+        typer.echo("This database is empty. If it is a copy of a SQLite file, the copy missed its -wal file.")
     if found.archived_predictions:
         files = "were checked" if archives else "were not checked; add --archives DIR"
         typer.echo(f"{found.archived_predictions:,} predictions are archived. Their files {files}.")
@@ -210,6 +214,8 @@ def archive(
         moment = read_moment(before)
     except ValueError:
         _fail("--before must be a date such as 2027-01-31, or a time such as 2027-01-31T09:00:00Z.")
+    if moment > datetime.now(UTC) and sys.stdin.isatty():
+        typer.confirm("That date is still to come, so every prediction will be moved. Go on?", abort=True)
     with _records() as (services, progress):
         written = services.archiver.archive(moment, to, progress)
     for path, predictions in written:

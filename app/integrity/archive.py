@@ -7,6 +7,7 @@ from the same request, and so replaces the file that was left.
 import fcntl
 import hashlib
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from app.db.bulk import one_of
 from app.db.engine import Database
 from app.db.keys import key_at, time_of
 from app.integrity import archive_files
-from app.integrity.checks import Broken, Progress, count
+from app.integrity.checks import Broken, Progress, count, name_of
+from app.integrity.ledger import Ledger
 from app.lookups import facts, items
 from app.predictions.ids import prediction_ids
 from app.predictions.reader import Reader
@@ -46,13 +48,14 @@ class Archiver:
         folder.mkdir(parents=True, exist_ok=True)
         # A date still to come must not chase the predictions that arrive meanwhile.
         old = requests.c.key < min(key_at(before), key_at(datetime.now(before.tzinfo)))
-        with self._database.read() as connection:
-            total = count(connection, requests, old)
         written = []
-        with (folder / ".lock").open("w") as lock:
+        with (folder / ".lock").open("w") as lock, closing(Ledger()) as ledger:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            with self._database.read() as connection:
+                total = count(connection, requests, old)
+                ledger.read(connection, None, progress)
             while pieces := self._next_pieces(old):
-                written.append(self._move(pieces, folder))
+                written.append(self._move(pieces, folder, ledger))
                 progress("Requests", sum(map(len, pieces)), total)
         return written
 
@@ -70,7 +73,7 @@ class Archiver:
             predictions, size = predictions + its_items, size + its_size
         return list(pieces.values())
 
-    def _move(self, pieces: list[list[int]], folder: Path) -> tuple[Path, int]:
+    def _move(self, pieces: list[list[int]], folder: Path, ledger: Ledger) -> tuple[Path, int]:
         self._backlog.catch_up()  # Nothing is removed before it is sealed and indexed.
         keys = [key for piece in pieces for key in piece]
         path = folder / f"predictions-{time_of(keys[0])[:10]}-{keys[0]:016x}.parquet"
@@ -80,7 +83,12 @@ class Archiver:
             for piece in pieces:
                 rows = self._reader.rows(piece)
                 sealed = {prediction_ids(row.key, [0])[0]: msgspec.msgpack.encode(tuple(row)) for row in rows}
-                state.update(b"".join(records.digest(tuple(row)) for row in rows))
+                expected = dict(ledger.expected(requests.name, range(piece[0], piece[-1] + 1)))
+                for row in rows:
+                    if records.digest(tuple(row)) != expected.get(row.key):
+                        name = name_of(requests.name, row.key)
+                        raise Broken(f"{name}, is not as it was sealed, and stays; run `coverset verify`")
+                    state.update(expected[row.key])
                 sizes.extend(row._mapping["items"] for row in rows)
                 views = self._audit.records(self._reader.unpack(rows))[::-1]
                 yield views, [sealed.get(view["id"]) for view in views]

@@ -34,7 +34,8 @@ def check_key(key: bytes) -> bytes:
 
 
 def mark(key: bytes, predictor: str, caller: Caller, sent: Sent) -> bytes:
-    owner = hashlib.sha256(msgspec.msgpack.encode((predictor, caller.key, key)))
+    # By the caller's name, so that a retry is still known after its API key was replaced.
+    owner = hashlib.sha256(msgspec.msgpack.encode((predictor, caller.name, key)))
     body = hashlib.sha256()
     for piece in sent.content():
         body.update(len(piece).to_bytes(8))

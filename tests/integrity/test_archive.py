@@ -72,8 +72,10 @@ def test_a_changed_or_missing_file_is_named(trail, tmp_path):
 def test_archiving_does_not_hide_an_earlier_change(trail, tmp_path):
     database = without_triggers(copy_of(trail.database))
     database.execute("UPDATE requests SET created_by = 'another'")
-    ((path, _),) = archive(database, tmp_path)
-    with pytest.raises(Broken, match=f"{path.name} were not those that had been sealed"):
+    with pytest.raises(Broken, match=r"of requests .* is not as it was sealed"):
+        archive(database, tmp_path)
+    assert not list(tmp_path.glob("*.parquet"))
+    with pytest.raises(Broken, match=r"of requests .* was changed"):
         verify(database)
 
 

@@ -54,14 +54,23 @@ def test_of_racing_bodies_with_one_key_one_wins(api, replica):
 
 
 def test_a_key_belongs_to_one_predictor_and_one_caller(api):
-    body, name = r9(), unique("namesake")
+    body = r9()
     predictors = [api.deploy(body), api.deploy(body | {"alpha": 0.5})]
-    callers = [{}, *(bearer(new_key(api, "predict", name=name)) for _ in range(2))]
+    callers = [{}, *(bearer(new_key(api, "predict", name=unique("caller"))) for _ in range(2))]
     attempts = [(predictor, caller | keyed()) for predictor in predictors for caller in callers]
     firsts = [predictor.send(predictor.body(1), headers) for predictor, headers in attempts]
     for (predictor, headers), first in zip(attempts, firsts, strict=True):
         assert_replays(predictor.send(predictor.body(1), headers), first)
     assert [len(predictor.records()) for predictor in predictors] == [3, 3]
+
+
+def test_a_retry_is_known_after_its_api_key_was_rotated(api):
+    predictor, name, retry = api.deploy(r9()), unique("caller"), keyed()
+    first, again = (
+        predictor.send(predictor.body(1), bearer(new_key(api, "predict", name=name)) | retry)
+        for _ in range(2)
+    )
+    assert_replays(again, first)
 
 
 def test_a_form_is_the_same_under_a_new_boundary(api):
