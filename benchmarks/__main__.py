@@ -1,44 +1,51 @@
 """The command line: Markdown on standard output, progress on standard error."""
 
-import shutil
-import tempfile
+import secrets
 from collections.abc import Collection
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from benchmarks import contenders, report, scores
-from benchmarks.load import Run, stop_on_error
+from benchmarks.contenders import Contender
+from benchmarks.drawn import drawn_shapes
+from benchmarks.load import stop_on_error
 from benchmarks.methods import PEERS
-from benchmarks.shapes import HEADLINE, SHAPES
+from benchmarks.shapes import CLIFFS, HEADLINE, SHAPES, TABLE, Shape
 
 WARM_UP_SECONDS = 1
 
 
-def measure(shape_name: str, peers: list[str], seconds: int, rounds: int) -> dict[str, list[Run]]:
-    """Servers take turns, so that a slow spell of the machine falls on all of them."""
-    shape = SHAPES[shape_name]
-    starters = {report.COVERSET: contenders.coverset(shape)}
-    starters |= {name: contenders.peer(name, shape) for name in peers}
-    runs: dict[str, list[Run]] = {name: [] for name in starters}
+def measure(name: str, shape: Shape, peers: list[str], seconds: int, rounds: int) -> str:
+    """The shape's row. Servers take turns, so that a slow spell of the machine falls on both."""
     with ExitStack() as stack:
-        servers = {}
-        for name, starter in starters.items():
-            with stop_on_error(f"{shape_name}, {name}"):
-                servers[name] = server = stack.enter_context(starter)
-                server.run(WARM_UP_SECONDS)
-                server.check()
+        rivals, scouted = {}, {}
+        for peer in peers:
+            with stop_on_error(f"{name}, {peer}"):
+                rivals[peer] = stack.enter_context(contenders.peer(peer, shape))
+                scouted[peer] = _scout(rivals[peer])
+        fastest = max(scouted, key=scouted.__getitem__)
+        found = ", ".join(f"{peer} {report.rate_text(rate)}" for peer, rate in scouted.items())
+        typer.echo(f"{name}, scouting: {found}", err=True)
+        with stop_on_error(f"{name}, Coverset"):
+            coverset = stack.enter_context(contenders.coverset(shape))
+            _scout(coverset)
+        own: list[float] = []
+        theirs: list[float] = []
         for number in range(1, rounds + 1):
-            for name, server in servers.items():
-                place = f"{shape_name}, round {number}, {name}"
-                with stop_on_error(place):
-                    run = server.run(seconds)
-                    server.check()
-                runs[name].append(run)
-                typer.echo(f"{place}: {run.rate:,.1f} requests/s", err=True)
-    return runs
+            for label, server, rates in (("Coverset", coverset, own), (fastest, rivals[fastest], theirs)):
+                with stop_on_error(f"{name}, round {number}, {label}"):
+                    rates.append(scores.checked_rate(server, seconds))
+    return report.row(name, shape.connections, own, fastest, theirs)
+
+
+def _scout(server: Contender) -> float:
+    """A short run, which is also the warm-up. The check before it pays for the first request's set-up."""
+    server.check()
+    rate = server.run(WARM_UP_SECONDS).rate
+    server.check()
+    return rate
 
 
 def _chosen(names: list[str] | None, known: Collection[str], option: str) -> list[str]:
@@ -55,7 +62,12 @@ def main(
             help=f"Repeatable; classes × items a request: {', '.join(SHAPES)}.", show_default=HEADLINE
         ),
     ] = None,
-    every_shape: Annotated[bool, typer.Option("--all", help="Time every shape.")] = False,
+    every_shape: Annotated[bool, typer.Option("--all", help="Time the main table.")] = False,
+    cliffs: Annotated[bool, typer.Option("--cliffs", help="Time variations and random shapes.")] = False,
+    drawn: Annotated[
+        int | None, typer.Option(min=0, help="Shapes drawn at random.", show_default="4 with --cliffs")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the random shapes.", show_default="random")] = None,
     peer: Annotated[
         list[str] | None, typer.Option(help=f"Repeatable: {', '.join(PEERS)}.", show_default="all")
     ] = None,
@@ -69,15 +81,12 @@ def main(
     ] = None,
 ) -> None:
     """Time Coverset, with a key and durable records, against FastAPI wrappers that have neither."""
-    if every_score and (shape or every_shape or peer):
-        raise typer.BadParameter("It does not combine with --shape, --all or --peer.", param_hint="--scores")
-    shapes = _chosen(shape, SHAPES, "--shape") or [HEADLINE]
+    if every_score and (shape or every_shape or cliffs or drawn or peer):
+        raise typer.BadParameter("It takes no choice of shapes or peers.", param_hint="--scores")
+    shapes = (TABLE if every_shape else {}) | (CLIFFS if cliffs else {})
+    shapes |= {name: SHAPES[name] for name in _chosen(shape, SHAPES, "--shape")}
     peers = _chosen(peer, PEERS, "--peer") or list(PEERS)
-    scratch = Path(tempfile.gettempdir())
-    if not shutil.which("wrk"):
-        raise SystemExit("wrk was not found. Install it: `apt install wrk` or `brew install wrk`.")
-    if report.file_system(scratch) in ("tmpfs", "ramfs"):
-        raise SystemExit(f"{scratch} is in memory, where a commit costs nothing. Set TMPDIR to a real disk.")
+    scratch = report.scratch_disk()
     if every_score:
         seconds, rounds = seconds or 1, rounds or 1
         for line in scores.table(seconds, rounds):
@@ -85,14 +94,14 @@ def main(
         typer.echo(f"\n{scores.LEGEND}\n{report.conditions(scratch, seconds, rounds)}")
         return
     seconds, rounds = seconds or 5, rounds or 3
-    table = [report.HEADER]
-    try:
-        for name in SHAPES if every_shape else shapes:
-            table.append(report.rows(name, measure(name, peers, seconds, rounds)))
-    finally:
-        # A shape that fails does not cost the minutes spent on those before it.
-        if len(table) > 1:
-            typer.echo("\n".join([*table, "", report.conditions(scratch, seconds, rounds)]))
+    if count := (4 if cliffs else 0) if drawn is None else drawn:
+        seed = secrets.randbelow(10**6) if seed is None else seed
+        typer.echo(f"Random shapes: --drawn {count} --seed {seed}\n")
+        shapes |= drawn_shapes(count, seed)
+    typer.echo(report.HEADER)
+    for name, chosen in (shapes or {HEADLINE: SHAPES[HEADLINE]}).items():
+        typer.echo(measure(name, chosen, peers, seconds, rounds))
+    typer.echo(f"\n{report.conditions(scratch, seconds, rounds)}")
 
 
 if __name__ == "__main__":

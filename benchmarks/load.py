@@ -52,7 +52,7 @@ def run_wrk(client: httpx.Client, requests: list[Request], connections: int, sec
     with TemporaryDirectory() as folder:
         for index, request in enumerate(requests):
             file = Path(folder, f"{index}.http")
-            file.write_bytes(_on_the_wire(client, request))
+            file.write_bytes(on_the_wire(client, request))
             command.append(str(file))
         result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode or result.stderr:
@@ -64,7 +64,7 @@ def run_wrk(client: httpx.Client, requests: list[Request], connections: int, sec
     return Run(**figures)
 
 
-def _on_the_wire(client: httpx.Client, request: Request) -> bytes:
+def on_the_wire(client: httpx.Client, request: Request) -> bytes:
     headers = {"Host": client.base_url.netloc.decode(), "Content-Length": len(request.body)} | request.headers
     if key := client.headers.get("Authorization"):
         headers["Authorization"] = key

@@ -2,40 +2,44 @@
 
 import os
 import platform
+import re
+import shutil
 import subprocess
+import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from benchmarks.load import Run
-from benchmarks.shapes import SHAPES
-
-COVERSET = "coverset"
 HEADER = """\
-| shape | connections | server | requests/s | lowest–highest | × fastest peer | p50 ms | p99 ms | catch-up s |
-|---|--:|---|--:|--:|--:|--:|--:|--:|"""
+| shape | connections | Coverset, requests/s | fastest peer | its requests/s | ratio | lowest–highest |
+|---|--:|--:|---|--:|--:|--:|"""
 
 
-def rows(shape_name: str, runs: dict[str, list[Run]]) -> str:
-    """One line a server. Each figure but the range is the median of its runs."""
-    rates = {server: sorted(run.rate for run in own) for server, own in runs.items()}
-    fastest_peer = max(median(own) for server, own in rates.items() if server != COVERSET)
-    lines = []
-    for server, own in runs.items():
-        rate = median(rates[server])
-        cells = [
-            shape_name,
-            str(SHAPES[shape_name].connections),
-            server,
-            rate_text(rate),
-            f"{rate_text(rates[server][0])}–{rate_text(rates[server][-1])}",
-            f"{rate / fastest_peer:.2f}" if fastest_peer else "",
-            f"{median(run.p50_ms for run in own):,.2f}",
-            f"{median(run.p99_ms for run in own):,.2f}",
-            f"{median(run.catch_up_seconds for run in own):.2f}" if server == COVERSET else "",
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+def row(name: str, connections: int, own: list[float], peer: str, theirs: list[float]) -> str:
+    """Medians over the rounds. A ratio is taken within its round, so that a slow spell cancels."""
+    ratios = [ours / other for ours, other in zip(own, theirs, strict=True)]
+    cells = [name, str(connections), rate_text(median(own)), peer, rate_text(median(theirs))]
+    return line([*cells, f"{median(ratios):.2f}", f"{min(ratios):.2f}–{max(ratios):.2f}"])
+
+
+def line(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def memory_mib(pid: int, field: str) -> float:
+    """A field of Linux's process status, such as VmRSS; 0 once the process has ended."""
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def scratch_disk() -> Path:
+    """Where the databases go. Stops if this machine cannot give honest figures."""
+    scratch = Path(tempfile.gettempdir())
+    if not shutil.which("wrk"):
+        raise SystemExit("wrk was not found. Install it: `apt install wrk` or `brew install wrk`.")
+    if file_system(scratch) in ("tmpfs", "ramfs"):
+        raise SystemExit(f"{scratch} is in memory, where a commit costs nothing. Set TMPDIR to a real disk.")
+    return scratch
 
 
 def conditions(scratch: Path, seconds: int, rounds: int) -> str:

@@ -10,7 +10,7 @@ from app.conformal.scores import AnyScore, Score
 from benchmarks import contenders
 from benchmarks.contenders import Contender
 from benchmarks.load import BenchmarkError, stop_on_error
-from benchmarks.report import rate_text
+from benchmarks.report import line, rate_text
 from benchmarks.shapes import SHAPES, Shape
 
 SCORES: dict[str, type[Score]] = {
@@ -31,11 +31,11 @@ LEGEND = (
 
 def table(seconds: int, rounds: int) -> Iterator[str]:
     """Markdown lines, each as soon as it is measured."""
-    yield _line(["score", *(f"{column.classes:,} × {column.items:,}" for column in COLUMNS)])
+    yield line(["score", *(f"{column.classes:,} × {column.items:,}" for column in COLUMNS)])
     yield "|---|" + "--:|" * len(COLUMNS)
-    with contenders.service(SMALLEST) as (client, database):
+    with contenders.service(SMALLEST) as server:
         with stop_on_error("lac"):
-            lac = contenders.published(client, SMALLEST, database)
+            lac = contenders.published(server, SMALLEST)
             lac.run(1)  # Warms the server up.
         baselines: list[float] = []
         for name in sorted(SCORES, key=lambda name: name != "lac"):
@@ -45,20 +45,20 @@ def table(seconds: int, rounds: int) -> Iterator[str]:
                     cells.append("")
                     continue
                 with stop_on_error(f"{name}, {column.classes}x{column.items}"):
-                    contender = contenders.published(client, _shape(name, column), database)
+                    contender = contenders.published(server, scored(name, column))
                     if column is SMALLEST and name != "lac":
                         rate, baseline = _in_turns(contender, lac, seconds, rounds)
                     else:
                         length = seconds * (LARGEST_STRETCH if column is LARGEST else 1)
-                        rate = median(_rate(contender, length) for _ in range(rounds))
+                        rate = median(checked_rate(contender, length) for _ in range(rounds))
                         if name == "lac":
                             baselines.append(rate)
                         baseline = baselines[place]
                 cells.append(f"{rate_text(rate)} ({rate / baseline:.2f})")
-            yield _line(cells)
+            yield line(cells)
 
 
-def _shape(name: str, column: Shape) -> Shape:
+def scored(name: str, column: Shape) -> Shape:
     return replace(
         column,
         task="regression" if SCORES[name].task == "regression" else "classification",
@@ -70,20 +70,16 @@ def _shape(name: str, column: Shape) -> Shape:
 
 def _in_turns(contender: Contender, lac: Contender, seconds: int, rounds: int) -> tuple[float, float]:
     """The two rates. `lac` runs on both sides of each run, so that a steady drift cancels."""
-    own, around = [], [_rate(lac, seconds)]
+    own, around = [], [checked_rate(lac, seconds)]
     for _ in range(rounds):
-        own.append(_rate(contender, seconds))
-        around.append(_rate(lac, seconds))
+        own.append(checked_rate(contender, seconds))
+        around.append(checked_rate(lac, seconds))
     return median(own), median(map(fmean, pairwise(around)))
 
 
-def _rate(contender: Contender, seconds: int) -> float:
+def checked_rate(contender: Contender, seconds: int) -> float:
     run = contender.run(seconds)
     contender.check()
     if not run.answered:
         raise BenchmarkError(f"No request was answered in {seconds} s. Raise --seconds.")
     return run.rate
-
-
-def _line(cells: list[str]) -> str:
-    return f"| {' | '.join(cells)} |"

@@ -1,7 +1,7 @@
-"""The kinds of traffic that are timed. A new one is a line in SHAPES."""
+"""The kinds of traffic that are timed. A new one is a line in TABLE or CLIFFS."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 Task = Literal["classification", "regression"]
@@ -31,6 +31,8 @@ class Shape:
     encoding: str = "json"
     # Shapes that share a server need a predictor each. The peers serve only the default.
     predictor: str = "bench"
+    # Requests rotate over this many predictors, each with its own calibration. The peers have one.
+    predictors: int = 1
     # The fields of an item; None is the task's usual one.
     reads: tuple[str, ...] | None = None
 
@@ -39,11 +41,15 @@ class Shape:
         """Whether Coverset must give the very sets that the peers give."""
         return self.score in (None, PEER_SCORES[self.task]) and not self.options
 
+    def spread(self) -> list["Shape"]:
+        """This shape once for each of its predictors."""
+        return [self, *(replace(self, predictor=f"{self.predictor}-{n}") for n in range(1, self.predictors))]
+
 
 HEADLINE = "10x1"
 
 # Named classes × items a request.
-SHAPES = {
+TABLE = {
     HEADLINE: Shape(),
     "10x1-ids": Shape(item_ids=True),
     "10x1-ids-postgresql": Shape(item_ids=True, database="postgresql"),
@@ -51,7 +57,16 @@ SHAPES = {
     "10x1000": Shape(items=1000, connections=4),
     "10x1000-ids": Shape(items=1000, connections=4, item_ids=True),
     "1000x100": Shape(classes=1000, items=100, connections=4),
+    "1000x100-npy": Shape(classes=1000, items=100, connections=4, encoding="npy"),
     "10x1-alone": Shape(connections=1),
     "regression-x1": Shape(task="regression"),
     "regression-x1000": Shape(task="regression", items=1000, connections=4),
 }
+# Variations that must not be much slower than their neighbours in TABLE.
+CLIFFS = {
+    "10x1-named": Shape(named=True),
+    "1000x1-named": Shape(classes=1000, named=True),
+    "10x1-idempotency": Shape(fresh_header="Idempotency-Key"),
+    "10x1-1000-predictors": Shape(predictors=1000),
+}
+SHAPES = TABLE | CLIFFS

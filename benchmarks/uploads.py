@@ -4,7 +4,6 @@ Run it as `python -m benchmarks.uploads`. It needs curl, and Linux for the memor
 """
 
 import os
-import re
 import subprocess
 import tempfile
 import threading
@@ -16,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.report import memory_mib
 from tests.support.data import c9, unique
 from tests.support.database import Database
 from tests.support.server import Server
@@ -56,19 +56,14 @@ def upload_seconds(server: Server, path: Path) -> float:
     return time.perf_counter() - start
 
 
-def memory(server: Server, field: str) -> int:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", status)[0])
-
-
 def measure(folder: Path, path: Path, array_bytes: int) -> str:
     with Server(Database(f"sqlite:///{folder}/{unique('uploads')}.db")) as server:
         predictor = server.api.deploy(c9())
         write_file(small := folder / f"small{path.suffix}", 100, 10)
         upload_seconds(server, small)
-        idle = memory(server, "VmRSS")
+        idle = memory_mib(server.process.pid, "VmRSS")
         pairs = [(copy_seconds(path), upload_seconds(server, path)) for _ in range(ROUNDS)]
-        peak = memory(server, "VmHWM") - idle
+        peak = (memory_mib(server.process.pid, "VmHWM") - idle) * 2**20
 
         waits, upload = [], threading.Thread(target=upload_seconds, args=(server, path))
         upload.start()

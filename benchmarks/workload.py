@@ -2,6 +2,7 @@
 
 import io
 import json
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -36,10 +37,11 @@ class Request:
     def filled(self) -> "Request":
         """This request with every FRESH replaced, as load.lua does it."""
         first, *rest = self.body.split(FRESH.encode())
+        digits, size = secrets.token_hex(len(FRESH) // 2 * len(rest)).encode(), len(FRESH)
         return replace(
             self,
             headers={name: value.replace(FRESH, uuid4().hex) for name, value in self.headers.items()},
-            body=first + b"".join(uuid4().hex.encode() + part for part in rest),
+            body=first + b"".join(digits[n * size : (n + 1) * size] + part for n, part in enumerate(rest)),
         )
 
 
