@@ -105,8 +105,8 @@ def _unknown(predictor: str, arrivals: Arrivals, known: Bools) -> Iterator[Fault
             field, name = "item_id", arrivals.item_ids[row]
         yield Fault(
             (NOUN, row, field),
-            f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived ones take no "
-            'outcomes); "on_unknown": "skip" skips it',
+            f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived "
+            'ones take no outcomes); "on_unknown": "skip" skips it',
         )
 
 
