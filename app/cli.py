@@ -121,6 +121,7 @@ def serve(
 
     from app.telemetry import logs
     from app.web.loopback import is_loopback
+    from app.web.protocol import Protocol
 
     settings = _settings()
     if settings.admin_key is None and not is_loopback(host):
@@ -134,6 +135,7 @@ def serve(
             port=port,
             workers=workers,
             lifespan="on",
+            http=Protocol,
             ws="none",
             access_log=False,
             log_config=logs.CONFIG,

@@ -10,7 +10,7 @@ from app.db.keys import MAX_KEY
 from app.db.paging import Page, Paging, bad_cursor
 from app.outcomes import history
 from app.predictions.answered import Answered
-from app.predictions.ids import parse_prediction_id, prediction_ids
+from app.predictions.ids import format_prediction_id, parse_prediction_id
 from app.predictions.reader import Reader
 from app.predictions.stored import Stored
 from app.reviews.service import decisions
@@ -55,7 +55,7 @@ class Audit:
         if paging.cursor is not None and not (before := parse_prediction_id(paging.cursor)):
             raise bad_cursor()
         found, last = self._search.page(wanted, keys, before, paging.limit)
-        return {"items": self.records(found), "next": prediction_ids(last[0], last[1:])[0] if last else None}
+        return {"items": self.records(found), "next": format_prediction_id(*last) if last else None}
 
     def records(self, found: list[Stored]) -> list[PredictionRecord]:
         """Newest first."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from app.audit.schemas import Decision, PredictionRecord
 from app.calibrations.calibration import view_cutoff
 from app.conformal.diagnostics import number
@@ -15,7 +17,8 @@ from app.reviews.schemas import ReviewView
 
 def decisions(answered: Answered, ids: list[str]) -> list[Decision]:
     found: list[Any] = [
-        {**view, **cutoff} for view, cutoff in zip(answered.views(ids), _cutoffs(answered), strict=True)
+        {**view, **cutoff}
+        for view, cutoff in zip(msgspec.to_builtins(answered.views(ids)), _cutoffs(answered), strict=True)
     ]
     return found
 

@@ -19,7 +19,7 @@ from app.db.tables import pending
 
 log = logging.getLogger(__name__)
 
-INTERVAL_SECONDS = 0.25
+INTERVAL_SECONDS = 0.5
 # Bounds on one pass, which on SQLite holds the write lock.
 MAX_RUNS = 2000
 MAX_WEIGHT = 50_000
@@ -61,11 +61,9 @@ class Backlog:
                 if weight >= MAX_WEIGHT:
                     break
             work = Work(runs)
-            for kind in work.keys:
-                firsts = one_of(
-                    connection, pending.c.first_key, (r.first_key for r in runs if r.kind == kind)
-                )
-                connection.execute(pending.delete().where(firsts, pending.c.kind == kind))
+            connection.execute(
+                pending.delete().where(one_of(connection, pending.c.first_key, (r[0] for r in runs)))
+            )
             for step in self.steps if runs else ():
                 step(connection, work)
         return len(runs) < len(found) or len(found) == MAX_RUNS

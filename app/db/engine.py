@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -75,6 +75,32 @@ def parse_url(text: str) -> sa.URL:
     return url
 
 
+class _Pool:
+    """Keeps one connection checked out: SQLAlchemy's checking out and in takes as long as a small commit."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        self._ready: list[sa.Connection] = []
+
+    def take(self) -> sa.Connection:
+        try:
+            return self._ready.pop()
+        except IndexError:
+            return self._engine.connect()
+
+    def give_back(self, connection: sa.Connection) -> None:
+        if self._ready:
+            connection.close()
+        else:
+            self._ready.append(connection)
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._ready.pop().invalidate()
+        self._engine.dispose()
+
+
 class Database:
     def __init__(self, url: str, timeout: float) -> None:
         self.url = parse_url(url)
@@ -87,7 +113,7 @@ class Database:
         self._readers = self._engine(5, 40 if self.sqlite else 10)
         self._writers = self._engine(1, 0) if self.sqlite else self._engine(4, 6)
 
-    def _engine(self, size: int, overflow: int) -> sa.Engine:
+    def _engine(self, size: int, overflow: int) -> _Pool:
         seconds = max(2, round(self._timeout))
         # Without these a connection to a host that has vanished hangs for a quarter of an hour.
         network = {"connect_timeout": seconds, "tcp_user_timeout": 3000 * seconds, "keepalives_idle": seconds}
@@ -104,7 +130,7 @@ class Database:
             hide_parameters=True,
         )
         sa.event.listen(engine, "connect", self._configure)
-        return engine
+        return _Pool(engine)
 
     def _configure(self, connection: Any, _: object) -> None:
         if self.sqlite:
@@ -159,32 +185,34 @@ class Database:
         return rows[0][0] if rows else None
 
     def close(self) -> None:
-        self._readers.dispose()
-        self._writers.dispose()
+        self._readers.close()
+        self._writers.close()
 
     @contextmanager
-    def _open(self, engine: sa.Engine, first: str) -> Iterator[tuple[sa.Connection, Any]]:
+    def _open(self, pool: _Pool, first: str) -> Iterator[tuple[sa.Connection, Any]]:
         outer = getattr(self._held, "connection", None)
         try:
-            connection = engine.connect()
+            connection = pool.take()
             try:
                 try:
                     cursor = driver(connection).execute(first)
                 except psycopg.OperationalError:
                     # The first statement doubles as a ping: after a restart every pooled connection is dead.
                     connection.invalidate()
-                    engine.dispose()
-                    connection = engine.connect()
+                    pool.close()
+                    connection = pool.take()
                     cursor = driver(connection).execute(first)
                 self._held.connection = connection
                 yield connection, cursor
-            except _DRIVER_ERRORS as error:
-                if not isinstance(error, _COLLISIONS):
+            except BaseException as error:
+                if isinstance(error, _DRIVER_ERRORS) and not isinstance(error, _COLLISIONS):
                     connection.invalidate()
+                connection.close()  # Rolls back whatever was not committed.
                 raise
+            else:
+                pool.give_back(connection)
             finally:
                 self._held.connection = outer
-                connection.close()  # Rolls back whatever was not committed.
         except _FAILURES as error:
             failure = Unavailable(error)
             if not failure.collision:

@@ -6,29 +6,36 @@ There is no timer: a lone job starts at once, and batches grow only as load does
 import asyncio
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
+Futures = list[asyncio.Future[None]]
 
 
 class GroupCommit(Generic[Job]):
+    """Batches are formed on the event loop, and worked on in threads."""
+
     def __init__(self, work: Callable[[Sequence[Job]], None], threads: int, most_bytes: int) -> None:
-        """`work` runs in a thread and leaves each job's result, or its failure, on the job."""
-        self._work = work
-        self._threads = threads
-        self._most_bytes = most_bytes
-        self._queue: queue.SimpleQueue[tuple[Job, int, asyncio.Future[None]] | None] = queue.SimpleQueue()
+        """`work` leaves each job's result, or its failure, on the job."""
+        self._work, self._most_bytes = work, most_bytes
+        self._threads = self._idle = threads
+        self._waiting: deque[tuple[Job, int, asyncio.Future[None]]] = deque()
+        self._batches: queue.SimpleQueue[tuple[list[Job], Futures] | None] = queue.SimpleQueue()
 
     def submit(self, job: Job, size: int) -> asyncio.Future[None]:
         future: asyncio.Future[None] = self._loop.create_future()
-        self._queue.put((job, size, future))
+        if self._idle and not self._waiting:
+            # After the other requests that this turn of the loop has read.
+            self._loop.call_soon(self._dispatch)
+        self._waiting.append((job, size, future))
         return future
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """On leaving, every job that was submitted is finished first."""
+        """On leaving, the batches that have begun are finished first."""
         self._loop = asyncio.get_running_loop()
         threads = [
             threading.Thread(target=self._run, name="predict", daemon=True) for _ in range(self._threads)
@@ -38,33 +45,31 @@ class GroupCommit(Generic[Job]):
         try:
             yield
         finally:
-            self._queue.put(None)
+            for _ in threads:
+                self._batches.put(None)
             for thread in threads:
                 thread.join()
 
+    def _dispatch(self) -> None:
+        while self._idle and self._waiting:
+            jobs, futures, total = [], [], 0
+            while self._waiting and total < self._most_bytes:
+                job, size, future = self._waiting.popleft()
+                jobs.append(job)
+                futures.append(future)
+                total += size
+            self._idle -= 1
+            self._batches.put((jobs, futures))
+
     def _run(self) -> None:
-        while self._run_batch():
-            pass
-        self._queue.put(None)  # Passes the word to the other threads.
+        while batch := self._batches.get():
+            self._work(batch[0])
+            self._loop.call_soon_threadsafe(self._finish, batch[1])
+            del batch  # Or an idle thread would keep its last bodies.
 
-    def _run_batch(self) -> bool:
-        jobs, futures, total = [], [], 0
-        entry = self._queue.get()
-        with suppress(queue.Empty):
-            while entry is not None:
-                jobs.append(entry[0])
-                futures.append(entry[2])
-                total += entry[1]
-                if total >= self._most_bytes:
-                    break
-                entry = self._queue.get_nowait()
-        if jobs:
-            self._work(jobs)
-            self._loop.call_soon_threadsafe(_wake, futures)
-        return entry is not None
-
-
-def _wake(futures: Sequence[asyncio.Future[None]]) -> None:
-    for future in futures:
-        if not future.cancelled():
-            future.set_result(None)
+    def _finish(self, futures: Futures) -> None:
+        self._idle += 1
+        self._dispatch()
+        for future in futures:
+            if not future.cancelled():
+                future.set_result(None)

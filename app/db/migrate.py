@@ -36,7 +36,9 @@ def migrate(database: Database) -> None:
     for attempt in range(1, ATTEMPTS + 1):
         try:
             with database.write(lock="migrate") as connection:
-                connection.begin()  # Tells Alembic that the transaction is ours to commit.
+                connection.exec_driver_sql(
+                    "SELECT 1"
+                )  # Tells Alembic that the transaction is ours to commit.
                 if not database.sqlite:
                     driver(connection).execute("SET LOCAL lock_timeout = 0")
                 config = _config()

@@ -39,7 +39,7 @@ pending = sa.Table(
     "pending",
     metadata,
     primary("first_key"),
-    primary("kind", sa.Text),
+    required("kind", sa.Text),
     required("records", sa.Integer),
     required("weight", sa.Integer),
     required("digests", sa.LargeBinary),

@@ -26,7 +26,7 @@ from app.integrity import archive_files
 from app.integrity.checks import Broken, Progress, count, name_of
 from app.integrity.ledger import Ledger
 from app.lookups import facts, items
-from app.predictions.ids import prediction_ids
+from app.predictions.ids import format_prediction_id
 from app.predictions.reader import Reader
 from app.predictions.tables import archives, requests
 
@@ -82,7 +82,9 @@ class Archiver:
         def contents() -> Iterator[tuple[Any, list[bytes | None]]]:
             for piece in pieces:
                 rows = self._reader.rows(piece)
-                sealed = {prediction_ids(row.key, [0])[0]: msgspec.msgpack.encode(tuple(row)) for row in rows}
+                sealed = {
+                    format_prediction_id(row.key, 0): msgspec.msgpack.encode(tuple(row)) for row in rows
+                }
                 expected = dict(ledger.expected(requests.name, range(piece[0], piece[-1] + 1)))
                 for row in rows:
                     if records.digest(tuple(row)) != expected.get(row.key):

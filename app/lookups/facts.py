@@ -55,13 +55,14 @@ def tag(field: str, value: object) -> int:
 
 def tags_of(source: Source, facts: Array) -> set[int]:
     tags = {tag(field, value) for field, value in zip(Source._fields, source, strict=True)}
-    tags.update(tag("condition", CONDITIONS[code]) for code in set(facts["condition"].tobytes()))
-    actions = {ACTIONS[code] for code in set(facts["action"].tobytes())}
+    conditions, taken = facts["condition"].tobytes(), facts["action"].tobytes()
+    tags.update(tag("condition", name) for code, name in enumerate(CONDITIONS) if code in conditions)
+    actions = {name for code, name in enumerate(ACTIONS) if code in taken}
     tags.update(tag("action", action) for action in actions)
     later = [("reviewed", True), ("reviewed", False)] if "review" in actions else []
     later += [] if np.isnan(facts["covered"]).all() else [("covered", True), ("covered", False)]
     tags.update(tag(field, value) for field, value in later if matches(facts, {field: value}).any())
-    return tags.union(facts["group"].tolist()) - {NONE}
+    return tags.union(facts["group"][facts["group"] != NONE].tolist())
 
 
 def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:

@@ -1,17 +1,18 @@
 """Items with their answers: made by the predict path, or read back from records."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 
 from app.calibrations.calibration import Calibration
 from app.conformal.batch import Array, Batch
 from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
-from app.predictions.schemas import Prediction
 from app.predictors.predictor import Revision
 
 VERDICT = np.dtype(
@@ -42,34 +43,30 @@ class Answered:
     def __getitem__(self, rows: slice | Array) -> Self:
         return replace(self, items=self.items[rows], verdicts=self.verdicts[rows], regions=self.regions[rows])
 
-    def views(self, ids: Sequence[str]) -> list[Prediction]:
-        """What callers see, in a reply and in the audit record alike."""
-        layout = self.calibration.layout
+    def views(self, ids: Sequence[str]) -> list[Any]:
+        """What callers see, in a reply and in the audit record alike. See `schemas.Prediction`."""
+        layout, method = self.calibration.layout, self.calibration.method
         conditions, actions = self.verdicts["condition"].tobytes(), self.verdicts["action"].tobytes()
-        region, extent = ("set", "size") if layout.classes else ("interval", "width")
+        kind = _SetView if layout.classes else _IntervalView
         regions, sizes = self._sets() if layout.classes else self._intervals(conditions)
-        item_ids = self.items.ids or [None] * len(ids)
-        views: list[Any] = [
-            {"id": i, "item_id": item, region: r, extent: s, "condition": CONDITIONS[c], "action": ACTIONS[a]}
-            for i, item, r, s, c, a in zip(ids, item_ids, regions, sizes, conditions, actions, strict=True)
-        ]
+        names = [CONDITIONS[code] for code in conditions], [ACTIONS[code] for code in actions]
+        views: list[Any] = list(map(kind, ids, self.items.ids or repeat(None), regions, sizes, *names))
         if _BEST_GUESS in actions:
             rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
             guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
             for row, guess in zip(rows.tolist(), guesses, strict=True):
-                views[row]["best_guess"] = guess
-        method = self.calibration.method
+                views[row].best_guess = guess
         if method.rule.condition_on == "class":
             uncalibrated = layout.spell(method.uncalibrated)
             for view in views:
-                view["uncalibrated"] = uncalibrated
+                view.uncalibrated = uncalibrated
         if self.with_p_values:
             for view, p_values in zip(views, method.p_values(self.items).tolist(), strict=True):
-                view["p_values"] = p_values
+                view.p_values = p_values
         return views
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
-        members = self.calibration.layout.spell(np.flatnonzero(self.regions) % self.regions.shape[1])
+        members = self.calibration.layout.spell(self.regions.ravel().nonzero()[0] % self.regions.shape[1])
         sizes = self.verdicts["size"].astype(int).tolist()
         return [members[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)], sizes
 
@@ -77,16 +74,32 @@ class Answered:
         lowers, uppers, widths = map(
             _numbers, (self.regions[:, 0], self.regions[:, 1], self.verdicts["size"])
         )
-        intervals: list[Any] = [
-            None if condition == EMPTY else {"lower": lower, "upper": upper}
-            for condition, lower, upper in zip(conditions, lowers, uppers, strict=True)
-        ]
-        for row in np.flatnonzero(self.regions[:, 2] == 0).tolist():
-            if intervals[row]:
-                intervals[row]["closed"] = False
+        intervals: list[Any] = list(map(_Ends, lowers, uppers))
+        if self.calibration.method.rule.tie_rule == "randomized":
+            for row in np.flatnonzero(self.regions[:, 2] == 0).tolist():
+                intervals[row].closed = False
+        if EMPTY in conditions:
+            intervals = [
+                None if code == EMPTY else ends for code, ends in zip(conditions, intervals, strict=True)
+            ]
         return intervals, widths
 
 
 def _numbers(values: Array) -> list[Any]:
     plain: list[float] = values.tolist()
-    return [*map(number, plain)] if np.isinf(values).any() else plain
+    return plain if math.isfinite(sum(plain)) else [*map(number, plain)]
+
+
+# Structs, because they are made, written as JSON and freed three times as fast as dicts.
+def _view_type(*fields: str, optional: Sequence[str]) -> Any:
+    extras = [(name, Any, msgspec.UNSET) for name in optional]
+    return msgspec.defstruct("View", [*fields, *extras], gc=False)
+
+
+_SetView = _view_type(
+    "id", "item_id", "set", "size", "condition", "action", optional=("best_guess", "uncalibrated", "p_values")
+)
+_IntervalView = _view_type(
+    "id", "item_id", "interval", "width", "condition", "action", optional=("best_guess",)
+)
+_Ends = _view_type("lower", "upper", optional=("closed",))

@@ -2,15 +2,25 @@
 
 import re
 from collections.abc import Iterable
+from itertools import repeat
+from operator import add
 
 from app.db.keys import format_id
 
 _ID = re.compile(r"pred_([0-7][0-9a-f]{15})_(0|[1-9][0-9]{0,8})")
 
 
-def prediction_ids(key: int, positions: Iterable[int]) -> list[str]:
-    request = format_id("pred", key)
-    return [f"{request}_{position}" for position in positions]
+_POSITIONS = [str(position) for position in range(10_000)]
+
+
+def format_prediction_id(key: int, position: int) -> str:
+    return f"{format_id('pred', key)}_{position}"
+
+
+def request_ids(key: int, items: int) -> Iterable[str]:
+    """The ids of all a request's predictions."""
+    positions = _POSITIONS[:items] if items <= len(_POSITIONS) else map(str, range(items))
+    return map(add, repeat(format_prediction_id(key, 0)[:-1]), positions)
 
 
 def parse_prediction_id(text: str) -> tuple[int, int] | None:

@@ -19,7 +19,7 @@ from app.inputs.sent import Upload, is_json
 from app.keys.service import Keys, not_valid
 from app.predictions import idempotency
 from app.predictions.answered import Answered
-from app.predictions.ids import prediction_ids
+from app.predictions.ids import format_prediction_id, request_ids
 from app.predictions.jobs import Job, read_together
 from app.predictions.reader import Reader
 from app.predictions.schemas import PredictFields, PredictRequest
@@ -110,7 +110,7 @@ class Predictions:
     def _replay(self, job: Job, key: int) -> None:
         rows = self._reader.rows([key])
         if not rows:
-            job.result = self._reader.missing(prediction_ids(key, [0])[0])
+            job.result = self._reader.missing(format_prediction_id(key, 0))
         elif rows[0].idempotency != job.mark:
             detail = "This Idempotency-Key came with another body before. Use a new key for a new request."
             job.result = Refusal("idempotency_key_reused", detail)
@@ -184,9 +184,9 @@ def _check_p_values(layout: Layout) -> None:
 
 
 def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int], counts: Sequence[int]) -> None:
-    ids = []
+    ids: list[str] = []
     for key, count in zip(keys, counts, strict=True):
-        ids += prediction_ids(key, range(count))
+        ids += request_ids(key, count)
     views, revision, start = answered.views(ids), answered.revision, 0
     for job, count in zip(jobs, counts, strict=True):
         job.result = {

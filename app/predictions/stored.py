@@ -13,7 +13,7 @@ from app.conformal.draws import draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
 from app.db.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
 from app.predictions.answered import VERDICT, Answered
-from app.predictions.ids import prediction_ids
+from app.predictions.ids import format_prediction_id
 from app.predictors.predictor import Revision
 
 
@@ -128,7 +128,7 @@ class Stored:
         return type(self)(self.answered[rows], self.keys[rows], self.positions[rows], self.created_by[rows])
 
     def ids(self) -> list[str]:
-        return [prediction_ids(key, (position,))[0] for key, position in self.addresses()]
+        return [format_prediction_id(key, position) for key, position in self.addresses()]
 
     def addresses(self) -> list[tuple[int, int]]:
         return list(zip(self.keys.tolist(), self.positions.tolist(), strict=True))

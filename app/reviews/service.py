@@ -10,7 +10,7 @@ from app.db.keys import new_keys
 from app.db.packing import from_json, to_json
 from app.errors import Refusal, invalid_field, quote
 from app.inputs.validation import read_labels
-from app.predictions.ids import prediction_ids
+from app.predictions.ids import format_prediction_id
 from app.predictions.reader import Reader
 from app.reviews.schemas import NewReview, ReviewView
 from app.reviews.tables import reviews
@@ -21,7 +21,7 @@ def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tu
     query = sa.select(reviews).where(one_of(connection, reviews.c.request_key, request_keys))
     return {
         (row.request_key, row.position): {
-            "prediction_id": prediction_ids(row.request_key, [row.position])[0],
+            "prediction_id": format_prediction_id(row.request_key, row.position),
             "label": from_json(row.label),
             "note": row.note,
             "created_at": row.created_at,

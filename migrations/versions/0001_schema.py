@@ -65,7 +65,7 @@ def store_uncompressed(table: str, *names: str) -> None:
 def upgrade() -> None:
     create(
         "pending",
-        ["first_key", "kind"],
+        ["first_key"],
         *columns(first_key=KEY, kind=TEXT, records=INT, weight=INT, digests=BYTES),
     )
     create("epoch", ["id"], *columns(id=KEY, value=KEY))
