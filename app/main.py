@@ -91,12 +91,13 @@ class Application:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
-        exchange, match = Exchange(scope, send), PATH.fullmatch(scope["path"])
+        headers = dict(scope["headers"])
+        exchange, match = Exchange(scope, headers, send), PATH.fullmatch(scope["path"])
         try:
             if self._local_only and (refusal := loopback.turn_away(scope)):
                 raise refusal
             if match:
-                return await self._predict(match[1], scope, receive, exchange.send)
+                return await self._predict(match[1], scope, headers, receive, exchange.send)
             with self._admission.place(receive) as counted:
                 return await self.api(scope, counted, exchange.send)
         except Exception as error:

@@ -14,6 +14,10 @@ from typing import Generic, TypeVar
 Job = TypeVar("Job")
 Futures = list[asyncio.Future[None]]
 
+# Turns of the event loop. A request takes a few of them to get from its socket to `submit`.
+QUIET_TURNS = 3
+MAX_TURNS = 12
+
 
 class GroupCommit(Generic[Job]):
     """Batches are formed on the event loop, and worked on in threads."""
@@ -22,15 +26,15 @@ class GroupCommit(Generic[Job]):
         """`work` leaves each job's result, or its failure, on the job."""
         self._work, self._most_bytes = work, most_bytes
         self._threads = self._idle = threads
+        self._gathering, self._quiet_turns = False, 0
         self._waiting: deque[tuple[Job, int, asyncio.Future[None]]] = deque()
         self._batches: queue.SimpleQueue[tuple[list[Job], Futures] | None] = queue.SimpleQueue()
 
     def submit(self, job: Job, size: int) -> asyncio.Future[None]:
         future: asyncio.Future[None] = self._loop.create_future()
-        if self._idle and not self._waiting:
-            # After the other requests that this turn of the loop has read.
-            self._loop.call_soon(self._dispatch)
         self._waiting.append((job, size, future))
+        if self._idle and not self._gathering:
+            self._gather()
         return future
 
     @contextmanager
@@ -49,6 +53,18 @@ class GroupCommit(Generic[Job]):
                 self._batches.put(None)
             for thread in threads:
                 thread.join()
+
+    def _gather(self, seen: int = 0, quiet: int = 0, turns: int = 0) -> None:
+        """Lets the loop finish reading what has already arrived.
+
+        A thread beside a busy loop fights it for the GIL at every system call, and gets small batches.
+        """
+        quiet = quiet + 1 if len(self._waiting) == seen else 0
+        self._gathering = quiet < self._quiet_turns and turns < MAX_TURNS
+        if self._gathering:
+            self._loop.call_soon(self._gather, len(self._waiting), quiet, turns + 1)
+        else:
+            self._dispatch()
 
     def _dispatch(self) -> None:
         while self._idle and self._waiting:
@@ -69,7 +85,10 @@ class GroupCommit(Generic[Job]):
 
     def _finish(self, futures: Futures) -> None:
         self._idle += 1
-        self._dispatch()
         for future in futures:
             if not future.cancelled():
                 future.set_result(None)
+        # A lone caller has nobody to wait for.
+        self._quiet_turns = QUIET_TURNS if len(futures) > 1 or self._waiting else 0
+        if self._waiting and not self._gathering:
+            self._gather()

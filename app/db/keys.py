@@ -36,13 +36,17 @@ def key_at(moment: datetime) -> int:
 
 def time_of(key: int) -> str:
     """RFC 3339 of fixed width, so that it sorts as text."""
-    seconds, micros = divmod(key >> SHIFT, 1_000_000)
-    return f"{_second(seconds)}.{micros:06d}Z"
+    return _microsecond(key >> SHIFT)
 
 
-@lru_cache(maxsize=64)
-def _second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+@lru_cache(maxsize=16)  # The keys of one commit share theirs.
+def _microsecond(count: int) -> str:
+    return f"{_second(count // 1_000_000)}.{count % 1_000_000:06d}Z"
+
+
+@lru_cache(maxsize=16)
+def _second(count: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(count))
 
 
 def format_id(prefix: str, key: int) -> str:

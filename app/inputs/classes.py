@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,9 @@ class Classes:
 
     def order(self, names: Sequence[object]) -> list[int]:
         """For each class, where it stands in `names`, which must name every class once."""
+        if len(names) == len(self) and set(map(type, names)) == {str}:
+            with suppress(KeyError):  # Usually they are spelt exactly as the classes are.
+                return list(itemgetter(*self.texts)(dict(zip(names, range(len(self)), strict=True))))
         found: dict[int, int] = {}
         for index, name in enumerate(names):
             if found.setdefault(self.position(name), index) != index:

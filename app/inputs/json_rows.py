@@ -64,7 +64,8 @@ def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     parts = []
     for block in blocks(len(rows), layout.width):
         with rows_of(layout.noun, block.start):
-            parts.append(_read_block(rows[block], layout))
+            text = b"[%b]" % b",".join(rows[block])
+            parts.append(to_batch(decode(_decoder(layout.labelled, layout.score.reads), text), layout))
     return Batch.join(parts)
 
 
@@ -74,14 +75,14 @@ def _decoder(labelled: bool, reads: tuple[str, ...], many: bool = True) -> msgsp
     return msgspec.json.Decoder(list[row] if many else row)  # type: ignore[valid-type]
 
 
-def _read_block(raw: Sequence[msgspec.Raw], layout: Layout) -> Batch:
+def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
+    """Of rows that were decoded as `row_type`."""
     reads = layout.score.reads
-    rows = decode(_decoder(layout.labelled, reads), b"[%b]" % b",".join(raw))
     outputs = list(map(attrgetter(*reads), rows))
     batch = Batch(
         per_class.arrange(outputs, layout.classes, layout.score)
         if layout.classes
-        else np.array(outputs).reshape(len(rows), len(reads)),
+        else np.array(outputs, np.float64).reshape(len(rows), len(reads)),
         ids=_texts([row.id for row in rows]),
         groups=_texts([row.group for row in rows]),
         units=_texts([row.unit for row in rows]),
@@ -105,6 +106,6 @@ def _no_weight(weight: float | None) -> None:
 
 
 def _texts(values: list[Any]) -> Texts | None:
-    if values.count(None) == len(values):
+    if values[0] is None and values.count(None) == len(values):
         return None
     return [value if value is None or type(value) is str else text_of(value) for value in values]

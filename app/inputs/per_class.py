@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,6 @@ from app.conformal.scores import Score
 from app.inputs.classes import Classes
 from app.inputs.rows import NamedScore
 from app.inputs.validation import each
-
-_MIXED = "mixes numbers and labelled scores; send one kind"
 
 
 def names_of(output: Any) -> list[Any] | None:
@@ -38,29 +37,23 @@ def both(second: Any) -> tuple[Any, Any]:
 def arrange(outputs: list[Any], classes: Classes, score: Score) -> Array:
     width, field = len(classes), score.reads[0]
 
+    pack = struct.Struct(f"{width}d").pack  # About twice as fast as np.array, and it checks each row too.
+
     def in_order(output: Any) -> Sequence[float]:
-        if type(output) is list and len(output) == width and type(output[0]) is float and classes.declared:
-            return output
         if (names := names_of(output)) is not None:
             numbers = numbers_of(output)
             return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]
         classes.check_declared()
         if type(output) is float and width == 2 and score.sums_to_one:
             return both(output)
-        count = 1 if type(output) is float else len(output)
-        if count == width:
-            raise ValueError(_MIXED)
-        raise ValueError(f"has {count} numbers for {width} classes; send one for each class")
+        if (count := len(numbers_of(output))) != width:
+            raise ValueError(f"has {count} numbers for {width} classes; send one for each class")
+        if any(type(entry) is not float for entry in output):
+            raise ValueError("mixes numbers and labelled scores; send one kind")
+        return numbers_of(output)
 
-    def unmixed(row: Sequence[float]) -> None:
-        if any(type(entry) is not float for entry in row):
-            raise ValueError(_MIXED)
-
-    rows = each(in_order, outputs, field)
-    try:
-        # The quickest way from Python floats to an array: about twice as fast as np.array.
-        packed = struct.pack(f"{len(rows) * width}d", *chain.from_iterable(rows))
-    except struct.error:
-        each(unmixed, rows, field)
-        raise
-    return np.frombuffer(packed).reshape(len(rows), width)
+    packed = None
+    if classes.declared:
+        with suppress(struct.error, TypeError):  # Usually every row is in order already.
+            packed = b"".join(starmap(pack, outputs))
+    return np.frombuffer(packed or b"".join(starmap(pack, each(in_order, outputs, field)))).reshape(-1, width)

@@ -32,7 +32,7 @@ def media_type(content_type: str) -> str:
 
 
 def is_json(content_type: str) -> bool:
-    return media_type(content_type) in ("application/json", "")
+    return content_type == "application/json" or media_type(content_type) in ("application/json", "")
 
 
 def check_media_type(content_type: str, bare_file: bool) -> None:

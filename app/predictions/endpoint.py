@@ -16,7 +16,7 @@ from app.predictions.schemas import PredictFields
 from app.predictions.service import Predictions
 from app.settings import Settings
 from app.web.admission import Admission
-from app.web.bodies import content_type, read_body
+from app.web.bodies import RawHeaders, content_type, read_body
 from app.web.problems import MethodNotAllowed
 from app.web.replies import encode
 from app.web.routing import check_query
@@ -45,11 +45,12 @@ class PredictEndpoint:
         with self._small.running(), self._large.running():
             yield
 
-    async def __call__(self, name: str, scope: Scope, receive: Receive, send: Send) -> None:
+    async def __call__(
+        self, name: str, scope: Scope, headers: RawHeaders, receive: Receive, send: Send
+    ) -> None:
         """Raises, before sending anything, if the request is refused."""
         if scope["method"] != "POST":
             raise MethodNotAllowed("POST")
-        headers = dict(scope["headers"])
         caller = await self._access.authorize(headers, ("predict",), current=False)
         kind = content_type(headers)
         if is_file := not is_json(kind):

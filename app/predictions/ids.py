@@ -5,22 +5,23 @@ from collections.abc import Iterable
 from itertools import repeat
 from operator import add
 
-from app.db.keys import format_id
-
 _ID = re.compile(r"pred_([0-7][0-9a-f]{15})_(0|[1-9][0-9]{0,8})")
 
 
+_PREFIX = "pred_%016x_"
 _POSITIONS = [str(position) for position in range(10_000)]
 
 
 def format_prediction_id(key: int, position: int) -> str:
-    return f"{format_id('pred', key)}_{position}"
+    return f"{_PREFIX % key}{position}"
 
 
 def request_ids(key: int, items: int) -> Iterable[str]:
     """The ids of all a request's predictions."""
+    if items == 1:
+        return (_PREFIX % key + "0",)
     positions = _POSITIONS[:items] if items <= len(_POSITIONS) else map(str, range(items))
-    return map(add, repeat(format_prediction_id(key, 0)[:-1]), positions)
+    return map(add, repeat(_PREFIX % key), positions)
 
 
 def parse_prediction_id(text: str) -> tuple[int, int] | None:

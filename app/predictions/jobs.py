@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
-
-import msgspec
+from typing import Any, cast
 
 from app.callers import Caller
 from app.conformal.batch import Batch
 from app.inputs import json_rows
 from app.inputs.layout import Layout
 from app.inputs.sent import Sent
+from app.inputs.validation import rows_of
 from app.predictions.schemas import PredictReply
 
 
@@ -22,8 +21,8 @@ class Job:
     idempotency_key: bytes | None = None
 
     mark: bytes | None = None
-    items: Sequence[msgspec.Raw] | Batch = ()
-    """JSON rows wait to be read together with other jobs'; a file is read on its own."""
+    items: Sequence[Any] | Batch = ()
+    """Decoded JSON rows wait to be checked together with other jobs'; anything else is read on its own."""
     result: PredictReply | Exception | None = None
     replayed: bool = False
 
@@ -32,8 +31,11 @@ def read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | N
     """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
     try:
         listed = [job for job in jobs if not isinstance(job.items, Batch)]
-        rows = [row for job in listed for row in cast("list[msgspec.Raw]", job.items)]
-        batches = [json_rows.read(rows, layout)] if rows else []
+        rows: list[Any] = []
+        for job in listed:
+            rows += cast("list[Any]", job.items)
+        with rows_of(layout.noun):
+            batches = [json_rows.to_batch(rows, layout)] if rows else []
         batches += [job.items for job in jobs if isinstance(job.items, Batch)]
         return listed + [job for job in jobs if isinstance(job.items, Batch)], Batch.join(batches)
     except Exception as error:

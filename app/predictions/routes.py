@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header
 from app.inputs.rows import row_type
 from app.predictions.endpoint import ROUTE
 from app.predictions.idempotency import MAX_KEY_BYTES
-from app.predictions.schemas import PredictReply, PredictRequest
+from app.predictions.schemas import PredictReply, request_type
 from app.web.access import needs
 from app.web.openapi import takes_rows
 from app.web.routing import new_router
@@ -22,7 +22,7 @@ def description() -> APIRouter:
         ROUTE,
         response_model=PredictReply,
         dependencies=[needs("predict")],
-        openapi_extra=takes_rows(PredictRequest, bare_file=True, items=list[row_type(labelled=False)]),  # type: ignore[misc]
+        openapi_extra=takes_rows(request_type(None), bare_file=True, items=list[row_type(labelled=False)]),  # type: ignore[misc]
     )
     def predict(
         name: str,

@@ -1,4 +1,5 @@
-from typing import Annotated, Literal, NotRequired
+from functools import cache
+from typing import Annotated, Any, Literal, NotRequired
 
 import msgspec
 from pydantic import BeforeValidator
@@ -7,13 +8,19 @@ from typing_extensions import TypedDict
 from app.conformal.diagnostics import ClassName, Number
 from app.conformal.policy import Action, Condition
 from app.inputs.fields import Fields, Share
+from app.inputs.rows import row_type
 
 
-class PredictRequest(msgspec.Struct, forbid_unknown_fields=True):
-    model_version: str
-    items: Annotated[list[msgspec.Raw], msgspec.Meta(min_length=1)]
-    """Left undecoded until the model's calibration says what an item must hold."""
-    include: tuple[Literal["p_values"], ...] = ()
+@cache
+def request_type(reads: tuple[str, ...] | None) -> Any:
+    """A JSON request whose items hold these output fields. With None, the items are left undecoded."""
+    item = msgspec.Raw if reads is None else row_type(labelled=False, reads=reads)
+    fields: list[Any] = [
+        ("model_version", str),
+        ("items", Annotated[list[item], msgspec.Meta(min_length=1)]),  # type: ignore[valid-type]
+        ("include", tuple[Literal["p_values"], ...], ()),
+    ]
+    return msgspec.defstruct("PredictRequest", fields, forbid_unknown_fields=True, gc=False)
 
 
 class PredictFields(Fields):

@@ -3,33 +3,26 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import msgspec
-
 from app.calibrations.service import Calibrations
 from app.conformal.draws import draw
 from app.db import records
 from app.db.engine import Database, Unavailable
 from app.db.keys import new_keys
-from app.errors import Refusal, invalid_field
-from app.inputs import documents, json_rows
-from app.inputs.files.rows import FileRows
+from app.errors import Refusal
 from app.inputs.files.table import Bounds
-from app.inputs.layout import Layout
-from app.inputs.sent import Upload, is_json
 from app.keys.service import Keys, not_valid
 from app.predictions import idempotency
 from app.predictions.answered import Answered
 from app.predictions.ids import format_prediction_id, request_ids
 from app.predictions.jobs import Job, read_together
+from app.predictions.opening import Opener
 from app.predictions.reader import Reader
-from app.predictions.schemas import PredictFields, PredictRequest
 from app.predictions.stored import pack
 from app.predictions.tables import requests
-from app.predictors.predictor import Predictor, Revision
+from app.predictors.predictor import Revision
 from app.predictors.service import Predictors
 from app.settings import Settings
 
-_REQUEST = msgspec.json.Decoder(PredictRequest)
 # Collisions in a row that may pass without any job being settled.
 ATTEMPTS = 3
 
@@ -120,41 +113,19 @@ class Predictions:
             job.replayed = True
 
     def _by_revision(self, jobs: Sequence[Job], epoch: int) -> dict[tuple[Revision, bool], list[Job]]:
-        predictors = {}
+        openers = {}
         grouped = defaultdict(list)
         for job in jobs:
             try:
-                if job.predictor not in predictors:
-                    predictors[job.predictor] = self._predictors.as_of((job.predictor, epoch))
-                grouped[self._open(job, predictors[job.predictor])].append(job)
+                if job.predictor not in openers:
+                    predictor = self._predictors.as_of((job.predictor, epoch))
+                    openers[job.predictor] = Opener(predictor, self._calibrations, self._bounds)
+                grouped[openers[job.predictor].open(job)].append(job)
             except Unavailable:
                 raise
             except Exception as error:
                 job.result = error
         return grouped
-
-    def _open(self, job: Job, predictor: Predictor) -> tuple[Revision, bool]:
-        """Sets the job's items. Returns the revision that serves it, and whether it asks for p-values."""
-        request: PredictRequest | PredictFields
-        if is_json(job.sent.content_type):
-            if len(job.sent.body) > json_rows.UNCOUNTED_BYTES:
-                json_rows.split(documents.members(job.sent.body).get("items"), "items", self._bounds.rows)
-            request = documents.decode(_REQUEST, job.sent.body)
-            self._bounds.rows.check(len(request.items))
-            revision, job.items = predictor.revision_for(request.model_version), request.items
-        else:
-            fields, upload = job.sent.split("items")
-            request = documents.validate(PredictFields, fields)
-            if not isinstance(upload, Upload):
-                raise invalid_field("file", "is required: the table of items")
-            revision = predictor.revision_for(request.model_version)
-            job.items = FileRows(*upload, self._bounds, self._layout(revision)).read()
-        if request.include:
-            _check_p_values(self._layout(revision))
-        return revision, bool(request.include)
-
-    def _layout(self, revision: Revision) -> Layout:
-        return self._calibrations.load(revision.calibration_id).layout
 
     def _commit(self, scored: Scored) -> range:
         rows, marks = [], []
@@ -175,25 +146,18 @@ class Predictions:
         return keys
 
 
-def _check_p_values(layout: Layout) -> None:
-    if obstacles := ["intervals"] if layout.classes is None else layout.rule.options:
-        raise invalid_field(
-            "include",
-            f"p_values are for classes under the plain rule, and this calibration has {obstacles[0]}",
-        )
-
-
 def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int], counts: Sequence[int]) -> None:
     ids: list[str] = []
     for key, count in zip(keys, counts, strict=True):
         ids += request_ids(key, count)
     views, revision, start = answered.views(ids), answered.revision, 0
+    alpha = answered.calibration.recipe.alpha
     for job, count in zip(jobs, counts, strict=True):
         job.result = {
             "predictor": revision.predictor,
             "revision": revision.number,
             "calibration_id": revision.calibration_id,
-            "alpha": answered.calibration.recipe.alpha,
+            "alpha": alpha,
             "predictions": views[start : start + count],
         }
         start += count

@@ -9,6 +9,7 @@ from starlette.types import Message, Scope, Send
 
 from app.telemetry.logs import RequestLog, request_id
 from app.telemetry.metrics import Metrics
+from app.web.bodies import RawHeaders
 
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
@@ -17,11 +18,11 @@ _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"
 class Exchange:
     __slots__ = ("_id", "_method", "_send", "_start", "status")
 
-    def __init__(self, scope: Scope, send: Send) -> None:
+    def __init__(self, scope: Scope, headers: RawHeaders, send: Send) -> None:
         self._start, self._send, self.status = time.perf_counter(), send, 0
         self._method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         # A proxy's id is kept, so that its log and ours can be joined.
-        given = dict(scope["headers"]).get(b"x-request-id")
+        given = headers.get(b"x-request-id")
         self._id = (
             given.decode() if given and _USABLE_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
         )

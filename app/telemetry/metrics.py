@@ -45,6 +45,9 @@ class Metrics:
         self._predictors: set[str] = set()
         # Finding a labelled series costs more than updating it.
         self._series = cache(lambda metric, *labels: metric.labels(*labels))
+        self._for_requests = cache(
+            lambda *labels: (self._requests.labels(*labels).inc, self._latency.labels(*labels[:2]).observe)
+        )
 
         # With several workers each keeps its counts in a file, and whichever is asked adds them up.
         self._registry = own
@@ -54,8 +57,9 @@ class Metrics:
         self._registry.register(from_database)
 
     def request(self, method: str, route: str, status: int, seconds: float) -> None:
-        self._series(self._requests, method, route, status).inc()
-        self._series(self._latency, method, route).observe(seconds)
+        count, observe = self._for_requests(method, route, status)
+        count()
+        observe(seconds)
 
     def commit(self, requests: int, answers: Sequence[Answered]) -> None:
         self._batch.observe(requests)

@@ -38,8 +38,11 @@ async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> byte
         message = await receive()
         if message["type"] != "http.request":
             raise Refusal("unreadable_body", "The caller hung up before the body was complete.")
-        body.write(message.get("body", b""))
-        limit.check(body.tell())
+        piece = message.get("body", b"")
+        limit.check(body.tell() + len(piece))
+        if not (body.tell() or message.get("more_body")):
+            return bytes(piece)
+        body.write(piece)
         if not message.get("more_body"):
             return body.getvalue()
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cache
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -38,10 +39,11 @@ class FileOptions(Fields):
 
     def hints(self, fields: Collection[str], classes: Classes | None = None) -> Hints:
         mapped = [name for value in self.columns.values() for name in _names(value)]
-        known = set(map(_plain, [*fields, *mapped, *(classes.texts if classes else ())]))
+        # Only text files ask, and there may be thousands of classes.
+        known = cache(lambda: set(map(_plain, [*fields, *mapped, *(classes.texts if classes else ())])))
         prefixes = [pattern for field, pattern in _PREFIXED.items() if field in fields]
         return Hints(
-            lambda cell: _plain(cell) in known or any(p.fullmatch(cell.strip()) for p in prefixes),
+            lambda cell: _plain(cell) in known() or any(p.fullmatch(cell.strip()) for p in prefixes),
             self.decimal,
         )
 
