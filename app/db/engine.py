@@ -1,5 +1,6 @@
 """Connections and explicit transactions. A failure of the database leaves here as a refusal."""
 
+import asyncio
 import logging
 import sqlite3
 import threading
@@ -31,6 +32,10 @@ _SQLITE_PRAGMAS = (
 
 class BadUrl(ValueError):
     pass
+
+
+class WouldBlock(RuntimeError):
+    """The database was asked for on the event loop, which must never wait for it."""
 
 
 class Unavailable(Refusal):
@@ -190,6 +195,8 @@ class Database:
 
     @contextmanager
     def _open(self, pool: _Pool, first: str) -> Iterator[tuple[sa.Connection, Any]]:
+        if asyncio._get_running_loop():
+            raise WouldBlock
         outer = getattr(self._held, "connection", None)
         try:
             connection = pool.take()

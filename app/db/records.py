@@ -8,11 +8,12 @@ import msgspec
 import sqlalchemy as sa
 
 from app.db import bulk
-from app.db.engine import Database
+from app.db.engine import Database, driver
 from app.db.keys import new_keys, time_of
 from app.db.tables import epoch, pending
 
 DIGEST_BYTES = 32
+_EPOCH = "SELECT value FROM epoch"
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -44,8 +45,12 @@ def append(connection: sa.Connection, table: sa.Table, key: int | None = None, *
 
 def current_epoch(database: Database) -> int:
     """What was cached under this number is still true. Read it after a request arrives, never before."""
-    value: int = database.scalar("SELECT value FROM epoch")
+    value: int = database.scalar(_EPOCH)
     return value
+
+
+def epoch_is(connection: sa.Connection, value: int) -> bool:
+    return bool(driver(connection).execute(_EPOCH).fetchall()[0][0] == value)
 
 
 def advance_epoch(connection: sa.Connection) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from starlette.types import Receive, Scope, Send
 
 from app.db.group_commit import GroupCommit
+from app.db.threads import Threads
 from app.inputs.files.columns import FileOptions
 from app.inputs.sent import Sent, check_media_type, is_json
 from app.keys.access import Access
@@ -35,14 +36,20 @@ FILE_BYTES = BATCH_BYTES // 4
 class PredictEndpoint:
     def __init__(self, predictions: Predictions, access: Access, settings: Settings) -> None:
         self._access = access
-        self._small = GroupCommit(predictions.answer, 1, BATCH_BYTES)
-        self._large = GroupCommit(predictions.answer, 2, BATCH_BYTES)
+        # A thread for the small lane, and two so that one large batch is read while another is committed.
+        self._threads = small, large = Threads(1), Threads(2)
+        self._small = GroupCommit[Job](
+            lambda jobs: predictions.answer_from_memory(jobs, small), small.count, BATCH_BYTES
+        )
+        self._large = GroupCommit[Job](
+            lambda jobs: large.run(lambda: predictions.answer(jobs)), large.count, BATCH_BYTES
+        )
         self._body_limit = settings.limit("max_predict_bytes")
         self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with self._small.running(), self._large.running():
+        with self._threads[0].running(), self._threads[1].running():
             yield
 
     async def __call__(

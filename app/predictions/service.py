@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from app.calibrations.service import Calibrations
 from app.conformal.draws import draw
 from app.db import records
-from app.db.engine import Database, Unavailable
+from app.db.engine import Database, Unavailable, WouldBlock
 from app.db.keys import new_keys
+from app.db.threads import Threads
 from app.errors import Refusal
 from app.inputs.files.table import Bounds
 from app.keys.service import Keys, not_valid
@@ -42,8 +43,33 @@ class Predictions:
         self._database, self._reader, self._keys = database, reader, keys
         self._calibrations, self._predictors = calibrations, predictors
         self._bounds = Bounds(*map(settings.limit, ("max_predict_bytes", "max_items", "max_classes")))
+        self._epoch = -1
+        """As last read; it may be out of date."""
         self.on_commit: Callable[[int, Sequence[Answered]], None] | None = None
         """Told the number of requests in each commit, and their answers."""
+
+    async def answer_from_memory(self, jobs: Sequence[Job], threads: Threads) -> None:
+        """As `answer`, but computing on the event loop and using a thread only to commit.
+
+        Objects that change threads change cores, which costs a small request a quarter of its time. This
+        bets that all is cached and current and that no job is a retry; if not, `answer` starts afresh.
+        """
+        epoch = self._epoch
+        try:
+            new = self._admit(jobs, epoch)
+            scored = self._score(new, epoch)
+            if scored and len(new) == len(jobs) and not any(job.mark and job.result for job in jobs):
+                commit = _Commit(scored)
+                if await threads.run(lambda: commit.store(self._database, epoch)):
+                    return self._reply_all(commit)
+        except WouldBlock:
+            pass
+        except Unavailable as failure:
+            if not failure.collision:
+                raise
+        for job in jobs:
+            job.result = None
+        return await threads.run(lambda: self.answer(jobs))
 
     def answer(self, jobs: Sequence[Job]) -> None:
         """Gives each job its result. A job's fault is its own, and no reply exists before its commit."""
@@ -62,43 +88,46 @@ class Predictions:
 
     def _one_round(self, jobs: Sequence[Job]) -> None:
         # Read after every one of these requests arrived, so none can miss a change that was answered before.
-        epoch = records.current_epoch(self._database)
+        self._epoch = epoch = records.current_epoch(self._database)
+        new = self._admit(jobs, epoch)
+        if marked := {job.mark[: idempotency.HALF]: job for job in new if job.mark}:
+            with self._database.read() as connection:
+                for digest, key in idempotency.earlier(connection, marked).items():
+                    self._replay(marked[digest], key)
+        if scored := self._score([job for job in new if job.result is None], epoch):
+            commit = _Commit(scored)
+            commit.store(self._database)
+            self._reply_all(commit)
+
+    def _admit(self, jobs: Sequence[Job], epoch: int) -> list[Job]:
+        """Refuses revoked keys. A second job with one Idempotency-Key is left for the next round."""
         revoked = self._keys.revoked_as_of(epoch)
+        admitted, seen = [], set()
         for job in jobs:
             if job.caller.key in revoked:
                 job.result = not_valid()
+            elif job.idempotency_key is None:
+                admitted.append(job)
+            else:
+                try:
+                    job.mark = idempotency.mark(job.idempotency_key, job.predictor, job.caller, job.sent)
+                except Refusal as refusal:
+                    job.result = refusal
+                    continue
+                if (digest := job.mark[: idempotency.HALF]) not in seen:
+                    seen.add(digest)
+                    admitted.append(job)
+        return admitted
+
+    def _score(self, jobs: Sequence[Job], epoch: int) -> Scored:
         scored: Scored = []
-        for (revision, with_p_values), its_jobs in self._by_revision(self._new(jobs), epoch).items():
+        for (revision, with_p_values), its_jobs in self._by_revision(jobs, epoch).items():
             calibration = self._calibrations.ready(revision.calibration_id, with_p_values)
             good, items = read_together(its_jobs, calibration.layout)
             if items is not None:
                 items.draws = draw(calibration.method.draws, items)
                 scored.append((good, Answered.compute(revision, calibration, items, with_p_values)))
-        if scored:
-            keys = iter(self._commit(scored))
-            for good, answered in scored:
-                _reply(good, answered, [next(keys) for _ in good], [len(job.items) for job in good])
-
-    def _new(self, jobs: Sequence[Job]) -> list[Job]:
-        """Settles the retries of stored requests. A second job with one key waits for the next round."""
-        new = []
-        first: dict[bytes, Job] = {}
-        for job in jobs:
-            if job.result is not None:
-                continue
-            if job.idempotency_key is None:
-                new.append(job)
-                continue
-            try:
-                job.mark = idempotency.mark(job.idempotency_key, job.predictor, job.caller, job.sent)
-                first.setdefault(job.mark[: idempotency.HALF], job)
-            except Refusal as refusal:
-                job.result = refusal
-        if first:
-            with self._database.read() as connection:
-                for digest, key in idempotency.earlier(connection, first).items():
-                    self._replay(first.pop(digest), key)
-        return new + list(first.values())
+        return scored
 
     def _replay(self, job: Job, key: int) -> None:
         rows = self._reader.rows([key])
@@ -121,29 +150,42 @@ class Predictions:
                     predictor = self._predictors.as_of((job.predictor, epoch))
                     openers[job.predictor] = Opener(predictor, self._calibrations, self._bounds)
                 grouped[openers[job.predictor].open(job)].append(job)
-            except Unavailable:
+            except (Unavailable, WouldBlock):
                 raise
             except Exception as error:
                 job.result = error
         return grouped
 
-    def _commit(self, scored: Scored) -> range:
-        rows, marks = [], []
-        for jobs, answered in scored:
-            its_marks = [job.mark for job in jobs]
-            rows += pack(
-                answered, [len(job.items) for job in jobs], [job.caller.name for job in jobs], its_marks
-            )
-            marks += its_marks
-        keys = new_keys(len(rows))
-        run = records.Run(requests, keys, rows, sum(len(answered.items) for _, answered in scored))
-        with self._database.write() as connection:
-            run.append(connection)
-            if any(marks):
-                idempotency.claim(connection, marks, keys)
+    def _reply_all(self, commit: "_Commit") -> None:
+        keys = iter(commit.keys)
+        for jobs, answered in commit.scored:
+            _reply(jobs, answered, [next(keys) for _ in jobs], [len(job.items) for job in jobs])
         if self.on_commit:
-            self.on_commit(len(rows), [answered for _, answered in scored])
-        return keys
+            self.on_commit(len(commit.keys), [answered for _, answered in commit.scored])
+
+
+class _Commit:
+    """The records of a batch, ready to be stored."""
+
+    def __init__(self, scored: Scored) -> None:
+        self.scored = scored
+        self._marks: list[bytes | None] = []
+        rows = []
+        for jobs, answered in scored:
+            marks = [job.mark for job in jobs]
+            rows += pack(answered, [len(job.items) for job in jobs], [job.caller.name for job in jobs], marks)
+            self._marks += marks
+        self.keys = new_keys(len(rows))
+        self._run = records.Run(requests, self.keys, rows, sum(len(answered.items) for _, answered in scored))
+
+    def store(self, database: Database, only_in_epoch: int | None = None) -> bool:
+        with database.write() as connection:
+            if only_in_epoch is not None and not records.epoch_is(connection, only_in_epoch):
+                return False
+            self._run.append(connection)
+            if any(self._marks):
+                idempotency.claim(connection, self._marks, self.keys)
+        return True
 
 
 def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int], counts: Sequence[int]) -> None:
