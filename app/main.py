@@ -1,8 +1,9 @@
 """The ASGI application."""
 
 import gc
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
@@ -31,7 +32,7 @@ from app.reviews import routes as reviews
 from app.services import Services
 from app.settings import Settings
 from app.telemetry import routes as telemetry
-from app.telemetry.exchange import Exchange
+from app.telemetry.exchange import Exchange, Journal
 from app.telemetry.gauges import Gauges
 from app.telemetry.logs import RequestLog
 from app.telemetry.metrics import Metrics
@@ -53,9 +54,9 @@ class Application:
         self.services = services = Services(settings)
         access = Access(services.keys, settings)
         self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes, SMALL_BODY.value)
-        self._metrics = Metrics(Gauges(services.database, services.overview))
-        self._log = RequestLog() if settings.log_requests else None
-        services.predictions.on_commit = self._metrics.commit
+        metrics = Metrics(Gauges(services.database, services.overview))
+        self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
+        services.predictions.on_commit = metrics.commit
         self._predict = PredictEndpoint(services.predictions, access, settings)
 
         self.api = api = FastAPIOffline(
@@ -80,7 +81,7 @@ class Application:
             audit.router(services.audit),
             integrity.router(services.database, services.backlog),
             keys.router(services.keys),
-            telemetry.router(self._metrics),
+            telemetry.router(self._journal),
             health.router(services.database),
         ):
             api.router.routes.extend(router.routes)
@@ -92,7 +93,7 @@ class Application:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
         headers = dict(scope["headers"])
-        exchange, match = Exchange(scope, headers, send), PATH.fullmatch(scope["path"])
+        exchange, match = Exchange(headers, send), PATH.fullmatch(scope["path"])
         try:
             if self._local_only and (refusal := loopback.turn_away(scope)):
                 raise refusal
@@ -106,7 +107,7 @@ class Application:
             return await problem(error)(scope, receive, exchange.send)
         finally:
             route = ROUTE if match else getattr(scope.get("route"), "path", "(other)")
-            exchange.finish(route, self._metrics, self._log)
+            self._journal.add(exchange.finish(scope["method"], route))
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
@@ -114,8 +115,10 @@ class Application:
         # of the imported modules again and again.
         gc.freeze()
         gc.set_threshold(50_000, 10, 10)
+        # A commit needs the GIL for an instant, several times over; by default it may wait 5 ms for each.
+        sys.setswitchinterval(0.0005)
         with (
-            self._log.running() if self._log else nullcontext(),
+            self._journal.running(),
             self.services.backlog.running(),
             self._predict.running(),
         ):

@@ -4,11 +4,9 @@ A record's transaction also leaves a row in `pending`, so a crash loses no work,
 in which order transactions commit. Any process may do the work; one at a time does.
 """
 
-import logging
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,8 +14,7 @@ import sqlalchemy as sa
 from app.db.bulk import one_of
 from app.db.engine import Database, Unavailable
 from app.db.tables import pending
-
-log = logging.getLogger(__name__)
+from app.periodic import every
 
 INTERVAL_SECONDS = 0.5
 # Bounds on one pass, which on SQLite holds the write lock.
@@ -68,22 +65,9 @@ class Backlog:
                 step(connection, work)
         return len(runs) < len(found) or len(found) == MAX_RUNS
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        stop = threading.Event()
+    def running(self) -> AbstractContextManager[None]:
+        def work_off() -> None:
+            with suppress(Unavailable):  # Already logged; the next round tries again.
+                self.catch_up()
 
-        def run() -> None:
-            while not stop.wait(INTERVAL_SECONDS):
-                try:
-                    with suppress(Unavailable):  # Already logged; the next round tries again.
-                        self.catch_up()
-                except Exception:
-                    log.exception("The backlog could not be worked off")
-
-        thread = threading.Thread(target=run, name="backlog", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+        return every(INTERVAL_SECONDS, work_off)

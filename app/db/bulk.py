@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -24,7 +25,10 @@ def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[A
         # Not executemany: it gives up the GIL for every row, and must then win it back each time.
         for start in range(0, len(rows), _SQLITE_ROWS):
             part = rows[start : start + _SQLITE_ROWS]
-            raw.execute(_insert_sql(table, len(part), "?" if sqlite else "%b"), [*chain.from_iterable(part)])
+            # Binding None is slow, so a column that has nothing else is written into the statement.
+            nulls = tuple([i for i, v in enumerate(part[0]) if v is None and all(r[i] is None for r in part)])
+            sql, bound = _insert_sql(table, len(part), nulls, "?" if sqlite else "%b")
+            raw.execute(sql, [*chain.from_iterable(map(bound, part) if nulls else part)])
         return
     with raw.cursor().copy(f"COPY {_target(table)} FROM STDIN (FORMAT BINARY)") as copy:
         copy.set_types(_postgres_types(table))
@@ -56,9 +60,12 @@ def _target(table: sa.Table) -> str:
 
 
 @lru_cache(maxsize=512)
-def _insert_sql(table: sa.Table, rows: int, mark: str) -> str:
-    row = f"({','.join([mark] * len(table.columns))})"
-    return f"INSERT INTO {_target(table)} VALUES {','.join([row] * rows)}"
+def _insert_sql(table: sa.Table, rows: int, nulls: tuple[int, ...], mark: str) -> tuple[str, Any]:
+    """The statement, and what picks its parameters from a row."""
+    places = range(len(table.columns))
+    row = f"({','.join('NULL' if i in nulls else mark for i in places)})"
+    bound = itemgetter(*(i for i in places if i not in nulls))
+    return f"INSERT INTO {_target(table)} VALUES {','.join([row] * rows)}", bound
 
 
 @cache

@@ -27,7 +27,7 @@ PATH = re.compile(ROUTE.format(name="([^/]+)"))
 QUERY = (*PredictFields.model_fields, *FileOptions.model_fields)
 
 # Files and larger bodies take their own lane, so that a bulk job does not hold up small requests.
-SMALL_BYTES = 64 << 10
+SMALL_BYTES = 512 << 10
 BATCH_BYTES = 1 << 20
 # A file can expand far beyond its size, so only a few share a batch.
 FILE_BYTES = BATCH_BYTES // 4
@@ -70,7 +70,7 @@ class PredictEndpoint:
             body = await read_body(headers, counted, self._body_limit)
             job = Job(name, caller, Sent(kind, body, query), key)
             size = max(len(body), FILE_BYTES) if is_file else len(body)
-            await (self._small if size <= SMALL_BYTES else self._large).submit(job, size)
+            await (self._small if size <= SMALL_BYTES and not is_file else self._large).submit(job, size)
         if isinstance(job.result, Exception):
             raise job.result
 

@@ -51,7 +51,7 @@ class Predictions:
     async def answer_from_memory(self, jobs: Sequence[Job], threads: Threads) -> None:
         """As `answer`, but computing on the event loop and using a thread only to commit.
 
-        Objects that change threads change cores, which costs a small request a quarter of its time. This
+        Objects that change threads change cores, which costs a small request a tenth of its time. This
         bets that all is cached and current and that no job is a retry; if not, `answer` starts afresh.
         """
         epoch = self._epoch

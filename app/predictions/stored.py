@@ -32,8 +32,9 @@ def pack(
     def split(array: Array | None) -> list[Any]:
         if array is None:
             return [None] * len(spans)
-        packed, step = array.tobytes(), array.nbytes // len(array)
-        return [packed[a * step : b * step] for a, b in spans]
+        # sqlite3 binds a bytearray at once, but looks for an adapter for bytes.
+        packed, step = bytearray(array.tobytes()), array.nbytes // len(array)
+        return [packed] if len(spans) == 1 else [packed[a * step : b * step] for a, b in spans]
 
     def texts(column: list[Any] | None) -> list[str | None]:
         if column is None:

@@ -1,42 +1,74 @@
-"""One request and its reply, as metrics and logs see them."""
+"""Requests and their replies, as metrics and logs see them."""
 
 import random
 import re
+import threading
 import time
-from collections.abc import Awaitable
+from collections import deque
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 
-from starlette.types import Message, Scope, Send
+from starlette.types import Message, Send
 
-from app.telemetry.logs import RequestLog, request_id
+from app.periodic import every
+from app.telemetry.logs import Finished, RequestLog, request_id
 from app.telemetry.metrics import Metrics
 from app.web.bodies import RawHeaders
 
+FLUSH_SECONDS = 0.1
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"))
 
 
 class Exchange:
-    __slots__ = ("_id", "_method", "_send", "_start", "status")
+    __slots__ = ("_id", "_send", "_start", "status")
 
-    def __init__(self, scope: Scope, headers: RawHeaders, send: Send) -> None:
+    def __init__(self, headers: RawHeaders, send: Send) -> None:
         self._start, self._send, self.status = time.perf_counter(), send, 0
-        self._method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         # A proxy's id is kept, so that its log and ours can be joined.
         given = headers.get(b"x-request-id")
-        self._id = (
-            given.decode() if given and _USABLE_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
-        )
+        self._id = given.decode() if given and _USABLE_ID.fullmatch(given) else random.randbytes(8).hex()
         request_id.set(self._id)
 
     def send(self, message: Message) -> Awaitable[None]:
-        if message["type"] == "http.response.start":
+        if not self.status:
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self._id.encode())]
         return self._send(message)
 
-    def finish(self, route: str, metrics: Metrics, log: RequestLog | None) -> None:
-        """`route` is the path's pattern: the path itself is a caller's text."""
-        seconds, status = time.perf_counter() - self._start, self.status or 500
-        metrics.request(self._method, route, status, seconds)
-        if log:
-            log.add((time.time(), self._id, self._method, route, status, seconds))
+    def finish(self, method: str, route: str) -> Finished:
+        ms = int((time.perf_counter() - self._start) * 1e5) / 100
+        return Finished(
+            time.time(), self._id, method if method in _METHODS else "OTHER", route, self.status or 500, ms
+        )
+
+
+class Journal:
+    """Passes finished requests on in bulk, which costs each a fraction of doing so at once."""
+
+    def __init__(self, metrics: Metrics, log: RequestLog | None) -> None:
+        self._metrics, self._log = metrics, log
+        self._finished: deque[Finished] = deque()
+        self._lock = threading.Lock()
+        self.add = self._finished.append
+
+    def scrape(self) -> bytes:
+        self._flush()
+        return self._metrics.text()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # Two threads, so that a log which nobody reads cannot stop the metrics.
+        with every(FLUSH_SECONDS, self._write_log), every(FLUSH_SECONDS, self._flush):
+            yield
+
+    def _flush(self) -> None:
+        with self._lock:
+            finished = [self._finished.popleft() for _ in range(len(self._finished))]
+            self._metrics.requests(finished)
+            if self._log:
+                self._log.add(finished)
+
+    def _write_log(self) -> None:
+        if self._log:
+            self._log.flush()

@@ -1,12 +1,11 @@
 """JSON lines on standard error."""
 
 import logging
+import os
 import sys
-import threading
 import traceback
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -16,14 +15,13 @@ from app.db.keys import SHIFT, time_of
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
-FLUSH_SECONDS = 0.1
 # If whoever reads the log stops, the oldest lines are dropped. The audit trail is the database, not this.
 MAX_WAITING_LINES = 50_000
 _encoder = msgspec.json.Encoder()
 
 
 def _time(seconds: float) -> str:
-    return time_of(int(seconds * 1e6) << SHIFT)
+    return time_of(int(seconds * 1000) * 1000 << SHIFT)
 
 
 class JsonFormatter(logging.Formatter):
@@ -55,47 +53,34 @@ CONFIG: dict[str, Any] = {
 }
 
 
+class Finished(msgspec.Struct, gc=False):
+    """A request that has been answered. These are the fields of its line."""
+
+    time: Any
+    request_id: str
+    method: str
+    route: str
+    """The path's pattern: the path itself is a caller's text."""
+    status: int
+    ms: float
+    level: str = "info"
+    message: str = "request"
+
+
 class RequestLog:
-    """A line for each request, written in bulk by a thread: `logging` would cost a tenth of a prediction."""
+    """A line for each request, written in bulk: `logging` would cost a tenth of a prediction."""
 
     def __init__(self) -> None:
-        self._waiting: deque[tuple[float, str, str, str, int, float]] = deque(maxlen=MAX_WAITING_LINES)
-        self.add = self._waiting.append
-        """Takes the time, request id, method, route, status and seconds."""
+        self._waiting: deque[Finished] = deque(maxlen=MAX_WAITING_LINES)
+        self.add = self._waiting.extend
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        stop = threading.Event()
-
-        def run() -> None:
-            while not stop.wait(FLUSH_SECONDS):
-                self._flush()
-            self._flush()
-
-        thread = threading.Thread(target=run, name="request log", daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join(timeout=2)
-
-    def _flush(self) -> None:
-        entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        lines = [
-            {
-                "time": _time(at),
-                "level": "error" if status >= 500 else "info",
-                "message": "request",
-                "request_id": its_id,
-                "method": method,
-                "route": route,
-                "status": status,
-                "ms": int(seconds * 1e5) / 100,
-            }
-            for at, its_id, method, route, status, seconds in entries
-        ]
-        with suppress(OSError), open(sys.stderr.fileno(), "wb", buffering=0, closefd=False) as stream:
+    def flush(self) -> None:
+        lines = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        for line in lines:
+            line.time = _time(line.time)
+            if line.status >= 500:
+                line.level = "error"
+        with suppress(OSError):
             # A pipe keeps only small writes whole, and several workers may share it.
             for start in range(0, len(lines), 12):
-                stream.write(_encoder.encode_lines(lines[start : start + 12]))
+                os.write(sys.stderr.fileno(), _encoder.encode_lines(lines[start : start + 12]))

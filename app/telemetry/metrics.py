@@ -1,6 +1,7 @@
 """Prometheus metrics. No label takes its values from a caller without a bound."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -11,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from app.conformal.policy import CONDITIONS
 from app.predictions.answered import Answered
+from app.telemetry.logs import Finished
 
 MAX_PREDICTORS = 1000
 OTHERS = "(others)"
@@ -45,9 +47,6 @@ class Metrics:
         self._predictors: set[str] = set()
         # Finding a labelled series costs more than updating it.
         self._series = cache(lambda metric, *labels: metric.labels(*labels))
-        self._for_requests = cache(
-            lambda *labels: (self._requests.labels(*labels).inc, self._latency.labels(*labels[:2]).observe)
-        )
 
         # With several workers each keeps its counts in a file, and whichever is asked adds them up.
         self._registry = own
@@ -56,10 +55,15 @@ class Metrics:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
         self._registry.register(from_database)
 
-    def request(self, method: str, route: str, status: int, seconds: float) -> None:
-        count, observe = self._for_requests(method, route, status)
-        count()
-        observe(seconds)
+    def requests(self, finished: Sequence[Finished]) -> None:
+        durations = defaultdict(list)
+        for request in finished:
+            durations[request.method, request.route, request.status].append(request.ms)
+        for (method, route, status), its_durations in durations.items():
+            self._series(self._requests, method, route, status).inc(len(its_durations))
+            observe = self._series(self._latency, method, route).observe
+            for ms in its_durations:
+                observe(ms / 1000)
 
     def commit(self, requests: int, answers: Sequence[Answered]) -> None:
         self._batch.observe(requests)
