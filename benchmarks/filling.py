@@ -105,9 +105,19 @@ def table(sizes: list[int], small: Figures, large: Figures) -> str:
     return "\n".join([*lines, "", legend])
 
 
+def predicting(full: contenders.Contender, small_size: int, seconds: int, turns: int = 5) -> list[float]:
+    """Median rates of a second, small database and of the full one, in turns."""
+    with contenders.service(SHAPE) as server:
+        history, small = History(server.client), contenders.published(server, SHAPE)
+        history.add(small_size)
+        contenders.catch_up(server.client, server.database)
+        rounds = [[checked_rate(contender, seconds) for contender in (small, full)] for _ in range(turns)]
+    return [median(rates) for rates in zip(*rounds, strict=True)]
+
+
 def main(
     predictions: Annotated[int, typer.Option(min=20_000, help="The final size.")] = 10_000_000,
-    seconds: Annotated[int, typer.Option(min=1, help="Length of the run that measures predicting.")] = 3,
+    seconds: Annotated[int, typer.Option(min=1, help="Length of a run that measures predicting.")] = 2,
 ) -> None:
     """Compare 100,000 stored predictions (or half the final size, if that is less) with the final size."""
     report.scratch_disk()
@@ -126,10 +136,10 @@ def main(
             verify_seconds, peak = verify(server)
             figures["`verify`, µs a prediction"] = [1e6 * (verify_seconds - empty_seconds) / size]
             figures["`verify`, peak MiB"] = [peak]
-            # Last, since it adds predictions.
-            contender.check()
-            results.append({"10x1-ids, requests/s": [checked_rate(contender, seconds)]} | figures)
-    typer.echo(table(sizes, *results))
+            results.append(figures)
+        rates = predicting(contender, sizes[0], seconds)
+    columns = ({"10x1-ids, requests/s": [rate]} | rest for rate, rest in zip(rates, results, strict=True))
+    typer.echo(table(sizes, *columns))
 
 
 if __name__ == "__main__":

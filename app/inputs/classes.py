@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
@@ -41,6 +41,8 @@ class Classes:
         """Whether the caller gave the order. If not, outputs by position mean nothing."""
         self.array = np.array(self.names, object)
         self.texts = [text_of(name) for name in names]
+        self.by_name: Callable[[Mapping[Any, Any]], Any] = itemgetter(*self.texts)
+        """Takes a mapping's values in the order of the classes."""
         self._positions = {text: position for position, text in enumerate(self.texts)}
 
     @classmethod
@@ -87,7 +89,7 @@ class Classes:
         """For each class, where it stands in `names`, which must name every class once."""
         if len(names) == len(self) and set(map(type, names)) == {str}:
             with suppress(KeyError):  # Usually they are spelt exactly as the classes are.
-                return list(itemgetter(*self.texts)(dict(zip(names, range(len(self)), strict=True))))
+                return list(self.by_name(dict(zip(names, range(len(self)), strict=True))))
         found: dict[int, int] = {}
         for index, name in enumerate(names):
             if found.setdefault(self.position(name), index) != index:

@@ -108,4 +108,6 @@ def _no_weight(weight: float | None) -> None:
 def _texts(values: list[Any]) -> Texts | None:
     if values[0] is None and values.count(None) == len(values):
         return None
+    if set(map(type, values)) == {str}:
+        return values
     return [value if value is None or type(value) is str else text_of(value) for value in values]

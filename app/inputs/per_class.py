@@ -39,7 +39,14 @@ def arrange(outputs: list[Any], classes: Classes, score: Score) -> Array:
 
     pack = struct.Struct(f"{width}d").pack  # About twice as fast as np.array, and it checks each row too.
 
+    by_name = classes.by_name
+
     def in_order(output: Any) -> Sequence[float]:
+        if type(output) is dict and len(output) == width:
+            try:
+                return by_name(output)  # type: ignore[no-any-return]
+            except KeyError:
+                pass  # Spelt otherwise, or not a class at all.
         if (names := names_of(output)) is not None:
             numbers = numbers_of(output)
             return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]

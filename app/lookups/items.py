@@ -28,10 +28,12 @@ def hashes(item_ids: Iterable[str]) -> Array:
 
 
 def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
-    if None in item_ids:
+    named: Sequence[Any] = item_ids
+    if not all(item_ids):
         keys = keys[[item_id is not None for item_id in item_ids]]
+        named = [item_id for item_id in item_ids if item_id is not None]
     entries = np.empty(len(keys), ENTRY)
-    entries["hash"], entries["key"] = hashes([i for i in item_ids if i is not None]), keys
+    entries["hash"], entries["key"] = hashes(named), keys
     return entries
 
 
