@@ -18,6 +18,7 @@ from starlette.types import Receive, Scope, Send
 from app.audit import routes as audit
 from app.calibrations import routes as calibrations
 from app.comparisons import routes as comparisons
+from app.console import routes as console
 from app.errors import Refusal
 from app.integrity import routes as integrity
 from app.keys import routes as keys
@@ -85,6 +86,7 @@ class Application:
             health.router(services.database),
         ):
             api.router.routes.extend(router.routes)
+        console.install(api, services, access)
         for kind in (Refusal, RequestValidationError, HTTPException, Exception):
             api.add_exception_handler(kind, _refuse)
         api.openapi = cache(lambda: openapi.document(api, predictions.description().routes))  # type: ignore[method-assign]
@@ -130,7 +132,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         # Starlette's own 405 names the methods of only the first route that has the path.
         routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
-        if allowed := sorted({method for route in routes for method in route.methods}):
+        if allowed := sorted({method for route in routes for method in getattr(route, "methods", ())}):
             return problem(MethodNotAllowed(", ".join(allowed)))
         return problem(Refusal("not_found", "There is nothing at this path. /docs lists what there is."))
     return problem(error)

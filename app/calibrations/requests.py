@@ -11,14 +11,13 @@ from app.errors import invalid_field
 from app.inputs import documents, validation
 from app.inputs.classes import Classes
 from app.inputs.layout import Layout
-from app.inputs.sent import Sent
+from app.inputs.sent import Rows
 from app.settings import Settings
 
 
 def read_request(
-    sent: Sent, calibrations: Calibrations, settings: Settings
+    fields: dict[str, Any], rows: Rows, calibrations: Calibrations, settings: Settings
 ) -> tuple[NewCalibration, Examples]:
-    fields, rows = sent.split("examples")
     if "from" not in fields:
         new = documents.validate(NewCalibration, fields)
         return new, read_examples(new, rows, settings)

@@ -54,7 +54,8 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         sent = await read_rows(request, settings)
 
         def create() -> Response:
-            return created(*calibrations.create(*read_request(sent, calibrations, settings), caller.name))
+            new, examples = read_request(*sent.split("examples"), calibrations, settings)
+            return created(*calibrations.create(new, examples, caller.name))
 
         return await work_on(request, sent, create)
 

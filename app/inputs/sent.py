@@ -58,14 +58,8 @@ class Sent:
             rows = members.pop(noun, None)
             return documents.values(members), rows
         if (kind := media_type(self.content_type)) == MULTIPART:
-            texts, file = self._form()
-        else:
-            texts, file = dict(self.query), File(MEDIA_TYPES[kind], memoryview(self.body))
-        fields = {name: _value(name, text) for name, text in texts.items()}
-        if file is None:
-            return fields, None
-        options = {name: fields.pop(name) for name in FileOptions.model_fields if name in fields}
-        return fields, Upload(file, documents.validate(FileOptions, options))
+            return parse_form(*self.form())
+        return parse_form(self.query, File(MEDIA_TYPES[kind], memoryview(self.body)))
 
     def content(self) -> list[bytes | memoryview]:
         """What makes two requests the same. A form's boundary is new on every retry, and does not count."""
@@ -79,7 +73,7 @@ class Sent:
             *(piece for p in parts_of(self.content_type, self.body) for piece in (p.name.encode(), p.data)),
         ]
 
-    def _form(self) -> tuple[dict[str, str], File | None]:
+    def form(self) -> tuple[dict[str, str], File | None]:
         texts, file, seen = dict(self.query), None, set(self.query)
         for part in parts_of(self.content_type, self.body):
             if (name := part.name[:100]) in seen:
@@ -97,6 +91,14 @@ class Sent:
                 except UnicodeDecodeError:
                     raise invalid_field(name, "must be UTF-8 text; a table goes in the part `file`") from None
         return texts, file
+
+
+def parse_form(texts: Mapping[str, str], file: File | None) -> tuple[dict[str, Any], Rows]:
+    fields = {name: _value(name, text) for name, text in texts.items()}
+    if file is None:
+        return fields, None
+    options = {name: fields.pop(name) for name in FileOptions.model_fields if name in fields}
+    return fields, Upload(file, documents.validate(FileOptions, options))
 
 
 def _value(name: str, text: str) -> Any:

@@ -22,7 +22,7 @@ from app.predictors.service import Predictors
 from app.predictors.tables import revisions
 
 MAX_PERIODS = 60
-_PERIODS = (60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400)
+_PERIODS = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400)
 _KEYS_A_SECOND = 1_000_000 << SHIFT
 
 

@@ -103,6 +103,17 @@ class Predictors:
                 connection, firsts, revisions.c.key, paging, lambda r: self.view(self.get(r.predictor))
             )
 
+    def serving(self, calibration_id: str) -> list[Revision]:
+        """The revisions in service that have this calibration."""
+        names = (
+            sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
+        )
+        with self._database.read() as connection:
+            found = [self.get(name) for name in sorted(connection.scalars(names))]
+        return [
+            r for predictor in found for r in predictor.serving.values() if r.calibration_id == calibration_id
+        ]
+
     def history(self, name: str, paging: Paging) -> Page[RevisionView]:
         query = sa.select(revisions).where(revisions.c.predictor == name)
         with self._database.read() as connection:

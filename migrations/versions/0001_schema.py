@@ -99,6 +99,12 @@ def create_keys() -> None:
         "api_keys", *columns(name=TEXT, scopes=TEXT, secret_sha256=TEXT), unique=("secret_sha256",)
     )
     create_records("revocations", *columns(api_key=KEY), unique=("api_key",))
+    create(
+        "sessions",
+        ["digest"],
+        *columns(digest=TEXT, started=KEY),
+        *columns(secret_sha256=TEXT, nullable=True),
+    )
 
 
 def create_calibrations() -> None:

@@ -1,0 +1,64 @@
+"""Each class of a prediction beside its threshold, for the record and review pages."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app.audit.schemas import PredictionRecord
+from app.conformal.scores import ClassScore
+from app.console.charts import Scale
+from app.predictions.answered import Answered
+
+# Of the classes outside the set, only the nearest are shown.
+OUTSIDE = 10
+MOST = 200
+
+
+class Candidate(NamedTuple):
+    position: int
+    name: Any
+    output: float
+    score: float
+    threshold: float
+    in_set: bool
+    is_true: bool
+
+
+class Candidates(NamedTuple):
+    shown: list[Candidate]
+    """Best first."""
+    hidden: int
+    scale: Scale
+
+
+def candidates(answered: Answered, record: PredictionRecord) -> Candidates | None:
+    """None for an interval."""
+    layout = answered.calibration.layout
+    if not isinstance(layout.score, ClassScore):
+        return None
+    (block,) = answered.items.blocks()
+    scores, members = layout.score.candidates(block)[0], answered.regions[0]
+    limits: list[Any] = [stratum["threshold"] for stratum in record.get("strata", ())] or [
+        record["threshold"]
+    ]
+    thresholds = np.broadcast_to([float(limit) for limit in limits], scores.shape)
+    label = record["outcome"]["label"] if record["outcome"] else []
+    true = label if isinstance(label, list) else [label]
+    order = np.lexsort((-block.outputs[0], scores, ~members)).tolist()
+    count = min(int(members.sum()) + OUTSIDE, MOST)
+    names = layout.class_names
+    shown = [
+        Candidate(
+            i,
+            names[i],
+            block.outputs[0, i].item(),
+            scores[i].item(),
+            thresholds[i].item(),
+            bool(members[i]),
+            names[i] in true,
+        )
+        for place, i in enumerate(order)
+        if place < count or names[i] in true
+    ]
+    ends = [value for c in shown for value in (c.score, c.threshold) if np.isfinite(value)]
+    return Candidates(shown, len(order) - len(shown), Scale(min(0, *ends), max(ends)))

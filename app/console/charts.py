@@ -1,0 +1,156 @@
+"""The geometry of charts, in percent of their box. So they stretch to any width while their text does not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app.conformal.batch import Floats
+from app.conformal.coverage import Slice
+from app.console import formats
+
+BINS = 40
+MAX_MARKS = 12
+
+
+class Tick(NamedTuple):
+    at: float
+    text: str
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    top: float
+    title: str
+    muted: bool = False
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    top: float
+    bottom: float
+    title: str
+
+
+@dataclass
+class Chart:
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    bars: list[Bar] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
+    marks: list[Tick] = field(default_factory=list)
+    """Upright lines."""
+    level: Tick | None = None
+
+
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    def __call__(self, value: Any) -> float:
+        # Halved first, so that the widest range of floats does not overflow.
+        share = (float(value) / 2 - self.low / 2) / ((self.high / 2 - self.low / 2) or 1)
+        return round(100 * min(max(share, 0), 1), 2)
+
+    def down(self, value: Any) -> float:
+        return round(100 - self(value), 2)
+
+    def round_values(self, most: int = 5, least_step: float = 1e-300) -> list[float]:
+        rough = max(self.high / most - self.low / most, least_step)
+        power = 10.0 ** math.floor(math.log10(rough))
+        step = next(m * power for m in (1, 2, 5, 10) if m * power >= rough * 0.999)
+        first = math.ceil(self.low / step - 1e-9)
+        return [v for i in range(most + 1) if (v := (first + i) * step) <= self.high + step * 1e-9]
+
+
+def coverage_scale(slices: Sequence[Slice], target: float | None) -> Scale:
+    """Up to 100%, from a round share below the target and every interval."""
+    lowest = min([target or 1, *(part["coverage"]["lower"] for part in slices if part["coverage"])])
+    return Scale(max(math.floor((lowest - 0.02) * 10) / 10, 0), 1)
+
+
+def _counted(counts: Sequence[int], titles: Sequence[str], x_ticks: list[Tick], fill: float) -> Chart:
+    y, slot = Scale(0, max(counts) * 1.08 or 1), 100 / len(counts)
+    width = min(slot * fill, 14)
+    bars = [
+        Bar(round(slot * (i + 0.5) - width / 2, 2), round(width, 2), min(y.down(count), 99.3), title)
+        for i, (count, title) in enumerate(zip(counts, titles, strict=True))
+        if count
+    ]
+    return Chart(x_ticks, [Tick(y.down(v), _short(v)) for v in y.round_values(4, 1)], bars)
+
+
+def _short(count: float) -> str:
+    return next(
+        (f"{count / unit:g}{name}" for unit, name in ((1e6, "M"), (1e3, "k")) if count >= unit), f"{count:g}"
+    )
+
+
+def sizes(slices: Sequence[Slice]) -> Chart | None:
+    """Set sizes or widths. Sizes that never occur keep their place."""
+    counts: dict[Any, int] = {part["name"]: part["count"] for part in slices}
+    if not counts:
+        return None
+    if all(type(name) is int for name in counts):
+        step = max(counts) // 120 + 1
+        counts = {
+            low: sum(counts.get(low + i, 0) for i in range(step)) for low in range(0, max(counts) + 1, step)
+        }
+    every = math.ceil(len(counts) / (8 if 0 in counts else 3))
+    ticks = [
+        Tick(100 * (i + 0.5) / len(counts), formats.exact(n)) for i, n in enumerate(counts) if i % every == 0
+    ]
+    titles = [f"{name}: {count:,}" for name, count in counts.items()]
+    return _counted(list(counts.values()), titles, ticks, 0.72)
+
+
+def histogram(scores: Floats, thresholds: Sequence[float]) -> Chart | None:
+    if not len(scores):
+        return None
+    finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
+    # A few wild scores must not squeeze the others into one bar, so the last bar takes them in.
+    low, high = float(scores.min()), max([float(np.quantile(scores, 0.995, method="higher")), *finite])
+    room = max(abs(low), 1.0) / 2 if low == high else 0
+    x = Scale(low - room, high + room)
+    places = (scores / 2 - x.low / 2) / (x.high / 2 - x.low / 2) * BINS
+    counts = np.bincount(np.nan_to_num(places).clip(0, BINS - 1).astype(int), minlength=BINS).tolist()
+    edges = [formats.number(x.low * (1 - i / BINS) + x.high * (i / BINS), 3) for i in range(BINS)]
+    titles = [f"From {edge}: {count:,}" for edge, count in zip(edges, counts, strict=True)]
+    chart = _counted(counts, titles, [Tick(x(v), formats.number(v)) for v in x.round_values()], 0.86)
+    if len(thresholds) == len(finite) == 1:
+        chart.marks = [Tick(x(finite[0]), f"threshold {formats.number(finite[0])}")]
+        chart.bars = [bar._replace(muted=bar.x > chart.marks[0].at) for bar in chart.bars]
+    elif len(finite) <= MAX_MARKS:
+        chart.marks = [Tick(x(threshold), "") for threshold in finite]
+    return chart
+
+
+def over_time(slices: Sequence[Slice], period: int, target: float | None) -> Chart | None:
+    labelled = [(datetime.fromisoformat(str(s["name"])), s, s["coverage"]) for s in slices if s["coverage"]]
+    if not labelled:
+        return None
+    first, last = labelled[0][0].timestamp(), labelled[-1][0].timestamp()
+    x, y = Scale(first - period / 2, last + period / 2), coverage_scale(slices, target)
+    form = "%H:%M:%S" if period < 60 else "%H:%M" if last - first < 86_400 > period else "%d %b"
+    points = [
+        Point(
+            x(start.timestamp()),
+            y.down(found["estimate"]),
+            y.down(found["upper"]),
+            y.down(found["lower"]),
+            f"{start:%Y-%m-%d %H:%M:%S}: {formats.percent(found['estimate'])} of {part['labelled']:,}",
+        )
+        for start, part, found in labelled
+    ]
+    ticks: list[Tick] = []
+    for point, (start, _, _) in zip(points, labelled, strict=True):
+        if not ticks or point.x - ticks[-1].at >= 24:
+            ticks.append(Tick(point.x, start.strftime(form)))
+    y_ticks = [Tick(y.down(v), f"{v:.0%}") for v in y.round_values()]
+    level = None if target is None else Tick(y.down(target), f"target {formats.percent(target)}")
+    return Chart(ticks, y_ticks, points=points, level=level)

@@ -1,0 +1,51 @@
+from fastapi import APIRouter, Request, Response
+
+from app.audit.schemas import PredictionQuery
+from app.conformal.policy import ACTIONS, CONDITIONS
+from app.console.candidates import candidates
+from app.console.formats import words
+from app.console.rendering import redirect, render
+from app.console.routing import filled, pages, visitor
+from app.errors import Refusal
+from app.inputs import documents
+from app.predictions.ids import parse_prediction_id
+from app.services import Services
+from app.web.problems import STATUS
+
+PAGE = 25
+AUDITORS = [visitor("audit")]
+
+
+def _options(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(name, words(name)) for name in names]
+
+
+def router(services: Services) -> APIRouter:
+    routes = pages()
+
+    @routes.get("/console/audit", dependencies=AUDITORS)
+    def search(request: Request) -> Response:
+        form = filled(request.query_params)
+        if parse_prediction_id(named := form.get("item_id", "").strip()):
+            return redirect(f"/console/predictions/{named}")
+        filters = {name: text for name, text in form.items() if name in PredictionQuery.model_fields}
+        values = {"form": filters, "actions": _options(ACTIONS), "conditions": _options(CONDITIONS)}
+        try:
+            page = services.audit.find(documents.validate(PredictionQuery, filters | {"limit": PAGE}))
+        except Refusal as refusal:
+            return render(request, "audit", STATUS[refusal.code], page=None, error=refusal, **values)
+        return render(request, "audit", 200, page=page, **values)
+
+    @routes.get("/console/predictions/{id}", dependencies=AUDITORS)
+    def record_page(request: Request, id: str, replay: bool = False) -> Response:
+        stored = services.reader.one(id)
+        (record,) = services.audit.records([stored])
+        return render(
+            request,
+            "record",
+            record=record,
+            candidates=candidates(stored.answered, record),
+            replay=services.audit.replay(id) if replay else None,
+        )
+
+    return routes

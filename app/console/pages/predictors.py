@@ -1,0 +1,58 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+
+from app.callers import Caller
+from app.console.rendering import redirect, render
+from app.console.routing import filled, pages, visitor
+from app.db.paging import Paging
+from app.inputs import documents
+from app.monitoring.schemas import ReportQuery
+from app.services import Services
+
+PAGE = 25
+
+
+def router(services: Services) -> APIRouter:
+    routes = pages()
+
+    @routes.get("/")
+    def at_a_glance(
+        request: Request, caller: Annotated[Caller, visitor()], cursor: str | None = None
+    ) -> Response:
+        if not caller.may("audit", "calibrate"):
+            return redirect("/console/reviews" if caller.may("review") else "/console/planner")
+        page = services.predictors.find(Paging(limit=PAGE, cursor=cursor))
+        rows = []
+        for predictor in page["items"]:
+            for view in predictor["serving"] or [predictor]:
+                revision = services.predictors.revision((view["name"], view["revision"]))
+                report = (
+                    services.overview.report(revision, len(page["items"])) if caller.may("audit") else None
+                )
+                calibration = services.calibrations.load(revision.calibration_id)
+                rows.append((revision, calibration, report, predictor["retired"]))
+        return render(request, "predictors", rows=rows, next=page["next"])
+
+    @routes.get("/console/predictors/{name}")
+    def predictor(
+        request: Request, name: str, caller: Annotated[Caller, visitor("audit", "calibrate")]
+    ) -> Response:
+        found = services.predictors.get(name)
+        fields = filled(request.query_params)
+        query = documents.validate(ReportQuery, fields)
+        if query.revision is None and query.model_version is None:
+            query = query.model_copy(
+                update={"revision": next(iter(found.serving.values()), found.newest).number}
+            )
+        return render(
+            request,
+            "predictor",
+            predictor=services.predictors.view(found),
+            models=list(found.latest),
+            query=query,
+            report=services.reports.report(name, query) if caller.may("audit") else None,
+            revisions=services.predictors.history(name, Paging(limit=PAGE, cursor=fields.get("cursor"))),
+        )
+
+    return routes

@@ -1,0 +1,81 @@
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.datastructures import QueryParams
+
+from app.audit.schemas import ReviewQuery
+from app.callers import Caller
+from app.console.candidates import candidates
+from app.console.rendering import redirect, render
+from app.console.routing import FORM, filled, pages, visitor
+from app.errors import Refusal, invalid_field
+from app.inputs import documents
+from app.inputs.layout import Layout
+from app.reviews.schemas import NewReview
+from app.services import Services
+from app.web.problems import STATUS
+
+PAGE = 25
+UP_NEXT = 6
+
+
+def _label(form: QueryParams, layout: Layout) -> Any:
+    """Classes are sent by position, since a form does not keep every text as it is."""
+    with suppress(ValueError, IndexError):
+        if layout.classes is None:
+            return float(form.get("label", ""))
+        chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
+        names = list(dict.fromkeys(layout.class_names[int(position)] for position in chosen))
+        return names if layout.rule.multilabel else names[0]
+    raise invalid_field("label", "choose a class" if layout.classes else "must be a number")
+
+
+def router(services: Services) -> APIRouter:
+    routes = pages()
+
+    def queue(request: Request, error: Refusal | None = None) -> Response:
+        fields = {"status": "open"} | filled(request.query_params)
+        query = documents.validate(
+            ReviewQuery, fields | {"limit": UP_NEXT if fields["status"] == "open" else PAGE}
+        )
+        page = services.audit.queue(query)
+        if query.cursor and not page["items"]:
+            # Round again, to what was skipped.
+            page = services.audit.queue(query.model_copy(update={"cursor": None}))
+        first = page["items"][0] if page["items"] and query.status == "open" else None
+        # An outcome that has arrived is left out, so that it cannot lead the reviewer.
+        return render(
+            request,
+            "reviews",
+            STATUS[error.code] if error else 200,
+            query=query,
+            page=page,
+            record=first,
+            candidates=first and candidates(services.reader.one(first["id"]).answered, first | {"outcome": None}),
+            decided="decided" in fields,
+            error=error,
+        )
+
+    @routes.get("/console/reviews", dependencies=[visitor("review", "audit")])
+    def queue_page(request: Request) -> Response:
+        return queue(request)
+
+    @routes.post("/console/reviews/{id}")
+    def decide(
+        request: Request,
+        caller: Annotated[Caller, visitor("review")],
+        id: str,
+        form: Annotated[QueryParams, FORM],
+    ) -> Response:
+        try:
+            label = _label(form, services.reader.one(id).answered.calibration.layout)
+            review = documents.validate(NewReview, {"label": label, "note": form.get("note") or None})
+            services.reviews.decide(id, review, caller.name)
+        except Refusal as refusal:
+            return queue(request, refusal)
+        return redirect(
+            "/console/reviews", predictor=request.query_params.get("predictor"), cursor=id, decided=1
+        )
+
+    return routes

@@ -1,0 +1,54 @@
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.datastructures import QueryParams
+
+from app.console.rendering import redirect, render
+from app.console.routing import FORM, pages
+from app.console.sessions import COOKIE, LIFETIME, Sessions
+from app.errors import Refusal
+from app.keys.access import Access
+from app.web.problems import STATUS
+
+# Only the console's own paths, so that a link cannot send someone elsewhere after they sign in.
+_OWN_PATH = re.compile(r"/(console/|lab)[!-~]*")
+
+
+def router(sessions: Sessions, access: Access) -> APIRouter:
+    routes = pages()
+
+    @routes.get("/sign-in")
+    def sign_in_page(request: Request, next: str = "") -> Response:
+        return render(request, "sign_in", next=next) if sessions.required else redirect("/")
+
+    @routes.post("/sign-in")
+    async def sign_in(request: Request, form: Annotated[QueryParams, FORM]) -> Response:
+        secret, then = form.get("key", "").strip().encode(), form.get("next", "")
+        try:
+            caller = await access.authorize({b"authorization": b"Bearer " + secret}, ())
+        except Refusal as refusal:
+            return render(request, "sign_in", STATUS[refusal.code], next=then, error=refusal)
+        response = redirect(then if _OWN_PATH.fullmatch(then) else "/")
+        if sessions.required:
+            response.set_cookie(
+                COOKIE,
+                await run_in_threadpool(sessions.start, caller, secret),
+                max_age=int(LIFETIME.total_seconds()),
+                httponly=True,
+                samesite="lax",
+                # Behind a TLS proxy, only the browser knows the scheme.
+                secure=request.headers.get("origin", "").startswith("https:"),
+            )
+        return response
+
+    @routes.post("/sign-out")
+    def sign_out(request: Request) -> Response:
+        if token := request.cookies.get(COOKIE):
+            sessions.end(token)
+        response = redirect("/sign-in")
+        response.delete_cookie(COOKIE)
+        return response
+
+    return routes

@@ -1,0 +1,83 @@
+"""What every console route shares: who may see it, where forms may come from, and errors as pages."""
+
+from collections.abc import Callable, Coroutine
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.datastructures import QueryParams
+from fastapi.requests import HTTPConnection
+from fastapi.routing import APIRoute
+
+from app.callers import Permission
+from app.console.rendering import redirect, render
+from app.console.sessions import COOKIE
+from app.errors import Refusal
+from app.keys.access import check_scope
+from app.web.access import Needs
+from app.web.bodies import SMALL_BODY, read_body
+from app.web.problems import STATUS, as_refusal
+
+
+class SignedIn(Needs):
+    """Takes the session's cookie, or else a key as the API does. Of the API, only the lab is so guarded."""
+
+    async def __call__(self, request: HTTPConnection) -> Any:
+        if "authorization" in request.headers:
+            caller = await request.app.state.access.authorize(dict(request.scope["headers"]), ())
+        else:
+            caller = await run_in_threadpool(request.app.state.sessions.caller, request.cookies.get(COOKIE))
+        request.state.visitor = caller
+        return check_scope(caller, self.any_of)
+
+
+def visitor(*any_of: Permission) -> Any:
+    return Depends(SignedIn(any_of))
+
+
+def _check_own_site(request: Request) -> None:
+    """Browsers say where a form comes from, and a page cannot change what they say."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin", "")
+    if not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")):
+        raise Refusal("forbidden", "This form was not sent from the console's own pages.")
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def as_page(request: Request) -> Response:
+            try:
+                if request.method == "POST":
+                    _check_own_site(request)
+                return await handle(request)
+            except Exception as error:
+                refusal = as_refusal(error)
+            if refusal.code == "unauthorized":
+                here = f"{request.scope['path']}?{request.url.query}".rstrip("?")
+                return redirect("/sign-in", next=here if request.method == "GET" and here != "/" else None)
+            return error_page(request, refusal)
+
+        return as_page
+
+
+def error_page(request: Request, refusal: Refusal) -> Response:
+    status = STATUS[refusal.code]
+    return render(request, "error", status, heading=HTTPStatus(status).phrase, error=refusal)
+
+
+def pages() -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False)
+
+
+def filled(fields: QueryParams) -> dict[str, str]:
+    """A form sends its empty fields too, and means nothing by them."""
+    return {name: value for name, value in fields.items() if value}
+
+
+async def _read_form(request: Request) -> QueryParams:
+    return QueryParams(await read_body(dict(request.scope["headers"]), request.receive, SMALL_BODY))
+
+
+FORM = Depends(_read_form)

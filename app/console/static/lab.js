@@ -1,0 +1,101 @@
+// The trials are drawn here. Every exact figure comes from /v1/lab/errors.
+const MOST_TRIALS_SHOWN = 1000;
+const form = document.querySelector("#lab");
+const byId = (id) => document.getElementById(id);
+let run = null;
+
+function reset() {
+  run = null;
+  byId("results").hidden = true;
+  byId("waiting").hidden = false;
+}
+
+function start() {
+  const query = new URLSearchParams({ p: form.elements.p.valueAsNumber, n: form.elements.n.valueAsNumber });
+  const exact = fetch(`/v1/lab/errors?${query}`).then(async (reply) => {
+    if (!reply.ok) throw new Error((await reply.json()).detail);
+    return reply.json();
+  });
+  return { exact, counts: new Map(), steps: 0 };
+}
+
+function say(id, figure, note) {
+  byId(id).textContent = figure;
+  byId(`${id}-note`).textContent = note;
+}
+
+function showTrials(trials, errors) {
+  const marks = trials.slice(0, MOST_TRIALS_SHOWN).map((isError) =>
+    Object.assign(document.createElement("span"), { className: isError ? "error" : "", textContent: isError ? "×" : "" }),
+  );
+  const more = trials.length - marks.length;
+  byId("trials").replaceChildren(...marks, more ? ` and ${more} more` : "");
+  byId("trials").ariaLabel = `${errors} errors in ${trials.length} trials`;
+}
+
+function draw(tag, attributes, text = "") {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  byId("histogram").append(element);
+}
+
+function showHistogram(distribution) {
+  const observed = (errors) => (run.counts.get(errors) ?? 0) / run.steps;
+  const worthShowing = [...distribution.keys()].filter((errors) => distribution[errors] > 2e-4 || observed(errors));
+  const [first, last] = [worthShowing[0], worthShowing.at(-1)];
+  const slot = 100 / (last - first + 1);
+  const top = Math.max(...worthShowing.flatMap((errors) => [distribution[errors], observed(errors)]));
+  byId("histogram").replaceChildren();
+  for (const part of [0, 0.5, 1]) {
+    const y = `${100 - 100 * part}%`;
+    draw("line", { class: "grid", x1: 0, x2: "100%", y1: y, y2: y });
+    draw("text", { x: -8, y, dy: 4, "text-anchor": "end" }, `${+(100 * top * part).toPrecision(2)}%`);
+  }
+  for (let errors = first; errors <= last; errors++) {
+    const middle = (errors - first + 0.5) * slot;
+    for (const [kind, share, offset] of [["bar", observed(errors), -0.38], ["bar muted", distribution[errors], 0.02]]) {
+      const height = (100 * share) / top;
+      draw("rect", { class: kind, x: `${middle + offset * slot}%`, width: `${0.36 * slot}%`, y: `${100 - height}%`, height: `${height}%` });
+    }
+    if ((errors - first) % Math.ceil((last - first + 1) / (last > 99 ? 7 : 14)) === 0) {
+      draw("text", { x: `${middle}%`, y: "100%", dy: 18, "text-anchor": "middle" }, errors);
+    }
+  }
+}
+
+async function step() {
+  const mine = (run ??= start());
+  const exact = await mine.exact;
+  if (mine !== run) return; // Reset while the figures were on their way.
+  const trials = Array.from({ length: exact.n }, () => Math.random() < exact.p);
+  const errors = trials.filter(Boolean).length;
+  run.counts.set(errors, (run.counts.get(errors) ?? 0) + 1);
+  run.steps += 1;
+
+  const guess = (name) => (form.elements[name].value ? `you predicted ${form.elements[name].value}` : "");
+  const none = exact.probability_of_no_error;
+  say("errors", errors, `of ${exact.n} trials`);
+  say("expected", exact.expected_errors, guess("errors"));
+  say("none", none > 0 && none < 1e-4 ? none.toExponential(2) : none.toFixed(4), guess("none"));
+  say("steps", run.steps, `${run.counts.get(0) ?? 0} with no error`);
+  showTrials(trials, errors);
+  showHistogram(exact.distribution);
+  byId("results").hidden = false;
+  byId("waiting").hidden = true;
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  byId("problem").replaceChildren();
+  step().catch((error) => {
+    reset();
+    byId("problem").append(Object.assign(document.createElement("p"), { className: "notice bad", role: "alert", textContent: error.message }));
+  });
+});
+byId("reset").addEventListener("click", () => {
+  form.elements.errors.value = form.elements.none.value = "";
+  reset();
+});
+// Steps under another p or n belong to another distribution.
+for (const name of ["p", "n"]) form.elements[name].addEventListener("input", reset);
