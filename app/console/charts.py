@@ -1,6 +1,7 @@
 """The geometry of charts, in percent of their box. So they stretch to any width while their text does not."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -65,7 +66,7 @@ class Scale(NamedTuple):
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(m * power for m in (1, 2, 5, 10) if m * power >= rough * 0.999)
         first = math.ceil(self.low / step - 1e-9)
-        return [v for i in range(most + 1) if (v := (first + i) * step) <= self.high + step * 1e-9]
+        return [v for i in range(most + 1) if (v := (first + i) * step) - step * 1e-9 <= self.high]
 
 
 def coverage_scale(slices: Sequence[Slice], target: float | None) -> Scale:
@@ -105,7 +106,7 @@ def sizes(slices: Sequence[Slice]) -> Chart | None:
     ticks = [
         Tick(100 * (i + 0.5) / len(counts), formats.exact(n)) for i, n in enumerate(counts) if i % every == 0
     ]
-    titles = [f"{name}: {count:,}" for name, count in counts.items()]
+    titles = [f"{formats.exact(name)}: {count:,}" for name, count in counts.items()]
     return _counted(list(counts.values()), titles, ticks, 0.72)
 
 
@@ -115,8 +116,9 @@ def histogram(scores: Floats, thresholds: Sequence[float]) -> Chart | None:
     finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
     # A few wild scores must not squeeze the others into one bar, so the last bar takes them in.
     low, high = float(scores.min()), max([float(np.quantile(scores, 0.995, method="higher")), *finite])
-    room = max(abs(low), 1.0) / 2 if low == high else 0
-    x = Scale(low - room, high + room)
+    # Scores that differ by rounding alone span no axis either.
+    room = max(abs(low), 1.0) / 2 if math.isclose(low, high, abs_tol=1e-300) else 0
+    x = Scale(max(low - room, -sys.float_info.max), min(high + room, sys.float_info.max))
     places = (scores / 2 - x.low / 2) / (x.high / 2 - x.low / 2) * BINS
     counts = np.bincount(np.nan_to_num(places).clip(0, BINS - 1).astype(int), minlength=BINS).tolist()
     edges = [formats.number(x.low * (1 - i / BINS) + x.high * (i / BINS), 3) for i in range(BINS)]

@@ -22,11 +22,12 @@ UP_NEXT = 6
 
 def _label(form: QueryParams, layout: Layout) -> Any:
     """Classes are sent by position, since a form does not keep every text as it is."""
-    with suppress(ValueError, IndexError):
+    with suppress(ValueError, LookupError):
         if layout.classes is None:
             return float(form.get("label", ""))
         chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
-        names = list(dict.fromkeys(layout.class_names[int(position)] for position in chosen))
+        offered = {str(position): name for position, name in enumerate(layout.class_names)}
+        names = list(dict.fromkeys(offered[position] for position in chosen))
         return names if layout.rule.multilabel else names[0]
     raise invalid_field("label", "choose a class" if layout.classes else "must be a number")
 
@@ -52,7 +53,8 @@ def router(services: Services) -> APIRouter:
             query=query,
             page=page,
             record=first,
-            candidates=first and candidates(services.reader.one(first["id"]).answered, first | {"outcome": None}),
+            candidates=first
+            and candidates(services.reader.one(first["id"]).answered, first | {"outcome": None}),
             decided="decided" in fields,
             error=error,
         )

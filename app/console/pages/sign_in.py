@@ -13,7 +13,7 @@ from app.keys.access import Access
 from app.web.problems import STATUS
 
 # Only the console's own paths, so that a link cannot send someone elsewhere after they sign in.
-_OWN_PATH = re.compile(r"/(console/|lab)[!-~]*")
+_OWN_PATH = re.compile(r"/(lab|console(/[A-Za-z0-9][A-Za-z0-9._-]*)+)(\?[!-~]*)?")
 
 
 def router(sessions: Sessions, access: Access) -> APIRouter:
