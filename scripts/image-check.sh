@@ -65,9 +65,12 @@ stop() {
     server=
 }
 
+get() {
+    curl --silent --show-error --fail --noproxy '*' --header "Authorization: Bearer $key" "$url$1"
+}
+
 predictions() {
-    curl --silent --show-error --fail --noproxy '*' --header "Authorization: Bearer $key" \
-        "$url/v1/predictions?limit=1000"
+    get "/v1/predictions?limit=1000"
 }
 
 echo "== Making a Debian base image"
@@ -90,6 +93,10 @@ inside "${health_check[@]}" || fail "the health check fails."
 inside coverset demo --url "$url"
 before=$(predictions)
 [[ $before == *pred_* ]] || fail "the demo left no records."
+[[ $(get /) == */console/predictors/digits* ]] || fail "the console does not list the demo's predictor."
+for file in app/console/static/*; do
+    [[ $(get "/static/${file##*/}") == "$(<"$file")" ]] || fail "the console lacks $file."
+done
 
 echo "== Restarting"
 stop
@@ -97,4 +104,4 @@ start
 [[ $(predictions) == "$before" ]] || fail "the records changed across a restart."
 stop
 
-echo "image-check passed: not root, healthy, the demo ran, and its records survived a restart."
+echo "image-check passed: not root, healthy, the console is served, and the demo's records survived a restart."

@@ -1,9 +1,10 @@
-"""The wheel holds all that the service needs: code, migrations and the demo's data."""
+"""The wheel holds all that the service needs: code, migrations, the console and the demo's data."""
 
 import subprocess
 import sys
 
 from tests.support import server as launcher
+from tests.support.console import signed_in
 from tests.support.system import ROOT
 
 
@@ -36,3 +37,12 @@ def test_the_wheel_serves_and_demos_outside_the_checkout(tmp_path, monkeypatch, 
     assert "Coverage" in demo.stdout
     assert server.api.get("/v1/predictions", predictor="digits")["items"]
     assert "swagger" in server.anonymous.get("/docs").text
+
+    console = signed_in(server)
+    assert console.see("/").find("a", string="digits")
+    assert console.see("/console/predictors/digits").select("svg rect")
+    for folder in ("static", "templates"):
+        shipped, written = (sorted((root / "app/console" / folder).iterdir()) for root in (site, ROOT))
+        assert [file.name for file in shipped] == [file.name for file in written]
+    for file in (ROOT / "app/console/static").iterdir():
+        assert server.anonymous.get(f"/static/{file.name}").content == file.read_bytes()
