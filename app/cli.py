@@ -154,8 +154,9 @@ def migrate() -> None:
 
 @main.command()
 def demo(url: Annotated[str, typer.Option(help="A running service.")] = "http://127.0.0.1:8000") -> None:
-    """Take the bundled digits example through a running service."""
-    from app.demo.digits import DemoError, run
+    """Take two bundled models' outputs through a running service."""
+    from app.demo.client import DemoError
+    from app.demo.tour import run
 
     key = _settings().admin_key
     try:

@@ -1,4 +1,4 @@
-"""`make run`: serve on the given port, and show the digits demo if this database has not seen it."""
+"""`make run`: serve on the given port, and show the demo if this database has not seen it."""
 
 import os
 import signal
@@ -12,7 +12,8 @@ from pathlib import Path
 
 import httpx
 
-from app.demo import digits
+from app.demo.client import connect
+from app.demo.models import DIGITS
 
 HOST = "127.0.0.1"
 COVERSET = str(Path(sys.executable).with_name("coverset"))
@@ -41,14 +42,14 @@ def becomes_ready(server: subprocess.Popen, client: httpx.Client) -> bool:
 
 def welcome(server: subprocess.Popen, url: str) -> None:
     key = os.environ.get("COVERSET_ADMIN_KEY")
-    with digits.connect(url, key) as client:
+    with connect(url, key) as client:
         if not becomes_ready(server, client):
             return
-        earlier = client.get("/v1/predictions", params={"predictor": digits.PREDICTOR, "limit": 1})
+        earlier = client.get("/v1/predictions", params={"predictor": DIGITS.name, "limit": 1})
     if not earlier.json().get("items"):
         print(flush=True)
         subprocess.run([COVERSET, "demo", "--url", url], check=False)
-    print(f"\nCoverset is serving; open {url}/docs. Ctrl-C stops it.", flush=True)
+    print(f"\nCoverset is serving; the console is at {url}/ and Ctrl-C stops it.", flush=True)
 
 
 def relay(log: Iterable[str]) -> None:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 import pytest
 
-from app.demo import digits
+from app.demo import tour
 from tests.support.server import environment
 from tests.support.system import ROOT, unavailable
 
@@ -92,7 +92,7 @@ def test_examples_run_and_print_what_is_shown(page, serve, new_database, tmp_pat
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
     server = serve(new_database("sqlite"), admin_key=None)
-    digits.run(server.url, None)
+    tour.run(server.url, None)
     reader = Reader(server)
 
     for block in examples(page):

@@ -1,1 +1,1 @@
-"""The bundled example that `coverset demo` takes through a running service."""
+"""The bundled examples that `coverset demo` takes through a running service."""
