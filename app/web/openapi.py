@@ -12,7 +12,8 @@ from starlette.routing import BaseRoute
 from app.inputs.files.columns import FileOptions
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.sent import MULTIPART
-from app.web.problems import MEDIA_TYPE, Problem
+from app.web.examples import EXAMPLES, Example
+from app.web.problems import ERRORS, MEDIA_TYPE, Problem
 
 _REF = "#/components/schemas/{}"
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
@@ -55,6 +56,25 @@ def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, A
     return extra
 
 
+def _error_table() -> str:
+    rows = [f"| {status} | `{code}` | {meaning} |" for code, (status, meaning) in ERRORS.items()]
+    return "\n".join(["| Status | Code | Meaning |", "|---|---|---|", *rows])
+
+
+def _show(example: Example, operation: dict[str, Any]) -> None:
+    def add(body: dict[str, Any], media_type: str, value: Any) -> None:
+        examples = body["content"][media_type].setdefault("examples", {})
+        examples[example.name] = {"value": value}
+
+    if example.body is not None:
+        add(operation["requestBody"], example.media_type, example.body)
+    if example.reply is not None:
+        add(operation["responses"][str(example.status)], "application/json", example.reply)
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "path":
+            parameter["example"] = example.parameters[parameter["name"]]
+
+
 def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, Any]:
     spec = get_openapi(
         title=app.title,
@@ -65,10 +85,11 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
     schemas = spec["components"]["schemas"]
     schemas["Problem"] = _schema(Problem)
     schemas |= schemas["Problem"].pop("$defs")
+    schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{_error_table()}"
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     refusal = {
-        "description": "A refusal.",
+        "description": "A refusal. The schema `Problem` lists every code.",
         "content": {MEDIA_TYPE: {"schema": {"$ref": _REF.format("Problem")}}},
     }
     for path in spec["paths"].values():
@@ -76,4 +97,6 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
             schemas |= operation.pop("parts", {})
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": refusal, "503": refusal}
+    for example in EXAMPLES:
+        _show(example, spec["paths"][example.path][example.method.lower()])
     return spec

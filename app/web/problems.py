@@ -15,31 +15,33 @@ from app.web.replies import encode
 log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
-STATUS: dict[Code, int] = {
-    "unreadable_body": 400,
-    "unauthorized": 401,
-    "forbidden": 403,
-    "not_found": 404,
-    "method_not_allowed": 405,
-    "model_mismatch": 409,
-    "development_data_reused": 409,
-    "incomplete_outcomes": 409,
-    "not_in_review": 409,
-    "already_reviewed": 409,
-    "retired": 410,
-    "archived": 410,
-    "precondition_failed": 412,
-    "too_large": 413,
-    "unsupported_media_type": 415,
-    "invalid_value": 422,
-    "duplicate_id": 422,
-    "repeated_unit": 422,
-    "ambiguous_item": 422,
-    "idempotency_key_reused": 422,
-    "internal_error": 500,
-    "overloaded": 503,
-    "storage_unavailable": 503,
+# Each code's status and meaning, as the OpenAPI document lists them.
+ERRORS: dict[Code, tuple[int, str]] = {
+    "unreadable_body": (400, "The body is not valid JSON, or the form or file is cut short or damaged."),
+    "unauthorized": (401, "The key is missing, wrong or revoked."),
+    "forbidden": (403, "The key lacks the scope; or the service has no key, and the request is not local."),
+    "not_found": (404, "There is no such path or record."),
+    "method_not_allowed": (405, "The path takes only the methods in `Allow`."),
+    "model_mismatch": (409, "The predictor does not serve this model, or its task or classes would change."),
+    "development_data_reused": (409, "The examples were used in a comparison."),
+    "incomplete_outcomes": (409, "Too few predictions are labelled to recalibrate."),
+    "not_in_review": (409, "The prediction's action is not `review`."),
+    "already_reviewed": (409, "The review has been decided."),
+    "retired": (410, "The predictor or model was retired."),
+    "archived": (410, "The prediction was archived; `detail` names its file."),
+    "precondition_failed": (412, "`If-Match` is out of date."),
+    "too_large": (413, "The request is over the limit that `detail` names."),
+    "unsupported_media_type": (415, "The body is neither JSON nor a supported file."),
+    "invalid_value": (422, "A field, parameter or cell is missing, unknown or bad."),
+    "duplicate_id": (422, "Two examples have one `id`."),
+    "repeated_unit": (422, "Two examples have one `unit`, and there is no `per_unit`."),
+    "ambiguous_item": (422, "An outcome's `item_id` matches several predictions."),
+    "idempotency_key_reused": (422, "The `Idempotency-Key` came with another body before."),
+    "internal_error": (500, "A bug; the service's log has the details."),
+    "overloaded": (503, "Too many requests wait. Retry after `Retry-After` seconds."),
+    "storage_unavailable": (503, "The database fails. Retry after `Retry-After` seconds."),
 }
+STATUS = {code: status for code, (status, _) in ERRORS.items()}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 

@@ -1,0 +1,176 @@
+"""Real replies to the requests in `examples`, with their numbers rounded."""
+
+from typing import Any
+
+SPLITS: dict[str, Any] = {"assignments": ["development", "calibration", "development", "development"]}
+CALIBRATION: dict[str, Any] = {
+    "id": "cal_331fec93b945f623",
+    "created_at": "2027-01-01T08:03:15.422398Z",
+    "created_by": "admin",
+    "description": None,
+    "task": "classification",
+    "model_version": "router-1",
+    "score": {"name": "lac", "version": 1},
+    "alpha": 0.2,
+    "classes": ["bug", "billing"],
+    "classes_declared": True,
+    "tie_rule": "inclusive",
+    "condition_on": None,
+    "confidence": None,
+    "weighted": False,
+    "per_unit": None,
+    "example_count": 4,
+    "n": 4,
+    "k": 4,
+    "threshold": 0.625,
+    "tied_at_threshold": 1,
+    "tie_tolerance": 0.0,
+    "strata": None,
+    "guarantee": {
+        "target": "outcome",
+        "conditional_on": None,
+        "confidence": None,
+        "coverage_at_least": 0.8,
+        "coverage_at_most": None,
+        "realised_coverage_90": [0.4729, 0.9873],
+        "min_n": 4,
+        "statement": "If the examples and new inputs are exchangeable, an answer holds the true outcome "
+        "with probability at least 80%, on average over calibration samples and new inputs. This "
+        "promises nothing for one input, one class, one group, or the answers that a policy accepts.",
+    },
+    "diagnostics": {
+        "coverage": {"estimate": 1.0, "lower": 0.3976, "upper": 1.0},
+        "empty_rate": 0.0,
+        "by_class": [
+            {
+                "name": "bug",
+                "count": 4,
+                "labelled": 4,
+                "coverage": {"estimate": 1.0, "lower": 0.3976, "upper": 1.0},
+            },
+            {"name": "billing", "count": 0, "labelled": 0, "coverage": None},
+        ],
+        "by_group": [],
+        "by_size": [
+            {
+                "name": 1,
+                "count": 3,
+                "labelled": 3,
+                "coverage": {"estimate": 1.0, "lower": 0.2924, "upper": 1.0},
+            },
+            {
+                "name": 2,
+                "count": 1,
+                "labelled": 1,
+                "coverage": {"estimate": 1.0, "lower": 0.025, "upper": 1.0},
+            },
+        ],
+        "mean_size": 1.25,
+    },
+    "warnings": [],
+    "digest": "sha256:145fb26cba5a803445b4796ec66e3fc45adadebf0da2fe6031da35109437b313",
+}
+PREDICTOR: dict[str, Any] = {
+    "name": "router",
+    "revision": 1,
+    "calibration_id": "cal_331fec93b945f623",
+    "model_version": "router-1",
+    "policy": {"on_empty": "abstain", "max_size": 1, "max_width": None, "on_oversized": "review"},
+    "label_delay_seconds": 0,
+    "created_at": "2027-01-01T08:03:15.525558Z",
+    "created_by": "admin",
+    "task": "classification",
+    "retired": False,
+    "models": ["router-1"],
+    "serving": [
+        {
+            "name": "router",
+            "revision": 1,
+            "calibration_id": "cal_331fec93b945f623",
+            "model_version": "router-1",
+            "policy": {"on_empty": "abstain", "max_size": 1, "max_width": None, "on_oversized": "review"},
+            "label_delay_seconds": 0,
+            "created_at": "2027-01-01T08:03:15.525558Z",
+            "created_by": "admin",
+        }
+    ],
+}
+PREDICTIONS: dict[str, Any] = {
+    "predictor": "router",
+    "revision": 1,
+    "calibration_id": "cal_331fec93b945f623",
+    "alpha": 0.2,
+    "predictions": [
+        {
+            "id": "pred_331fec93c72a92de_0",
+            "item_id": "ticket-1",
+            "set": ["bug"],
+            "size": 1,
+            "condition": "ok",
+            "action": "accept",
+        },
+        {
+            "id": "pred_331fec93c72a92de_1",
+            "item_id": "ticket-2",
+            "set": ["bug", "billing"],
+            "size": 2,
+            "condition": "oversized",
+            "action": "review",
+        },
+    ],
+}
+OUTCOMES: dict[str, Any] = {"recorded": 2}
+RECORD: dict[str, Any] = {
+    "id": "pred_331fec93c72a92de_1",
+    "item_id": "ticket-2",
+    "set": ["bug", "billing"],
+    "size": 2,
+    "condition": "oversized",
+    "action": "review",
+    "n": 4,
+    "k": 4,
+    "threshold": 0.625,
+    "tied_at_threshold": 1,
+    "tie_tolerance": 0.0,
+    "created_at": "2027-01-01T08:03:15.536210Z",
+    "created_by": "admin",
+    "predictor": "router",
+    "revision": 1,
+    "policy": {"on_empty": "abstain", "max_size": 1, "max_width": None, "on_oversized": "review"},
+    "calibration_id": "cal_331fec93b945f623",
+    "model_version": "router-1",
+    "score": {"name": "lac", "version": 1},
+    "alpha": 0.2,
+    "tie_rule": "inclusive",
+    "condition_on": None,
+    "confidence": None,
+    "weighted": False,
+    "per_unit": None,
+    "classes": ["bug", "billing"],
+    "input": {"probabilities": [0.5, 0.5], "id": "ticket-2", "metadata": {"subject": "Charged twice"}},
+    "draws": {},
+    "outcome": {
+        "label": "billing",
+        "covered": True,
+        "created_at": "2027-01-01T08:03:15.595593Z",
+        "created_by": "admin",
+        "superseded": [],
+    },
+    "review": None,
+}
+REVIEW: dict[str, Any] = {
+    "prediction_id": "pred_331fec93c72a92de_1",
+    "label": "billing",
+    "note": "A double charge",
+    "created_at": "2027-01-01T08:03:15.676689Z",
+    "created_by": "admin",
+}
+KEY: dict[str, Any] = {
+    "id": "key_331fec93dfaddde2",
+    "name": "helpdesk",
+    "scopes": ["predict"],
+    "created_at": "2027-01-01T08:03:15.737019Z",
+    "created_by": "admin",
+    "revoked_at": None,
+    "secret": "…",
+}
