@@ -71,8 +71,8 @@ class PredictEndpoint:
             job = Job(name, caller, Sent(kind, body, query), key)
             size = max(len(body), FILE_BYTES) if is_file else len(body)
             await (self._small if size <= SMALL_BYTES and not is_file else self._large).submit(job, size)
-        if isinstance(job.result, Exception):
-            raise job.result
+            if isinstance(job.result, Exception):
+                raise job.result
 
         reply = encode(job.result)
         sent = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]

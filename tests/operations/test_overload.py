@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.data import r9
 from tests.support.load import Load, assert_none_lost
-from tests.support.replies import ok
+from tests.support.replies import ok, problem
 from tests.support.system import wait_until
 
 MIB = 1 << 20
@@ -59,3 +59,14 @@ def test_hang_ups_and_overload_cost_no_answer_and_little_memory(serve, database)
     assert_none_lost(server, predictor, load.answered + after.answered)
     assert '"trace"' not in server.logs()
     assert 'status="500"' not in server.client.get("/metrics").text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
+def test_refused_bodies_are_not_kept(serve):
+    server = serve()
+    predictor = server.api.deploy(r9())
+    body = json.dumps(predictor.body({"prediction": "many"})).encode() + b" " * (10 * MIB)
+    before = server.peak_memory()
+    for _ in range(25):
+        problem(predictor.send(body), 422)
+    assert server.peak_memory() - before < 100 * MIB
