@@ -86,6 +86,10 @@ class Predictors:
             raise Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
         return predictor
 
+    def exists(self, name: str) -> bool:
+        with self._database.read() as connection:
+            return Predictor.read(connection, name) is not None
+
     def view(self, predictor: Predictor) -> PredictorView:
         return {
             **predictor.newest.view(),

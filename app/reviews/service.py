@@ -50,10 +50,12 @@ class Reviews:
             raise invalid_field("label", refusal.faults[0].message) from None
         with self._database.write(lock=f"review of {prediction_id}") as connection:
             if first := decisions(connection, address[:1]).get(address):
+                name = quote((answered.items.ids or [None])[0] or prediction_id)
                 by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
                 raise Refusal(
                     "already_reviewed",
-                    f"This was decided{by} at {first['created_at']}: {quote(first['label'])}.",
+                    f"Your decision was not recorded: {name} was decided{by} "
+                    f"at {first['created_at']}: {quote(first['label'])}.",
                 )
             records.append(
                 connection,

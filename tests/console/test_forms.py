@@ -43,10 +43,23 @@ def test_an_upload_that_is_no_form_or_has_no_rows_is_refused(admin):
     page(admin.post(UPLOAD, alpha="0.1"), 400, 415)
 
 
+def test_an_upload_changes_an_existing_predictor_only_once_its_page_was_seen(admin):
+    api, name = admin.server.api, unique("pets")
+    upload(admin, predictor=name)
+    held = page(admin.get(sent_to(upload(admin, predictor=name, alpha="0.01"))))
+    assert api.get(f"/v1/predictors/{name}")["revision"] == 1
+    assert "Too few examples" in held.text
+    assert held.main.form.input["value"] == name
+    admin.post(held.main.form["action"], predictor=name)
+    assert api.get(f"/v1/predictors/{name}")["revision"] == 2
+
+
 def test_a_calibration_that_does_not_fit_the_predictor_is_kept_and_can_go_behind_another(admin):
     api, name = admin.server.api, unique("pets")
     numbers = api.deploy(r9())
-    path = page(upload(admin, predictor=numbers.name), 409, 422).main.form["action"]
+    path, _, query = sent_to(upload(admin, predictor=numbers.name)).partition("?")
+    assert query == f"predictor={numbers.name}"
+    page(admin.post(path, predictor=numbers.name), 409)
     assert api.get(numbers.path)["revision"] == 1
     assert "predictor" in refusal(admin.post(path, predictor="a/b"))
     assert sent_to(admin.post(path, predictor=name)) == path

@@ -62,6 +62,7 @@ def router(services: Services) -> APIRouter:
             STATUS[error.code] if error else 200,
             calibration=calibrations.get(calibration_id),
             serving=services.predictors.serving(calibration_id),
+            form=request.query_params,
             histogram=charts.histogram(calibrations.sample(loaded).scores, thresholds),
             error=error,
         )
@@ -88,9 +89,11 @@ def router(services: Services) -> APIRouter:
             calibration, _ = calibrations.create(new, examples, caller.name)
         except Refusal as refusal:
             return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=texts, error=refusal)
-        if "predictor" in texts:
-            return publish(request, calibration["id"], texts["predictor"], caller)
-        return redirect(f"/console/calibrations/{calibration['id']}")
+        name = texts.get("predictor")
+        # A predictor that has callers changes only once someone has seen what it would change to.
+        if name and not services.predictors.exists(name):
+            return publish(request, calibration["id"], name, caller)
+        return redirect(f"/console/calibrations/{calibration['id']}", predictor=name)
 
     @routes.get("/console/calibrations", dependencies=READERS)
     def calibration_list(request: Request, cursor: str | None = None) -> Response:
