@@ -28,7 +28,7 @@ def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True
     if raw is None:
         raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
     if len(raw) > UNCOUNTED_BYTES:
-        _count(raw, noun, limit, objects)
+        decode(_counter(limit, objects), raw, (noun,))
     rows = decode(_ROWS, raw, (noun,))
     if not rows:
         raise invalid_field(noun, "is empty; send at least one")
@@ -36,8 +36,13 @@ def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True
     return rows
 
 
-def _count(raw: msgspec.Raw, noun: str, limit: Limit, objects: bool) -> None:
-    """Refuses at the first row past the limit, where a decoder would build the whole list first."""
+def count_within(body: bytes, noun: str, limit: Limit) -> None:
+    """Holds the rows in a body's member to their limit, in one pass."""
+    decode(_counter(limit, objects=True, member=noun), body)
+
+
+def _counter(limit: Limit, objects: bool, member: str | None = None) -> msgspec.json.Decoder[Any]:
+    """Refuses at the first row past the limit, where other decoders would build the whole list first."""
     numbers = count(1)
 
     class Object(msgspec.Struct, gc=False):
@@ -49,7 +54,8 @@ def _count(raw: msgspec.Raw, noun: str, limit: Limit, objects: bool) -> None:
             limit.check(next(numbers))
 
     rows: Any = list[Object] if objects else list[Scalar]
-    decode(msgspec.json.Decoder(rows, dec_hook=lambda kind, _: kind()), raw, (noun,))
+    whole = msgspec.defstruct("Body", [(member, rows)]) if member else rows
+    return msgspec.json.Decoder(whole, dec_hook=lambda kind, _: kind())
 
 
 def infer_classes(rows: Sequence[msgspec.Raw], score: Score) -> Classes:

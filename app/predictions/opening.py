@@ -46,7 +46,7 @@ class Opener:
     def _json(self, job: Job) -> tuple[Revision, Any]:
         body = job.sent.body
         if len(body) > json_rows.UNCOUNTED_BYTES:
-            json_rows.split(documents.members(body).get("items"), "items", self._bounds.rows)
+            json_rows.count_within(body, "items", self._bounds.rows)
         else:
             # What an item must hold depends on the model, which the body names. Nearly always it is what
             # the newest model's items hold, and then one pass is enough.
