@@ -97,7 +97,7 @@ class Application:
         headers = dict(scope["headers"])
         exchange, match = Exchange(headers, send), PATH.fullmatch(scope["path"])
         try:
-            if self._local_only and (refusal := loopback.turn_away(scope)):
+            if self._local_only and (refusal := loopback.turn_away(scope, headers)):
                 raise refusal
             if match:
                 return await self._predict(match[1], scope, headers, receive, exchange.send)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from app.callers import Caller
 from app.conformal.batch import Batch
@@ -30,14 +30,19 @@ class Job:
 def read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
     """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
     try:
-        listed = [job for job in jobs if not isinstance(job.items, Batch)]
+        listed, already_read, batches = [], [], []
         rows: list[Any] = []
-        for job in listed:
-            rows += cast("list[Any]", job.items)
-        with rows_of(layout.noun):
-            batches = [json_rows.to_batch(rows, layout)] if rows else []
-        batches += [job.items for job in jobs if isinstance(job.items, Batch)]
-        return listed + [job for job in jobs if isinstance(job.items, Batch)], Batch.join(batches)
+        for job in jobs:
+            if isinstance(job.items, Batch):
+                already_read.append(job)
+                batches.append(job.items)
+            else:
+                listed.append(job)
+                rows += job.items
+        if rows:
+            with rows_of(layout.noun):
+                batches.insert(0, json_rows.to_batch(rows, layout))
+        return listed + already_read, Batch.join(batches)
     except Exception as error:
         if len(jobs) == 1:
             jobs[0].result = error

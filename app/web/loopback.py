@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from starlette.types import Scope
 
 from app.errors import Refusal
+from app.web.bodies import RawHeaders
 
 _FORWARDING = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip", b"via")
 
@@ -27,8 +28,7 @@ def _names_loopback(authority: bytes) -> bool:
         return False
 
 
-def turn_away(scope: Scope) -> Refusal | None:
-    headers = dict(scope["headers"])
+def turn_away(scope: Scope, headers: RawHeaders) -> Refusal | None:
     host = headers.get(b"host", b"")
     if not (scope.get("client") and is_loopback(scope["client"][0])) or any(
         h in headers for h in _FORWARDING
