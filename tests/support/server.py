@@ -18,11 +18,14 @@ ADMIN_KEY = "an-admin-key-for-the-tests-0123456789"
 COMMAND = (sys.executable, "-m", "app")
 
 
-def environment(**settings):
-    """This process's environment, with exactly these Coverset settings: `max_items=5`, say."""
+def environment(checkout=ROOT, **settings):
+    """This process's environment, with exactly these Coverset settings: `max_items=5`, say.
+
+    `checkout` is the folder whose code runs.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COVERSET_")}
     given = {f"COVERSET_{name.upper()}": str(value) for name, value in settings.items() if value is not None}
-    return inherited | given | {"PYTHONPATH": str(ROOT)}
+    return inherited | given | {"PYTHONPATH": str(checkout)}
 
 
 def run_command(*arguments, cwd, **settings):
