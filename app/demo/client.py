@@ -25,7 +25,21 @@ def connect(url: str, key: str | None) -> httpx.Client:
         timeout=60,
         # A proxy named in the environment cannot reach this machine's loopback.
         trust_env=not _is_loopback(address.host),
+        # SSL_CERT_FILE must count even then, for a TLS proxy with a certificate of its own making.
+        verify=httpx.create_ssl_context(trust_env=address.scheme == "https"),
     )
+
+
+def service_url(url: str) -> str:
+    """People also give the API's address, which ends in /v1. But so may the sub-path of the service."""
+    url = url.rstrip("/")
+    if url.endswith("/v1"):
+        with connect(url, None) as client:
+            try:
+                send(client, "GET", "/healthz")
+            except DemoError:
+                return url.removesuffix("/v1")
+    return url
 
 
 def _is_loopback(host: str) -> bool:

@@ -2,7 +2,7 @@
 
 import httpx
 
-from app.demo.client import Json, connect, send
+from app.demo.client import Json, connect, send, service_url
 from app.demo.models import DIABETES, DIGITS, Model
 
 # The console lists the newest first, so it opens on the last of these.
@@ -11,7 +11,7 @@ MODELS = DIABETES, DIGITS
 
 def run(url: str, key: str | None) -> None:
     """A second run adds no records, and finishes a first that was interrupted."""
-    url = url.rstrip("/").removesuffix("/v1")
+    url = service_url(url)
     with connect(url, key) as client:
         summaries = [_summary(model, *_take_through(client, model)) for model in MODELS]
     print(f"Console: {url}/" + (" (sign in with the admin key)" if key else ""))
