@@ -37,7 +37,7 @@ from app.telemetry.exchange import Exchange, Journal
 from app.telemetry.gauges import Gauges
 from app.telemetry.logs import RequestLog
 from app.telemetry.metrics import Metrics
-from app.web import health, loopback, openapi
+from app.web import health, loopback, openapi, root_path
 from app.web.admission import Admission
 from app.web.bodies import SMALL_BODY
 from app.web.problems import MethodNotAllowed, problem
@@ -87,6 +87,7 @@ class Application:
         ):
             api.router.routes.extend(router.routes)
         console.install(api, services, access)
+        self._root_path = root_path.install(api, settings.root_path, PATH)
         for kind in (Refusal, RequestValidationError, HTTPException, Exception):
             api.add_exception_handler(kind, _refuse)
         api.openapi = cache(lambda: openapi.document(api, predictions.description().routes))  # type: ignore[method-assign]
@@ -94,6 +95,8 @@ class Application:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.api(scope, receive, send)
+        if self._root_path:
+            scope["path"] = self._root_path.remove(scope["path"])
         headers = dict(scope["headers"])
         exchange, match = Exchange(headers, send), PATH.fullmatch(scope["path"])
         try:
@@ -134,5 +137,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
         routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
         if allowed := sorted({method for route in routes for method in getattr(route, "methods", ())}):
             return problem(MethodNotAllowed(", ".join(allowed)))
-        return problem(Refusal("not_found", "There is nothing at this path. /docs lists what there is."))
+        docs = f"{root_path.root_of(request)}/docs"
+        return problem(Refusal("not_found", f"There is nothing at this path. {docs} lists what there is."))
     return problem(error)

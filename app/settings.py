@@ -1,13 +1,24 @@
 """Everything an operator can set, read from COVERSET_* environment variables."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.errors import Limit
 
 MIB = 1024 * 1024
+
+
+def _root_path(text: str) -> str:
+    # Only what needs no escaping in a URL, a page, a script or a cookie, and what no browser would rewrite.
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*/?", text):
+        raise PydanticCustomError(
+            "root_path", "must be a path such as /coverset, with letters, digits and . _ ~ - after each slash"
+        )
+    return text.removesuffix("/")
 
 
 class Settings(BaseSettings):
@@ -21,6 +32,8 @@ class Settings(BaseSettings):
 
     idempotency_hours: Annotated[int, Field(ge=24, le=24 * 3650)] = 24
     log_requests: bool = True
+    root_path: Annotated[str, AfterValidator(_root_path)] = "/"
+    """The sub-path under which a proxy serves us. It is kept without a final slash, so "/" becomes empty."""
 
     max_calibration_bytes: PositiveInt = 128 * MIB
     max_file_bytes: PositiveInt = 512 * MIB

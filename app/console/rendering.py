@@ -1,5 +1,6 @@
 """From a template to a reply. Everything is escaped, and the policy below lets no inline code run."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -9,6 +10,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from app.console import charts, formats
+from app.web.root_path import root_of
 
 STATIC = Path(__file__).with_name("static")
 HEADERS = {
@@ -20,28 +22,36 @@ HEADERS = {
 }
 
 
-def link(path: str, **query: Any) -> str:
+def _with_query(path: str, query: dict[str, Any]) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given)}" if given else path
 
 
-_templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.filters.update(formats.FILTERS)
-_templates.globals.update(link=link, charts=charts)
+@cache
+def _templates(root: str) -> jinja2.Environment:
+    def link(path: str, **query: Any) -> str:
+        """The one way for a template to write an address of ours, so that it holds under a sub-path."""
+        return root + _with_query(path, query)
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters.update(formats.FILTERS)
+    templates.globals.update(link=link, charts=charts)
+    return templates
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     visitor = getattr(request.state, "visitor", None)
-    html = _templates.get_template(f"{template}.html").render({"visitor": visitor, "error": None} | values)
-    return HTMLResponse(html, status, HEADERS)
+    page = _templates(root_of(request)).get_template(f"{template}.html")
+    return HTMLResponse(page.render({"visitor": visitor, "error": None} | values), status, HEADERS)
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:
-    return RedirectResponse(link(path, **query), 303, HEADERS)
+    """Takes one of our own paths: `web/root_path.py` puts the sub-path before every `Location`."""
+    return RedirectResponse(_with_query(path, query), 303, HEADERS)

@@ -11,13 +11,14 @@ from fastapi.requests import HTTPConnection
 from fastapi.routing import APIRoute
 
 from app.callers import Permission
+from app.console import cookie
 from app.console.rendering import redirect, render
-from app.console.sessions import COOKIE
 from app.errors import Refusal
 from app.keys.access import check_scope
 from app.web.access import Needs
 from app.web.bodies import SMALL_BODY, read_body
 from app.web.problems import STATUS, as_refusal
+from app.web.root_path import root_of
 
 
 class SignedIn(Needs):
@@ -27,7 +28,7 @@ class SignedIn(Needs):
         if "authorization" in request.headers:
             caller = await request.app.state.access.authorize(dict(request.scope["headers"]), ())
         else:
-            caller = await run_in_threadpool(request.app.state.sessions.caller, request.cookies.get(COOKIE))
+            caller = await run_in_threadpool(request.app.state.sessions.caller, cookie.read(request))
         request.state.visitor = caller
         return check_scope(caller, self.any_of)
 
@@ -55,7 +56,8 @@ class PageRoute(APIRoute):
             except Exception as error:
                 refusal = as_refusal(error)
             if refusal.code == "unauthorized":
-                here = f"{request.scope['path']}?{request.url.query}".rstrip("?")
+                path = request.scope["path"].removeprefix(root_of(request))
+                here = f"{path}?{request.url.query}".rstrip("?")
                 return redirect("/sign-in", next=here if request.method == "GET" and here != "/" else None)
             return error_page(request, refusal)
 

@@ -14,7 +14,6 @@ from app.errors import Refusal
 from app.keys.service import Keys, hashed
 from app.settings import Settings
 
-COOKIE = "coverset_session"
 LIFETIME = timedelta(hours=12)
 
 

@@ -5,9 +5,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.datastructures import QueryParams
 
+from app.console import cookie
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages
-from app.console.sessions import COOKIE, LIFETIME, Sessions
+from app.console.sessions import Sessions
 from app.errors import Refusal
 from app.keys.access import Access
 from app.web.problems import STATUS
@@ -32,23 +33,15 @@ def router(sessions: Sessions, access: Access) -> APIRouter:
             return render(request, "sign_in", STATUS[refusal.code], next=then, error=refusal)
         response = redirect(then if _OWN_PATH.fullmatch(then) else "/")
         if sessions.required:
-            response.set_cookie(
-                COOKIE,
-                await run_in_threadpool(sessions.start, caller, secret),
-                max_age=int(LIFETIME.total_seconds()),
-                httponly=True,
-                samesite="lax",
-                # Behind a TLS proxy, only the browser knows the scheme.
-                secure=request.headers.get("origin", "").startswith("https:"),
-            )
+            cookie.write(request, response, await run_in_threadpool(sessions.start, caller, secret))
         return response
 
     @routes.post("/sign-out")
     def sign_out(request: Request) -> Response:
-        if token := request.cookies.get(COOKIE):
+        if token := cookie.read(request):
             sessions.end(token)
         response = redirect("/sign-in")
-        response.delete_cookie(COOKIE)
+        cookie.delete(request, response)
         return response
 
     return routes

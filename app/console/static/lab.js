@@ -1,4 +1,4 @@
-// The trials are drawn here. Every exact figure comes from /v1/lab/errors.
+// The trials are drawn here. Every exact figure comes from the endpoint that the form names.
 const MOST_TRIALS_SHOWN = 1000;
 const form = document.querySelector("#lab");
 const byId = (id) => document.getElementById(id);
@@ -12,7 +12,7 @@ function reset() {
 
 function start() {
   const query = new URLSearchParams({ p: form.elements.p.valueAsNumber, n: form.elements.n.valueAsNumber });
-  const exact = fetch(`/v1/lab/errors?${query}`).then(async (reply) => {
+  const exact = fetch(`${form.dataset.endpoint}?${query}`).then(async (reply) => {
     if (!reply.ok) throw new Error((await reply.json()).detail);
     return reply.json();
   });

@@ -1,0 +1,37 @@
+"""The cookie that carries a session's token. The browser sends it to nothing outside our sub-path."""
+
+from fastapi import Response
+from fastapi.requests import HTTPConnection
+
+from app.console.sessions import LIFETIME
+from app.web.root_path import root_of
+
+
+def read(request: HTTPConnection) -> str | None:
+    return request.cookies.get(_name(request))
+
+
+def write(request: HTTPConnection, response: Response, token: str) -> None:
+    response.set_cookie(
+        _name(request),
+        token,
+        max_age=int(LIFETIME.total_seconds()),
+        path=_path(request),
+        httponly=True,
+        samesite="lax",
+        # Behind a TLS proxy, only the browser knows the scheme.
+        secure=request.headers.get("origin", "").startswith("https:"),
+    )
+
+
+def delete(request: HTTPConnection, response: Response) -> None:
+    response.delete_cookie(_name(request), _path(request))
+
+
+def _name(request: HTTPConnection) -> str:
+    # A Coverset higher up on the same host has its cookie sent here too, and it would hide one of its name.
+    return "coverset_session" + root_of(request).replace("/", ".")
+
+
+def _path(request: HTTPConnection) -> str:
+    return root_of(request) or "/"
