@@ -2,10 +2,26 @@ services:
   coverset:
     build: .
     environment:
-      COVERSET_ADMIN_KEY: ${COVERSET_ADMIN_KEY:?set it to a long random secret}
+      COVERSET_ADMIN_KEY: ${COVERSET_ADMIN_KEY:?set it to a random secret of at least 16 characters}
       COVERSET_DATABASE_URL: postgresql://coverset@postgres/coverset
       # Kept out of the URL, where characters such as @, / and % would need escaping.
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random secret}
+      # A name without a value takes it from the shell or .env, if it is set there. `env_file` would also let in
+      # what is meant for a run outside the container, such as PGPORT or PGSSLMODE.
+      COVERSET_DATABASE_TIMEOUT:
+      COVERSET_IDEMPOTENCY_HOURS:
+      COVERSET_LOG_REQUESTS:
+      COVERSET_ROOT_PATH:
+      COVERSET_MAX_CALIBRATION_BYTES:
+      COVERSET_MAX_FILE_BYTES:
+      COVERSET_MAX_EXAMPLES:
+      COVERSET_MAX_PREDICT_BYTES:
+      COVERSET_MAX_ITEMS:
+      COVERSET_MAX_CLASSES:
+      COVERSET_MAX_OUTCOMES:
+      COVERSET_MAX_LABELLED_REQUESTS:
+      COVERSET_MAX_WAITING:
+      COVERSET_MAX_WAITING_BYTES:
     ports:
       # Plain HTTP carries the key in clear, so only this machine sees the port unless told otherwise.
       - "${COVERSET_PUBLISH:-127.0.0.1:8000}:8000"
