@@ -1,7 +1,7 @@
 """`coverset archive`: one file at a time is written, read back, and only then removed from the database.
 
 The removal and its record are one transaction. If the command stops before that, the next run starts
-from the same request, and so replaces the file that was left.
+from the same request, ends where the file that was left ends, and so finds that it has that file already.
 """
 
 import fcntl
@@ -21,7 +21,7 @@ from app.db import records
 from app.db.backlog import Backlog
 from app.db.bulk import one_of
 from app.db.engine import Database
-from app.db.keys import key_at, time_of
+from app.db.keys import MAX_KEY, key_at
 from app.integrity import archive_files
 from app.integrity.checks import Broken, Progress, count, name_of
 from app.integrity.ledger import Ledger
@@ -46,28 +46,28 @@ class Archiver:
         """The files, each with its number of predictions."""
         folder = folder.resolve()
         folder.mkdir(parents=True, exist_ok=True)
-        # A date still to come must not chase the predictions that arrive meanwhile.
-        old = requests.c.key < min(key_at(before), key_at(datetime.now(before.tzinfo)))
+        old = requests.c.key < key_at(before)
         written = []
-        with (folder / ".lock").open("w") as lock, closing(Ledger()) as ledger:
+        with (folder / ".lock").open("a") as lock, closing(Ledger()) as ledger:
             fcntl.flock(lock, fcntl.LOCK_EX)
             with self._database.read() as connection:
                 total = count(connection, requests, old)
                 ledger.read(connection, None, progress)
-            while pieces := self._next_pieces(old):
+            while pieces := self._next_pieces(old, folder):
                 written.append(self._move(pieces, folder, ledger))
                 progress("Requests", sum(map(len, pieces)), total)
         return written
 
-    def _next_pieces(self, old: Any) -> list[list[int]]:
+    def _next_pieces(self, old: Any, folder: Path) -> list[list[int]]:
         """The keys of the next file's requests, in pieces that fit in memory."""
         query = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs)).where(old)
         with self._database.read() as connection:
             found = connection.execute(query.order_by(requests.c.key).limit(FILE_REQUESTS)).all()
         pieces: dict[int, list[int]] = {}
         predictions = size = 0
+        last_key = min(archive_files.last_keys(folder, found[0].key) if found else [], default=MAX_KEY)
         for key, its_items, its_size in found:
-            if predictions >= FILE_PREDICTIONS or size >= FILE_BYTES:
+            if predictions >= FILE_PREDICTIONS or size >= FILE_BYTES or (pieces and key > last_key):
                 break
             pieces.setdefault(predictions // PIECE_PREDICTIONS + size // PIECE_BYTES, []).append(key)
             predictions, size = predictions + its_items, size + its_size
@@ -76,7 +76,6 @@ class Archiver:
     def _move(self, pieces: list[list[int]], folder: Path, ledger: Ledger) -> tuple[Path, int]:
         self._backlog.catch_up()  # Nothing is removed before it is sealed and indexed.
         keys = [key for piece in pieces for key in piece]
-        path = folder / f"predictions-{time_of(keys[0])[:10]}-{keys[0]:016x}.parquet"
         state, sizes = hashlib.sha256(), list[int]()
 
         def contents() -> Iterator[tuple[Any, list[bytes | None]]]:
@@ -95,10 +94,11 @@ class Archiver:
                 views = self._audit.records(self._reader.unpack(rows))[::-1]
                 yield views, [sealed.get(view["id"]) for view in views]
 
-        archive_files.write(path, contents())
-        file_sha256, records_sha256, predictions = archive_files.read_back(path)
-        if (records_sha256, predictions) != (state.hexdigest(), sum(sizes)):
-            raise Broken(f"{path} does not read back as it was written; its predictions stay in the database")
+        with archive_files.draft(folder, contents()) as draft:
+            summary = archive_files.read_back(draft)
+            if (summary.records_sha256, summary.predictions) != (state.hexdigest(), sum(sizes)):
+                raise Broken(f"a file in {folder} did not read back as it was written; its predictions stay")
+            path = archive_files.publish(draft, keys, summary)
 
         packed = np.array(keys, "<i8")
         with self._database.write(lock="backlog") as connection:
@@ -108,16 +108,14 @@ class Archiver:
                 created_by=None,
                 first_key=keys[0],
                 last_key=keys[-1],
-                predictions=predictions,
                 file=path.name,
-                file_sha256=file_sha256,
-                records_sha256=records_sha256,
                 request_keys=packed.tobytes(),
+                **summary._asdict(),
             )
             removed = connection.execute(requests.delete().where(one_of(connection, requests.c.key, keys)))
             if not removed.rowcount == len(sizes) == len(keys):
-                raise Broken(f"another archive command took these predictions first; delete {path}")
+                raise Broken(f"another archive command took some of the predictions in {path} first")
             facts.remove(connection, packed)
             items.remove(connection, packed)
         self._backlog.catch_up()
-        return path, predictions
+        return path, summary.predictions

@@ -3,7 +3,8 @@
 import json
 import shutil
 import subprocess
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
 import pytest
@@ -96,8 +97,49 @@ def test_a_killed_archive_run_loses_and_doubles_nothing(serve, database, tmp_pat
         assert verify(database, folder=tmp_path).archived_predictions == 0
 
     answered.append(predictor.one(1))
-    ((path, _),) = archive(database, tmp_path)
-    assert {file.name for file in tmp_path.iterdir()} == {path.name, ".lock"}
-    assert pq.read_table(path)["id"].to_pylist() == ids(answered)
+    paths = [path for path, _ in archive(database, tmp_path)]
+    assert {file.name for file in tmp_path.iterdir()} == {*(path.name for path in paths), ".lock"}
+    assert pq.read_table(paths)["id"].to_pylist() == ids(answered)
     assert verify(database, folder=tmp_path).archived_predictions == len(answered)
     assert predictor.records() == []
+
+
+def test_archiving_a_restored_backup_replaces_no_file(serve, database, tmp_path):
+    server = serve(database)
+    predictor = server.api.deploy(r9())
+    predictor.predict(*range(100))
+    server.terminate()
+    backups = [copy_of(database) for _ in range(3)]
+    server.start()
+    predictor.predict(*range(900))
+    ((path, _),) = archive(database, tmp_path)
+    whole = path.read_bytes()
+
+    # The second backup has the same requests as the first, but its file would hold a label too.
+    labelled = replace(predictor, api=serve(backups[1]).api)
+    labelled.label(labelled.records()[:1], [1])
+    paths = [archive(backup, tmp_path)[0][0] for backup in backups]
+    assert (path.read_bytes(), len({path, *paths})) == (whole, 3)
+    assert verify(database, folder=tmp_path).archived_predictions == 1000
+    assert [verify(backup, folder=tmp_path).archived_predictions for backup in backups] == [100] * 3
+
+
+def test_another_file_under_the_same_name_stops_the_command(trail, tmp_path):
+    path, _ = archive(copy_of(trail.database), tmp_path)[0]
+    path.write_bytes(b"something else")
+    (tmp_path / ".lock").write_bytes(b"and this")
+    database = copy_of(trail.database)
+    before = database.counts()
+    with pytest.raises(Broken, match="already holds something else"):
+        archive(database, tmp_path)
+    assert {file.read_bytes() for file in tmp_path.iterdir()} == {b"something else", b"and this"}
+    assert database.counts() == before
+
+
+def test_a_date_in_the_future_is_refused(trail, tmp_path):
+    database = copy_of(trail.database)
+    before = database.counts()
+    for moment in ("2972-01-01", (datetime.now(UTC) + timedelta(minutes=10)).isoformat()):
+        done = command(database, "archive", "--before", moment, "--to", tmp_path)
+        assert (done.returncode, "lies in the future" in done.stderr) == (1, True)
+    assert (database.counts(), list(tmp_path.iterdir())) == (before, [])
