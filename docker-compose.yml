@@ -9,6 +9,9 @@ services:
       # A name without a value takes it from the shell or .env, if it is set there. `env_file` would also let in
       # what is meant for a run outside the container, such as PGPORT or PGSSLMODE.
       COVERSET_DATABASE_TIMEOUT:
+      COVERSET_DATABASE_CONNECTIONS:
+      COVERSET_BODY_TIMEOUT:
+      COVERSET_KEEP_ALIVE_TIMEOUT:
       COVERSET_IDEMPOTENCY_HOURS:
       COVERSET_LOG_REQUESTS:
       COVERSET_ROOT_PATH:

@@ -3,9 +3,9 @@
 import json
 import logging
 import os
-import sys
+import resource
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,7 @@ main = typer.Typer(
 )
 
 SHUTDOWN_SECONDS = 25
+OPEN_FILES = 65_536
 
 
 def _fail(message: str) -> NoReturn:
@@ -47,13 +48,13 @@ def _failures() -> Iterator[None]:
     """Turns what an operator can put right into one line and exit status 1."""
     from alembic.util import CommandError
 
-    from app.db.engine import BadUrl, Unavailable
+    from app.db.failures import Unavailable, UnusableDatabase
     from app.integrity.checks import Broken
 
     logging.getLogger("app").setLevel(logging.ERROR)
     try:
         yield
-    except (BadUrl, Broken, OSError) as error:
+    except (Broken, OSError, UnusableDatabase) as error:
         _fail(str(error))
     except Unavailable as failure:
         _fail(f"cannot use the database that COVERSET_DATABASE_URL names: {failure.reason}")
@@ -67,7 +68,7 @@ def _migrate(settings: Settings) -> None:
     from app.db.engine import Database
     from app.db.migrate import migrate
 
-    with _failures(), closing(Database(settings.database_url, settings.database_timeout)) as database:
+    with _failures(), closing(Database(settings)) as database:
         migrate(database)
 
 
@@ -91,8 +92,8 @@ def _records() -> Iterator[tuple["Services", "Progress"]]:
     with _failures():
         services = Services(_settings())
         with closing(services.database) as database:
-            if database.sqlite and not Path(database.url.database or "").is_file():
-                _fail(f"there is no database at {database.url.database}. Set COVERSET_DATABASE_URL.")
+            if database.file and not database.file.is_file():
+                _fail(f"there is no database at {database.file}. Set COVERSET_DATABASE_URL.")
             if not is_migrated(database):
                 _fail("the database's schema is not this version's. Run `coverset migrate` first.")
             with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
@@ -106,6 +107,14 @@ def _shared_metrics(workers: int) -> Iterator[None]:
         if folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         yield
+
+
+def _allow_many_connections() -> None:
+    """Under the usual limit of 1,024 open files, that many idle callers would keep all others out."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    with suppress(ValueError):  # macOS has a lower limit than it says.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 @main.command()
@@ -127,6 +136,7 @@ def serve(
     if settings.admin_key is None and not is_loopback(host):
         _fail(f"serving on {host} would open the records to the network. Set COVERSET_ADMIN_KEY first.")
     _migrate(settings)
+    _allow_many_connections()
     with _shared_metrics(workers):
         uvicorn.run(
             "app.main:Application",
@@ -141,6 +151,7 @@ def serve(
             log_config=logs.CONFIG,
             server_header=False,
             proxy_headers=False,  # The loopback rule must see the real peer.
+            timeout_keep_alive=settings.keep_alive_timeout,
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
         )
 
@@ -217,8 +228,8 @@ def archive(
         moment = read_moment(before)
     except ValueError:
         _fail("--before must be a date such as 2027-01-31, or a time such as 2027-01-31T09:00:00Z.")
-    if moment > datetime.now(UTC) and sys.stdin.isatty():
-        typer.confirm("That date is still to come, so every prediction will be moved. Go on?", abort=True)
+    if moment > datetime.now(UTC):
+        _fail(f"--before {before} lies in the future, so every prediction would be moved. Give a past time.")
     with _records() as (services, progress):
         written = services.archiver.archive(moment, to, progress)
     for path, predictions in written:

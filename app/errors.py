@@ -10,6 +10,7 @@ Code = Literal[
     "forbidden",
     "not_found",
     "method_not_allowed",
+    "request_timeout",
     "model_mismatch",
     "development_data_reused",
     "incomplete_outcomes",

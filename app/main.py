@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -19,6 +20,7 @@ from app.audit import routes as audit
 from app.calibrations import routes as calibrations
 from app.comparisons import routes as comparisons
 from app.console import routes as console
+from app.db.patience import arrival
 from app.errors import Refusal
 from app.integrity import routes as integrity
 from app.keys import routes as keys
@@ -28,6 +30,7 @@ from app.outcomes import routes as outcomes
 from app.planning import routes as planning
 from app.predictions import routes as predictions
 from app.predictions.endpoint import PATH, ROUTE, PredictEndpoint
+from app.predictions.service import WRITTEN_TABLES
 from app.predictors import routes as predictors
 from app.reviews import routes as reviews
 from app.services import Services
@@ -52,10 +55,10 @@ class Application:
     def __init__(self, settings: Settings | None = None) -> None:
         settings = settings or Settings()
         self._local_only = settings.admin_key is None
-        self.services = services = Services(settings)
+        self.services = services = Services(settings, serving=True)
         access = Access(services.keys, settings)
         self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes, SMALL_BODY.value)
-        metrics = Metrics(Gauges(services.database, services.overview))
+        metrics = Metrics()
         self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
         services.predictions.on_commit = metrics.commit
         self._predict = PredictEndpoint(services.predictions, access, settings)
@@ -69,7 +72,7 @@ class Application:
             lifespan=self._lifespan,
             redirect_slashes=False,
         )
-        api.state.access = access
+        api.state.access, api.state.database = access, services.database
         api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
         for router in (
             calibrations.router(services.calibrations, settings),
@@ -82,8 +85,8 @@ class Application:
             audit.router(services.audit),
             integrity.router(services.database, services.backlog),
             keys.router(services.keys),
-            telemetry.router(self._journal),
-            health.router(services.database),
+            telemetry.router(self._journal, Gauges(services.database, services.overview)),
+            health.router(health.Readiness(services.database, WRITTEN_TABLES)),
         ):
             api.router.routes.extend(router.routes)
         console.install(api, services, access)
@@ -97,6 +100,7 @@ class Application:
             return await self.api(scope, receive, send)
         if self._root_path:
             scope["path"] = self._root_path.remove(scope["path"])
+        arrival.set(time.monotonic())
         headers = dict(scope["headers"])
         exchange, match = Exchange(headers, send), PATH.fullmatch(scope["path"])
         try:
@@ -104,7 +108,9 @@ class Application:
                 raise refusal
             if match:
                 return await self._predict(match[1], scope, headers, receive, exchange.send)
-            with self._admission.place(receive) as counted:
+            if scope["path"] in health.PATHS:
+                return await self.api(scope, receive, exchange.send)
+            with self._admission.place(scope, receive) as counted:
                 return await self.api(scope, counted, exchange.send)
         except Exception as error:
             if exchange.status:
@@ -124,6 +130,7 @@ class Application:
         sys.setswitchinterval(0.0005)
         with (
             self._journal.running(),
+            self.services.database.watching(),
             self.services.backlog.running(),
             self._predict.running(),
         ):

@@ -8,6 +8,7 @@ from app.calibrations.service import Calibrations
 from app.comparisons.service import Comparisons
 from app.db.backlog import Backlog
 from app.db.engine import Database
+from app.db.idempotency import forget_old
 from app.integrity.archive import Archiver
 from app.integrity.chain import seal
 from app.integrity.service import Verifier
@@ -18,7 +19,6 @@ from app.monitoring.recalibration import Recalibrations
 from app.monitoring.report import Reports
 from app.outcomes.indexer import index_outcomes
 from app.outcomes.service import Outcomes
-from app.predictions.idempotency import forget_old
 from app.predictions.reader import Reader
 from app.predictions.service import Predictions
 from app.predictors.service import Predictors
@@ -28,9 +28,9 @@ from app.settings import Settings
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, serving: bool = False) -> None:
         self.settings = settings
-        self.database = database = Database(settings.database_url, settings.database_timeout)
+        self.database = database = Database(settings, serving)
         self.backlog = Backlog(database)
         self.calibrations = Calibrations(database, settings)
         self.predictors = Predictors(database, self.calibrations)

@@ -10,6 +10,15 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.errors import Limit
 
 MIB = 1024 * 1024
+MIN_ADMIN_KEY = 16
+
+
+def _admin_key(key: SecretStr) -> SecretStr:
+    if len(key.get_secret_value().strip()) < MIN_ADMIN_KEY:
+        raise PydanticCustomError(
+            "admin_key", f"must have at least {MIN_ADMIN_KEY} characters; `openssl rand -hex 32` makes one"
+        )
+    return key
 
 
 def _root_path(text: str) -> str:
@@ -27,8 +36,15 @@ class Settings(BaseSettings):
 
     database_url: str = "sqlite:///coverset.db"
     database_timeout: PositiveFloat = 5.0
-    """Seconds to wait for a connection or a lock before answering 503."""
-    admin_key: SecretStr | None = None
+    """Seconds to wait for a connection, a lock or a silent database before answering 503."""
+    database_connections: Annotated[int, Field(ge=2)] = 25
+    """The most connections that one worker opens to PostgreSQL."""
+    admin_key: Annotated[SecretStr, AfterValidator(_admin_key)] | None = None
+
+    body_timeout: PositiveFloat = 10.0
+    """Seconds for which a request that has begun to arrive may make no progress."""
+    keep_alive_timeout: PositiveInt = 75
+    """Seconds for which an idle connection is kept. Load balancers usually keep theirs for 60."""
 
     idempotency_hours: Annotated[int, Field(ge=24, le=24 * 3650)] = 24
     log_requests: bool = True

@@ -6,6 +6,7 @@ from app.calibrations.requests import read_request
 from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration
 from app.calibrations.service import Calibrations
 from app.callers import Caller
+from app.db.idempotency import Attempt
 from app.db.paging import Page, Paging
 from app.inputs.rows import row_type
 from app.settings import Settings
@@ -13,6 +14,7 @@ from app.web.access import needs
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 READERS = [needs("calibrate", "audit")]
@@ -49,15 +51,17 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         responses=SAME_CONTENT,
         openapi_extra=_body(),
     )
-    async def create_calibration(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
+    async def create_calibration(
+        request: Request, caller: Annotated[Caller, needs("calibrate")], once: Once
+    ) -> Response:
         """Computes a threshold from a model's outputs on labelled held-out data, and stores it for good."""
         sent = await read_rows(request, settings)
 
-        def create() -> Response:
+        def create(attempt: Attempt) -> tuple[CalibrationView, bool]:
             new, examples = read_request(*sent.split("examples"), calibrations, settings)
-            return created(*calibrations.create(new, examples, caller.name))
+            return calibrations.create(new, examples, caller.name, attempt)
 
-        return await work_on(request, sent, create)
+        return await work_on(request, sent, lambda: created(*once(caller, create, calibrations.recall)))
 
     @routes.get("/v1/calibrations", response_model=Page[CalibrationView], dependencies=READERS)
     def list_calibrations(query: Annotated[CalibrationQuery, Query()]) -> Response:

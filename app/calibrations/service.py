@@ -24,7 +24,9 @@ from app.conformal.method import Method, example_draws, score_examples
 from app.conformal.thresholds import Sample
 from app.db import records
 from app.db.cache import Cache
-from app.db.engine import Database, Unavailable
+from app.db.engine import Database
+from app.db.failures import Unavailable
+from app.db.idempotency import Attempt, Receipt
 from app.db.keys import format_id, new_keys, parse_id
 from app.db.packing import to_json
 from app.db.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
@@ -78,16 +80,20 @@ class Calibrations:
         )
 
     def create(
-        self, new: NewCalibration, sent: Examples, created_by: str | None
+        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
         """The calibration with this content, and whether it is new."""
         if sent.layout.classes and sent.layout.classes.declared:
             new = new.model_copy(update={"classes": sent.layout.class_names})  # An .npz can declare them.
         with sent.placing():
-            return self._create(new, sent, created_by)
+            return self._create(new, sent, created_by, attempt)
+
+    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+        """What `create` gave to an earlier attempt."""
+        return self.get(receipt["id"]), receipt["is_new"]
 
     def _create(
-        self, new: NewCalibration, sent: Examples, created_by: str | None
+        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
         layout, examples = sent.layout, sent.batch
         independence.check(examples, new.rule)
@@ -97,9 +103,18 @@ class Calibrations:
             lambda: digest(new, layout.classes, examples), lambda: finite_scores(new, examples)
         )
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
+
+        def settled(
+            connection: sa.Connection, row: sa.Row[Any], is_new: bool
+        ) -> tuple[CalibrationView, bool]:
+            attempt.settle(connection, id=row.id, is_new=is_new)
+            return view(row), is_new
+
         with self._database.read() as connection:
-            if existing := connection.execute(same_content).first():
-                return view(existing), False
+            existing = connection.execute(same_content).first()
+        if existing:
+            with self._database.write() as connection:
+                return settled(connection, existing, False)
         prints = fingerprints.of_examples(examples, layout)
         for guard in self.guards:
             guard(new.model_version, examples, prints)
@@ -117,7 +132,7 @@ class Calibrations:
             findings["warnings"] += reused + sent.notices
             with self._database.write(lock="calibrations") as connection:
                 if existing := connection.execute(same_content).first():
-                    return view(existing), False
+                    return settled(connection, existing, False)
                 if stored_examples.count(connection, key) != len(examples):
                     raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
                 records.append(
@@ -137,7 +152,7 @@ class Calibrations:
                     cutoffs=pack_cutoffs(method.cutoffs),
                     findings=to_json(findings),
                 )
-                return view(connection.execute(same_content).one()), True
+                return settled(connection, connection.execute(same_content).one(), True)
         finally:
             with suppress(Unavailable):  # A later upload sweeps up what this one cannot.
                 stored_examples.discard_unpublished(self._database, key)

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -13,6 +14,7 @@ from app.web.access import needs
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 
@@ -25,10 +27,13 @@ def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
         response_model=ComparisonView,
         openapi_extra=takes_rows(NewComparison, examples=EXAMPLES),
     )
-    async def create_comparison(request: Request, caller: Annotated[Caller, needs("calibrate")]) -> Response:
+    async def create_comparison(
+        request: Request, caller: Annotated[Caller, needs("calibrate")], once: Once
+    ) -> Response:
         """Tries several scores on development data, which can then no longer calibrate this model."""
         sent = await read_rows(request, settings)
-        comparison = await work_on(request, sent, lambda: comparisons.create(sent, caller.name))
+        create = partial(comparisons.create, sent, caller.name)
+        comparison = await work_on(request, sent, lambda: once(caller, create, comparisons.recall))
         return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
 
     @routes.get("/v1/comparisons", response_model=Page[ComparisonView], dependencies=READERS)

@@ -15,6 +15,7 @@ from app.conformal.batch import Array, Batch, Bools
 from app.conformal.comparison import cross_examine, random_halves
 from app.db import records
 from app.db.engine import Database
+from app.db.idempotency import Attempt, Receipt
 from app.db.keys import format_id, parse_id
 from app.db.packing import from_json, to_json
 from app.db.paging import Page, page
@@ -31,7 +32,7 @@ class Comparisons:
         self._database = database
         self._settings = settings
 
-    def create(self, sent: Sent, created_by: str | None) -> ComparisonView:
+    def create(self, sent: Sent, created_by: str | None, attempt: Attempt) -> ComparisonView:
         fields, rows = sent.split("examples")
         new = documents.validate(NewComparison, fields)
         if len({score.task for score in new.scores}) > 1:
@@ -69,7 +70,12 @@ class Comparisons:
                 unit_fingerprints=fingerprints.of_texts(sorted(_units(first.batch))).tobytes(),
                 fingerprints=np.unique(np.concatenate(prints)).tobytes(),
             )
+            attempt.settle(connection, id=format_id("cmp", key))
             return self.get(format_id("cmp", key))
+
+    def recall(self, receipt: Receipt) -> ComparisonView:
+        """What `create` gave to an earlier attempt."""
+        return self.get(receipt["id"])
 
     def get(self, comparison_id: str) -> ComparisonView:
         with self._database.read() as connection:

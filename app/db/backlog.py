@@ -12,7 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.db.bulk import one_of
-from app.db.engine import Database, Unavailable
+from app.db.engine import Database
+from app.db.failures import Unavailable
 from app.db.tables import pending
 from app.periodic import every
 

@@ -4,11 +4,13 @@ import time
 from functools import cache
 from pathlib import Path
 
+import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
-from app.db.engine import Database, Unavailable, driver
+from app.db.engine import Database, driver
+from app.db.failures import Unavailable, UnusableDatabase
 
 ATTEMPTS = 5
 
@@ -36,10 +38,9 @@ def migrate(database: Database) -> None:
     for attempt in range(1, ATTEMPTS + 1):
         try:
             with database.write(lock="migrate") as connection:
-                connection.exec_driver_sql(
-                    "SELECT 1"
-                )  # Tells Alembic that the transaction is ours to commit.
-                if not database.sqlite:
+                # Its query also tells Alembic that the transaction is ours to commit.
+                _refuse_foreign_schema(connection)
+                if not database.file:
                     driver(connection).execute("SET LOCAL lock_timeout = 0")
                 config = _config()
                 config.attributes["connection"] = connection
@@ -51,3 +52,13 @@ def migrate(database: Database) -> None:
             time.sleep(0.2 * attempt)
         else:
             return
+
+
+def _refuse_foreign_schema(connection: sa.Connection) -> None:
+    """Another application's revision can have the same name as one of ours, so its name proves nothing."""
+    tables = sa.inspect(connection).get_table_names()
+    if "alembic_version" in tables and not {"seals", "example_chunks"} <= set(tables):
+        raise UnusableDatabase(
+            "the database that COVERSET_DATABASE_URL names holds another application's table "
+            "alembic_version. Give Coverset an empty database of its own"
+        )

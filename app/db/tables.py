@@ -1,4 +1,4 @@
-"""What all tables share, and the two that belong to no concept."""
+"""What all tables share, and those that belong to no concept."""
 
 from typing import Any
 
@@ -47,3 +47,17 @@ pending = sa.Table(
 
 # One row, whose value rises with every change to what the predict path caches.
 epoch = sa.Table("epoch", metadata, primary("id"), required("value", Key))
+
+# The Idempotency-Keys that are remembered; `idempotency.Claim` explains the columns.
+idempotency = sa.Table(
+    "idempotency",
+    metadata,
+    primary("digest", sa.LargeBinary),
+    required("request_key", Key),
+    sa.Column("receipt", sa.LargeBinary),
+    sa.Index("idempotency_by_age", "request_key"),
+    sqlite_with_rowid=False,
+)
+
+# The last write that stored nothing; see `probes`.
+probes = sa.Table("probes", metadata, primary("key"), required("padding", sa.LargeBinary))

@@ -6,7 +6,7 @@ import msgspec
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from app.db import bulk
+from app.db import bulk, probes
 from app.db.backlog import Backlog, Work
 from app.db.engine import Database
 from app.db.keys import new_keys, time_of
@@ -49,4 +49,6 @@ def seal(connection: sa.Connection, work: Work) -> None:
 def checkpoint(database: Database, backlog: Backlog) -> Checkpoint:
     backlog.catch_up()
     with database.read() as connection:
-        return head(connection)
+        newest = head(connection)
+    probes.confirm(database)  # A seal that a failover lost would later look like tampering.
+    return newest

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.db.bulk import one_of
-from app.db.engine import Unavailable
+from app.db.failures import Unavailable
 from app.db.keys import format_id, time_of
 
 Progress = Callable[[str, int, int], None]

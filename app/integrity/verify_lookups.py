@@ -13,16 +13,17 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array
 from app.db.bulk import one_of
+from app.db.idempotency import HALF
 from app.db.keys import MAX_KEY, key_at
 from app.db.packing import from_json
+from app.db.tables import idempotency
 from app.integrity.checks import Broken, Progress, checking, count, name_of, pages
 from app.integrity.ledger import Ledger
 from app.lookups import facts, items
 from app.lookups.indexer import derive
 from app.lookups.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
 from app.outcomes import indexer as outcomes
-from app.predictions.idempotency import HALF
-from app.predictions.tables import idempotency, requests
+from app.predictions.tables import requests
 from app.reviews import indexer as reviews
 
 FACTS_AT_ONCE = 20_000
@@ -156,11 +157,11 @@ def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
 
 
 def _check_idempotency(connection: sa.Connection) -> None:
-    marked = sa.func.substr(requests.c.idempotency, 1, HALF)
+    differs = sa.func.substr(requests.c.idempotency, 1, HALF).is_distinct_from(idempotency.c.digest)
     query = sa.select(requests.c.key).join_from(
         idempotency, requests, idempotency.c.request_key == requests.c.key
     )
-    if key := connection.scalar(query.where(marked.is_distinct_from(idempotency.c.digest)).limit(1)):
+    if key := connection.scalar(query.where(differs, idempotency.c.receipt.is_(None)).limit(1)):
         raise Broken(f"the look-up table idempotency does not match {name_of(requests.name, key)}")
     unclaimed = sa.select(requests.c.key).where(
         requests.c.key >= key_at(datetime.now(UTC) - SURELY_REMEMBERED),

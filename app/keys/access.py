@@ -5,6 +5,7 @@ import hmac
 from fastapi.concurrency import run_in_threadpool
 
 from app.callers import ADMIN, LOCAL, Caller, Permission
+from app.db.failures import Unavailable
 from app.errors import Refusal
 from app.keys.service import Keys, hashed
 from app.settings import Settings
@@ -22,16 +23,37 @@ class Access:
         """Without `current` the key may have been revoked, and the service that is called must check that."""
         if self._admin_key is None:
             return check_scope(LOCAL, any_of)  # `loopback` has already turned everyone else away.
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if scheme.lower() != b"bearer":
-            raise Refusal("unauthorized", "This needs a key. Send 'Authorization: Bearer <key>'.")
-        if hmac.compare_digest(secret := secret.strip(), self._admin_key):
+        if hmac.compare_digest(secret := _secret(headers), self._admin_key):
             return ADMIN
         digest = hashed(secret)
         caller = self._keys.holder.peek(digest) or await run_in_threadpool(self._keys.holder, digest)
         if current or not caller.may(*any_of):
             await run_in_threadpool(self._keys.check_current, caller)
         return check_scope(caller, any_of)
+
+    async def authorize_scrape(self, headers: RawHeaders, any_of: tuple[Permission, ...]) -> bool:
+        """As `authorize`, but in an outage a key that has lately scraped passes too. That gives False."""
+        scrapers = self._keys.scrapers
+        try:
+            caller = await self.authorize(headers, any_of)
+        except Unavailable:
+            if not scrapers.knows(digest := hashed(_secret(headers))):
+                raise
+            scrapers.remember(digest)
+            return False
+        except Refusal:
+            scrapers.forget(hashed(_secret(headers)))
+            raise
+        if caller.key:
+            scrapers.remember(hashed(_secret(headers)))
+        return True
+
+
+def _secret(headers: RawHeaders) -> bytes:
+    scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Refusal("unauthorized", "This needs a key. Send 'Authorization: Bearer <key>'.")
+    return secret.strip()
 
 
 def check_scope(caller: Caller, any_of: tuple[Permission, ...]) -> Caller:

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -10,6 +11,7 @@ from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 Admin = Annotated[Caller, needs("admin")]
@@ -28,9 +30,9 @@ def router(keys: Keys) -> APIRouter:
         return reply(keys.find(paging))
 
     @routes.delete("/v1/keys/{id}", status_code=204)
-    def revoke_key(caller: Admin, id: str) -> Response:
+    def revoke_key(caller: Admin, id: str, once: Once) -> Response:
         """Once this is answered, no worker or replica accepts the key."""
-        keys.revoke(id, caller.name)
+        once(caller, partial(keys.revoke, id, caller.name), lambda _: None)
         return Response(status_code=204)
 
     return routes

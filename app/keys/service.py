@@ -8,11 +8,13 @@ from app.callers import ADMIN, Caller
 from app.db import records
 from app.db.cache import Cache
 from app.db.engine import Database
+from app.db.idempotency import Attempt
 from app.db.keys import format_id, parse_id
 from app.db.packing import from_json, to_json
 from app.db.paging import Page, Paging, page
 from app.errors import Refusal, quote
 from app.keys.schemas import KeyView, KeyWithSecret, NewKey
+from app.keys.scrapers import Scrapers
 from app.keys.tables import api_keys, revocations
 
 CACHED = 4096
@@ -35,6 +37,7 @@ class Keys:
         self.holder: Cache[str, Caller] = Cache(self._holder, CACHED)
         """By a secret's hash. Whom a key belongs to never changes; whether it still counts does."""
         self.revoked_as_of: Cache[int, frozenset[int | None]] = Cache(self._revoked, 2)
+        self.scrapers = Scrapers()
 
     def check_current(self, caller: Caller) -> None:
         if caller.key and caller.key in self.revoked_as_of(records.current_epoch(self._database)):
@@ -57,12 +60,14 @@ class Keys:
         with self._database.read() as connection:
             return page(connection, _WITH_REVOCATION, api_keys.c.key, paging, _view)
 
-    def revoke(self, key_id: str, created_by: str | None) -> None:
+    def revoke(self, key_id: str, created_by: str | None, attempt: Attempt) -> None:
         with self._database.write(lock="keys") as connection:
             row = _row(connection, key_id)
             if row.revoked_at is None:
                 records.append(connection, revocations, created_by=created_by, api_key=row.key)
                 records.advance_epoch(connection)
+            attempt.settle(connection)
+        self.scrapers.forget(row.secret_sha256)
 
     def _holder(self, secret_sha256: str) -> Caller:
         with self._database.read() as connection:

@@ -15,6 +15,7 @@ from app.calibrations.uploads import Examples
 from app.conformal.batch import Batch
 from app.db.backlog import Backlog
 from app.db.engine import Database
+from app.db.idempotency import Attempt, Receipt
 from app.db.keys import time_of
 from app.errors import Fault, Refusal, invalid, invalid_field, quote, quote_all
 from app.inputs import documents, validation
@@ -57,7 +58,7 @@ class Recalibrations:
         self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
 
     def create(
-        self, name: str, request: Recalibration, created_by: str | None
+        self, name: str, request: Recalibration, created_by: str | None, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
         predictor = self._predictors.get(name)
         model = request.model_version or predictor.newest.model_version
@@ -93,7 +94,12 @@ class Recalibrations:
             new,
             Examples(layout, batch, notices, partial(_naming_predictions, batch)),
             created_by,
+            attempt,
         )
+
+    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+        """What `create` gave to an earlier attempt."""
+        return self._calibrations.recall(receipt)
 
     def _labelled_requests(
         self, connection: sa.Connection, name: str, model: str, request: Recalibration

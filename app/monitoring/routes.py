@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -12,6 +13,7 @@ from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 
@@ -34,8 +36,10 @@ def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
         caller: Annotated[Caller, needs("calibrate")],
         name: str,
         request: Annotated[Recalibration, json_body(Recalibration)],
+        once: Once,
     ) -> Response:
         """A new calibration from predictions and their outcomes. It serves nothing until a PUT says so."""
-        return created(*recalibrations.create(name, request, caller.name))
+        create = partial(recalibrations.create, name, request, caller.name)
+        return created(*once(caller, create, recalibrations.recall))
 
     return routes

@@ -1,7 +1,6 @@
 """Which predictions the outcomes of a request are about."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import sqlalchemy as sa
@@ -11,7 +10,7 @@ from app.db.backlog import Backlog
 from app.db.bulk import one_of
 from app.db.engine import Database
 from app.db.packing import from_json
-from app.errors import Fault, invalid, quote
+from app.errors import Fault, Limit, invalid, quote
 from app.lookups import items
 from app.outcomes.schemas import OutcomeFields
 from app.outcomes.uploads import NOUN, Arrivals
@@ -19,57 +18,98 @@ from app.predictions.ids import parse_prediction_id
 from app.predictions.tables import requests
 
 KEYS_AT_ONCE = 2000
+ITEMS_AT_ONCE = 50_000
 
 
 def match(
-    database: Database, backlog: Backlog, predictor: str, arrivals: Arrivals, fields: OutcomeFields
+    database: Database,
+    backlog: Backlog,
+    predictor: str,
+    arrivals: Arrivals,
+    fields: OutcomeFields,
+    most: Limit,
 ) -> Array:
-    """(request key, position, row) for every match, in that order. An id that is sent may name nothing."""
-    found: list[tuple[int, int, int]] = []
-    by_item: dict[int, str] = {}
+    """Shape (matches, 3): request key, position and row, sorted so. An id that is sent may name nothing."""
+    named: list[tuple[int, int, int]] = []
+    codes: dict[str, int] = {}
+    row_codes = np.full(len(arrivals.item_ids), -1)
     for row, (prediction_id, item_id) in enumerate(
         zip(arrivals.prediction_ids, arrivals.item_ids, strict=True)
     ):
         if prediction_id is not None:
             if address := parse_prediction_id(prediction_id):
-                found.append((*address, row))
+                named.append((*address, row))
         elif item_id is not None:
-            by_item[row] = item_id
+            row_codes[row] = codes.setdefault(item_id, len(codes))
         else:
             raise invalid([Fault((NOUN, row, "prediction_id"), "is required, or an item_id in its place")])
-    if by_item:
+    tables = [np.array(named, np.int64).reshape(-1, 3)]
+    if codes:
         backlog.catch_up()
-        addresses = _predictions_of(database, predictor, set(by_item.values()), fields.keys)
-        if not fields.all_matches and any(len(some) > 1 for some in addresses.values()):
-            raise invalid(_ambiguities(by_item, addresses), "ambiguous_item")
-        found += [
-            (*address, row) for row, item_id in by_item.items() for address in addresses.get(item_id, ())
-        ]
-    table = np.array(found, np.int64).reshape(-1, 3)
+        by_code = _RowsByCode(row_codes)
+        predictions, total = np.zeros(len(codes), np.int64), len(named)
+        with database.read() as connection:
+            for found in _predictions_of(connection, predictor, codes, fields.keys):
+                np.add.at(predictions, found[:, 2], 1)
+                if not fields.all_matches:  # What is ambiguous is only counted.
+                    found = found[predictions[found[:, 2]] == 1]
+                # Outcomes and predictions that share an id multiply, so count them before pairing them.
+                total += int(by_code.counts[found[:, 2]].sum())
+                most._replace(what="matches between outcomes and predictions").check(total)
+                tables.append(by_code.pair(found))
+        if not fields.all_matches and (predictions > 1).any():
+            counts = np.where(row_codes >= 0, predictions[row_codes], 0)
+            raise invalid(_ambiguities(arrivals, counts), "ambiguous_item")
+    table = np.concatenate(tables)
     return table.take(np.lexsort(table.T[::-1]), axis=0)
 
 
-def _ambiguities(by_item: dict[int, str], addresses: dict[str, list[tuple[int, int]]]) -> Iterator[Fault]:
-    for row, item_id in by_item.items():
-        if (count := len(addresses.get(item_id, ()))) > 1:
-            yield Fault(
-                (NOUN, row, "item_id"),
-                f"{quote(item_id)} matches {count} predictions; send a prediction_id, or since and until to "
-                'leave one, or "all_matches": true',
-            )
+class _RowsByCode:
+    """The outcomes' rows, grouped by the code of their item id."""
+
+    def __init__(self, row_codes: Array) -> None:
+        rows = np.flatnonzero(row_codes >= 0)
+        self._rows = rows[np.argsort(row_codes[rows], kind="stable")]
+        self.counts = np.bincount(row_codes[rows])
+        self._ends = np.cumsum(self.counts)
+
+    def pair(self, found: Array) -> Array:
+        """Repeats each (key, position, code) for every row with that code, and puts the row in its place."""
+        counts = self.counts[found[:, 2]]
+        pairs = np.repeat(found, counts, axis=0)
+        from_end = np.repeat(np.cumsum(counts), counts) - np.arange(len(pairs))
+        pairs[:, 2] = self._rows[self._ends[pairs[:, 2]] - from_end]
+        return pairs
+
+
+def _ambiguities(arrivals: Arrivals, counts: Array) -> Iterator[Fault]:
+    for row in np.flatnonzero(counts > 1):
+        yield Fault(
+            (NOUN, int(row), "item_id"),
+            f"{quote(arrivals.item_ids[row])} matches {counts[row]} predictions; send a prediction_id, or "
+            'since and until to leave one, or "all_matches": true',
+        )
 
 
 def _predictions_of(
-    database: Database, predictor: str, item_ids: Collection[str], keys: range
-) -> dict[str, list[tuple[int, int]]]:
-    addresses = defaultdict(list)
-    query = sa.select(requests.c.key, requests.c.item_ids).where(requests.c.predictor == predictor)
-    with database.read() as connection:
-        candidates = items.candidates(connection, item_ids, keys).tolist()
-        for start in range(0, len(candidates), KEYS_AT_ONCE):
-            some = one_of(connection, requests.c.key, candidates[start : start + KEYS_AT_ONCE])
-            for key, listed in connection.execute(query.where(some)).all():
-                for position, item_id in enumerate(from_json(listed or "[]")):
-                    if item_id in item_ids:
-                        addresses[item_id].append((key, position))
-    return addresses
+    connection: sa.Connection, predictor: str, codes: Mapping[str, int], keys: range
+) -> Iterator[Array]:
+    """The request key, position and code of each prediction that has one of these ids, some at a time."""
+    candidates = items.candidates(connection, codes, keys)
+    sizes = sa.select(requests.c.key, requests.c["items"]).where(requests.c.predictor == predictor)
+    for start in range(0, len(candidates), KEYS_AT_ONCE):
+        some = one_of(connection, requests.c.key, candidates[start : start + KEYS_AT_ONCE].tolist())
+        pieces: dict[int, list[int]] = {}
+        count = 0
+        for key, its_items in connection.execute(sizes.where(some)).all():
+            pieces.setdefault(count // ITEMS_AT_ONCE, []).append(key)
+            count += its_items
+        for piece in pieces.values():
+            query = sa.select(*requests.c["key", "item_ids"]).where(one_of(connection, requests.c.key, piece))
+            found = [
+                (key, position, codes[item_id])
+                for key, listed in connection.execute(query).all()
+                for position, item_id in enumerate(from_json(listed or "[]"))
+                if item_id in codes
+            ]
+            yield np.array(found, np.int64).reshape(-1, 3)

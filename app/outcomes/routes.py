@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -10,6 +11,7 @@ from app.web.access import needs
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 
@@ -22,10 +24,11 @@ def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
         openapi_extra=takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome]),
     )
     async def record_outcomes(
-        name: str, request: Request, caller: Annotated[Caller, needs("predict")]
+        name: str, request: Request, caller: Annotated[Caller, needs("predict")], once: Once
     ) -> Response:
         """True labels, in any order and any number of times. Another label supersedes the first."""
         sent = await read_rows(request, settings, bare_file=True)
-        return reply(await work_on(request, sent, lambda: outcomes.record(name, sent, caller.name)))
+        record = partial(outcomes.record, name, sent, caller.name)
+        return reply(await work_on(request, sent, lambda: once(caller, record, outcomes.recall)))
 
     return routes

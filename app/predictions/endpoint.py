@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from starlette.types import Receive, Scope, Send
 
 from app.db.group_commit import GroupCommit
+from app.db.patience import arrival
 from app.db.threads import Threads
 from app.inputs.files.columns import FileOptions
 from app.inputs.sent import Sent, check_media_type, is_json
 from app.keys.access import Access
-from app.predictions.idempotency import check_key
 from app.predictions.jobs import Job
 from app.predictions.schemas import PredictFields
 from app.predictions.service import Predictions
@@ -20,6 +20,7 @@ from app.web.admission import Admission
 from app.web.bodies import RawHeaders, content_type, read_body
 from app.web.problems import MethodNotAllowed
 from app.web.replies import encode
+from app.web.retries import REPLAYED, read_key
 from app.web.routing import check_query
 
 ROUTE = "/v1/predictors/{name}/predict"
@@ -31,6 +32,7 @@ SMALL_BYTES = 512 << 10
 BATCH_BYTES = 1 << 20
 # A file can expand far beyond its size, so only a few share a batch.
 FILE_BYTES = BATCH_BYTES // 4
+ALWAYS_ADMITTED_BYTES = 64 << 10
 
 
 class PredictEndpoint:
@@ -45,7 +47,7 @@ class PredictEndpoint:
             lambda jobs: large.run(lambda: predictions.answer(jobs)), large.count, BATCH_BYTES
         )
         self._body_limit = settings.limit("max_predict_bytes")
-        self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes)
+        self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes, ALWAYS_ADMITTED_BYTES)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -64,11 +66,11 @@ class PredictEndpoint:
             check_media_type(kind, bare_file=True)
         query = check_query(scope["query_string"], QUERY if is_file else ()) if scope["query_string"] else {}
         if (key := headers.get(b"idempotency-key")) is not None:
-            check_key(key)
+            key = read_key(key)
 
-        with self._admission.place(receive) as counted:
+        with self._admission.place(scope, receive) as counted:
             body = await read_body(headers, counted, self._body_limit)
-            job = Job(name, caller, Sent(kind, body, query), key)
+            job = Job(name, caller, Sent(kind, body, query), arrival.get(), key)
             size = max(len(body), FILE_BYTES) if is_file else len(body)
             await (self._small if size <= SMALL_BYTES and not is_file else self._large).submit(job, size)
             if isinstance(job.result, Exception):
@@ -77,6 +79,6 @@ class PredictEndpoint:
         reply = encode(job.result)
         sent = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
         if job.replayed:
-            sent.append((b"idempotent-replayed", b"true"))
+            sent.append(REPLAYED)
         await send({"type": "http.response.start", "status": 200, "headers": sent})
         await send({"type": "http.response.body", "body": reply})

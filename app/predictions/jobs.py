@@ -18,6 +18,8 @@ class Job:
     predictor: str
     caller: Caller
     sent: Sent
+    arrival: float
+    """See `patience.arrival`."""
     idempotency_key: bytes | None = None
 
     mark: bytes | None = None

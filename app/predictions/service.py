@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 
 from app.calibrations.service import Calibrations
 from app.conformal.draws import draw
-from app.db import records
-from app.db.engine import Database, Unavailable, WouldBlock
+from app.db import idempotency, records, tables
+from app.db.engine import Database
+from app.db.failures import Unavailable, WouldBlock
+from app.db.idempotency import HALF, Claim
 from app.db.keys import new_keys
+from app.db.patience import arrival
 from app.db.threads import Threads
 from app.errors import Refusal
 from app.inputs.files.table import Bounds
 from app.keys.service import Keys, not_valid
-from app.predictions import idempotency
 from app.predictions.answered import Answered
 from app.predictions.ids import format_prediction_id, request_ids
 from app.predictions.jobs import Job, read_together
@@ -26,6 +28,7 @@ from app.settings import Settings
 
 # Collisions in a row that may pass without any job being settled.
 ATTEMPTS = 3
+WRITTEN_TABLES = (requests, tables.pending, tables.idempotency)
 
 Scored = list[tuple[list[Job], Answered]]
 
@@ -73,6 +76,7 @@ class Predictions:
 
     def answer(self, jobs: Sequence[Job]) -> None:
         """Gives each job its result. A job's fault is its own, and no reply exists before its commit."""
+        arrival.set(jobs[0].arrival)  # Jobs are in the order of their arrival.
         attempts = 0
         while jobs:
             attempts += 1
@@ -90,10 +94,9 @@ class Predictions:
         # Read after every one of these requests arrived, so none can miss a change that was answered before.
         self._epoch = epoch = records.current_epoch(self._database)
         new = self._admit(jobs, epoch)
-        if marked := {job.mark[: idempotency.HALF]: job for job in new if job.mark}:
-            with self._database.read() as connection:
-                for digest, key in idempotency.earlier(connection, marked).items():
-                    self._replay(marked[digest], key)
+        if marked := {job.mark[:HALF]: job for job in new if job.mark}:
+            for claim in idempotency.earlier(self._database, marked):
+                self._replay(marked[claim.digest], claim.request_key)
         if scored := self._score([job for job in new if job.result is None], epoch):
             commit = _Commit(scored)
             commit.store(self._database)
@@ -110,11 +113,13 @@ class Predictions:
                 admitted.append(job)
             else:
                 try:
-                    job.mark = idempotency.mark(job.idempotency_key, job.predictor, job.caller, job.sent)
+                    job.mark = idempotency.mark(
+                        job.idempotency_key, job.predictor, job.caller, job.sent.content()
+                    )
                 except Refusal as refusal:
                     job.result = refusal
                     continue
-                if (digest := job.mark[: idempotency.HALF]) not in seen:
+                if (digest := job.mark[:HALF]) not in seen:
                     seen.add(digest)
                     admitted.append(job)
         return admitted
@@ -134,8 +139,7 @@ class Predictions:
         if not rows:
             job.result = self._reader.missing(format_prediction_id(key, 0))
         elif rows[0].idempotency != job.mark:
-            detail = "This Idempotency-Key came with another body before. Use a new key for a new request."
-            job.result = Refusal("idempotency_key_reused", detail)
+            job.result = idempotency.key_reused()
         else:
             (stored,) = self._reader.unpack(rows)
             _reply([job], stored.answered, [key], [len(stored)])
@@ -169,6 +173,7 @@ class _Commit:
 
     def __init__(self, scored: Scored) -> None:
         self.scored = scored
+        self._arrival = min(jobs[0].arrival for jobs, _ in scored)
         self._marks: list[bytes | None] = []
         rows = []
         for jobs, answered in scored:
@@ -179,12 +184,14 @@ class _Commit:
         self._run = records.Run(requests, self.keys, rows, sum(len(answered.items) for _, answered in scored))
 
     def store(self, database: Database, only_in_epoch: int | None = None) -> bool:
+        arrival.set(self._arrival)
         with database.write() as connection:
             if only_in_epoch is not None and not records.epoch_is(connection, only_in_epoch):
                 return False
             self._run.append(connection)
             if any(self._marks):
-                idempotency.claim(connection, self._marks, self.keys)
+                marked = zip(self._marks, self.keys, strict=True)
+                idempotency.claim(connection, (Claim(mark[:HALF], key) for mark, key in marked if mark))
         return True
 
 

@@ -1,6 +1,6 @@
 import sqlalchemy as sa
 
-from app.db.tables import Key, metadata, primary, record_table, required
+from app.db.tables import Key, record_table, required
 
 # One row for all the predictions of a request, and no index but the key: both keep a commit short.
 # Large columns come last, because SQLite must read through a row to reach a later column.
@@ -26,15 +26,6 @@ requests = record_table(
     sa.Column("draws", sa.LargeBinary),
     required("regions", sa.LargeBinary),
     required("outputs", sa.LargeBinary),
-)
-
-idempotency = sa.Table(
-    "idempotency",
-    metadata,
-    primary("digest", sa.LargeBinary),
-    required("request_key", Key),
-    sa.Index("idempotency_by_age", "request_key"),
-    sqlite_with_rowid=False,
 )
 
 # Requests that were moved to a file. The trigger on `requests` lets a row go only inside such a range.

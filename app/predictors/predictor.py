@@ -61,10 +61,17 @@ class Predictor:
     retirements: int
 
     @classmethod
-    def read(cls, connection: sa.Connection, name: str) -> Self | None:
+    def read(
+        cls, connection: sa.Connection, name: str, version: tuple[int, int] | None = None
+    ) -> Self | None:
+        """The predictor as it is now, or as it was at an earlier `version`."""
         if not re.fullmatch(NAME_PATTERN, name):
             return None
         named = revisions.c.predictor == name
+        endings = sa.select(retirements).where(retirements.c.predictor == name)
+        if version:
+            named &= revisions.c.revision <= version[0]
+            endings = endings.order_by(*retirements.c["after_revision", "key"]).limit(version[1])
         numbers = (
             sa.select(sa.func.max(revisions.c.revision)).where(named).group_by(revisions.c.model_version)
         )
@@ -73,7 +80,7 @@ class Predictor:
         latest = {row.model_version: Revision.from_row(row) for row in rows}
         if not latest:
             return None
-        ended = connection.execute(sa.select(retirements).where(retirements.c.predictor == name)).all()
+        ended = connection.execute(endings).all()
         serving = {
             model: revision
             for model, revision in latest.items()
@@ -86,6 +93,11 @@ class Predictor:
     @property
     def newest(self) -> Revision:
         return next(iter(self.latest.values()))
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """The numbers of its revisions and of its retirements so far."""
+        return self.newest.number, self.retirements
 
     @property
     def etag(self) -> str:

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Response
@@ -12,6 +13,7 @@ from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 READERS = [needs("calibrate", "audit")]
@@ -34,10 +36,12 @@ def router(predictors: Predictors) -> APIRouter:
         caller: Annotated[Caller, needs("calibrate")],
         name: Annotated[str, Path(pattern=NAME_PATTERN)],
         change: Annotated[PredictorChange, json_body(PredictorChange)],
+        once: Once,
         if_match: IfMatch = None,
     ) -> Response:
         """Appends a revision. Once this is answered, every worker and replica uses it."""
-        predictor, is_new = predictors.put(name, change, if_match, caller.name)
+        put = partial(predictors.put, name, change, if_match, caller.name)
+        predictor, is_new = once(caller, put, partial(predictors.recall, name))
         return show(predictor, 201 if is_new else 200)
 
     @routes.get("/v1/predictors", response_model=Page[PredictorView], dependencies=READERS)
@@ -56,11 +60,12 @@ def router(predictors: Predictors) -> APIRouter:
     def retire_predictor(
         caller: Annotated[Caller, needs("calibrate")],
         name: str,
+        once: Once,
         model_version: Name | None = None,
         if_match: IfMatch = None,
     ) -> Response:
         """Stops serving the predictor, or one of its models. Its records stay, and a PUT revives it."""
-        predictors.retire(name, model_version, if_match, caller.name)
+        once(caller, partial(predictors.retire, name, model_version, if_match, caller.name), lambda _: None)
         return Response(status_code=204)
 
     return routes

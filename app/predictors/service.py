@@ -6,6 +6,7 @@ from app.conformal.policy import Policy
 from app.db import records
 from app.db.cache import Cache
 from app.db.engine import Database
+from app.db.idempotency import Attempt, Receipt
 from app.db.keys import new_keys
 from app.db.packing import to_json
 from app.db.paging import Page, Paging, page
@@ -26,7 +27,12 @@ class Predictors:
         self.revision: Cache[tuple[str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
 
     def put(
-        self, name: str, change: PredictorChange, if_match: str | None, created_by: str | None
+        self,
+        name: str,
+        change: PredictorChange,
+        if_match: str | None,
+        created_by: str | None,
+        attempt: Attempt,
     ) -> tuple[Predictor, bool]:
         """The predictor after the change, and whether the name is new."""
         calibration = self._calibrations.referenced("calibration_id", change.calibration_id)
@@ -41,6 +47,7 @@ class Predictors:
             if delay is None:
                 delay = before.newest.label_delay_seconds if before else 0
             if before and before.already_serves(calibration.id, policy, delay):
+                attempt.settle(connection, version=before.version, is_new=False)
                 return before, False
             records.append(
                 connection,
@@ -55,10 +62,21 @@ class Predictors:
                 label_delay_seconds=delay,
             )
             records.advance_epoch(connection)
-            return self.get(name), before is None
+            after = self.get(name)
+            attempt.settle(connection, version=after.version, is_new=before is None)
+            return after, before is None
+
+    def recall(self, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
+        """What `put` gave to an earlier attempt."""
+        return self.get(name, receipt["version"]), receipt["is_new"]
 
     def retire(
-        self, name: str, model_version: str | None, if_match: str | None, created_by: str | None
+        self,
+        name: str,
+        model_version: str | None,
+        if_match: str | None,
+        created_by: str | None,
+        attempt: Attempt,
     ) -> None:
         with self._database.write(lock="predictors") as connection:
             predictor = self.get(name)
@@ -78,10 +96,11 @@ class Predictors:
                     after_revision=predictor.newest.number,
                 )
                 records.advance_epoch(connection)
+            attempt.settle(connection)
 
-    def get(self, name: str) -> Predictor:
+    def get(self, name: str, version: tuple[int, int] | None = None) -> Predictor:
         with self._database.read() as connection:
-            predictor = Predictor.read(connection, name)
+            predictor = Predictor.read(connection, name, version)
         if predictor is None:
             raise Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
         return predictor

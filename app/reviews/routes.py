@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Response
@@ -9,6 +10,7 @@ from app.web.access import needs
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.replies import reply
+from app.web.retries import Once
 from app.web.routing import new_router
 
 
@@ -25,8 +27,10 @@ def router(reviews: Reviews) -> APIRouter:
         caller: Annotated[Caller, needs("review")],
         prediction_id: str,
         review: Annotated[NewReview, json_body(NewReview)],
+        once: Once,
     ) -> Response:
         """The first decision holds. It is not an outcome, and stays out of coverage figures."""
-        return reply(reviews.decide(prediction_id, review, caller.name), 201)
+        decide = partial(reviews.decide, prediction_id, review, caller.name)
+        return reply(once(caller, decide, reviews.recall), 201)
 
     return routes

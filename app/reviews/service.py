@@ -6,6 +6,7 @@ from app.conformal.policy import ACTIONS
 from app.db import records
 from app.db.bulk import one_of
 from app.db.engine import Database
+from app.db.idempotency import Attempt, Receipt
 from app.db.keys import new_keys
 from app.db.packing import from_json, to_json
 from app.errors import Refusal, invalid_field, quote
@@ -36,7 +37,9 @@ class Reviews:
         self._database = database
         self._reader = reader
 
-    def decide(self, prediction_id: str, review: NewReview, created_by: str | None) -> ReviewView:
+    def decide(
+        self, prediction_id: str, review: NewReview, created_by: str | None, attempt: Attempt
+    ) -> ReviewView:
         stored = self._reader.one(prediction_id)
         answered, address = stored.answered, (int(stored.keys[0]), int(stored.positions[0]))
         if (action := ACTIONS[answered.verdicts["action"][0]]) != "review":
@@ -69,4 +72,12 @@ class Reviews:
                 label=to_json(label),
                 note=review.note,
             )
+            attempt.settle(connection, request_key=address[0], position=address[1])
             return decisions(connection, address[:1])[address]
+
+    def recall(self, receipt: Receipt) -> ReviewView:
+        """What `decide` gave to an earlier attempt."""
+        with self._database.read() as connection:
+            return decisions(connection, [receipt["request_key"]])[
+                receipt["request_key"], receipt["position"]
+            ]

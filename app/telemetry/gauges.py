@@ -6,7 +6,8 @@ from contextlib import suppress
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from app.db.engine import Database, Unavailable
+from app.db.engine import Database
+from app.db.failures import Unavailable
 from app.monitoring.overview import Overview
 from app.telemetry.metrics import MAX_PREDICTORS
 
@@ -19,6 +20,17 @@ _BY_MODEL = {
     "drift_alarm": "1 once the drift test of its calibration has fired.",
     "drift_evidence": "From 0 to 1, where the alarm fires.",
 }
+
+
+def _database_up(is_up: bool) -> GaugeMetricFamily:
+    return GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
+
+
+class Outage(Collector):
+    """Stands for the gauges when the database has already failed this scrape."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _database_up(False)
 
 
 class Gauges(Collector):
@@ -35,7 +47,7 @@ class Gauges(Collector):
                 "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
             )
             yield from self._coverage()
-        yield GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
+        yield _database_up(is_up)
 
     def _coverage(self) -> Iterator[GaugeMetricFamily]:
         labels = ["predictor", "model_version"]

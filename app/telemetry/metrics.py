@@ -8,7 +8,6 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
-from prometheus_client.registry import Collector
 
 from app.conformal.policy import CONDITIONS
 from app.predictions.answered import Answered
@@ -20,7 +19,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10,
 
 
 class Metrics:
-    def __init__(self, from_database: Collector) -> None:
+    def __init__(self) -> None:
         own = CollectorRegistry()
         self._requests = Counter(
             "coverset_requests", "Requests.", ["method", "route", "status"], registry=own
@@ -53,7 +52,6 @@ class Metrics:
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
-        self._registry.register(from_database)
 
     def requests(self, finished: Sequence[Finished]) -> None:
         durations = defaultdict(list)

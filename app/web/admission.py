@@ -2,22 +2,25 @@
 
 import asyncio
 import gc
+import time
 
-from starlette.types import Message, Receive
+from starlette.types import Message, Receive, Scope
 
+from app.db.patience import arrival
 from app.errors import Refusal
+from app.web.protocol import STALLED
 
 COLLECT_AFTER_BYTES = 16 << 20
 
 
 class Admission:
-    def __init__(self, requests: int, body_bytes: int, always_bytes: int = 0) -> None:
-        """A body of up to `always_bytes` is never refused for the size of others."""
-        self.most_requests, self.most_bytes, self.always_bytes = requests, body_bytes, always_bytes
+    def __init__(self, requests: int, body_bytes: int, small_bytes: int) -> None:
+        """Bodies of up to `small_bytes` have room of their own, so that large ones cannot keep them out."""
+        self.most_requests, self.most_bytes, self.small_bytes = requests, body_bytes, small_bytes
         self.requests = self.bytes = self._refused_bytes = 0
 
-    def place(self, receive: Receive) -> "Place":
-        return Place(self, receive)
+    def place(self, scope: Scope, receive: Receive) -> "Place":
+        return Place(self, scope, receive)
 
     def note_refused(self, size: int) -> None:
         """A refusal's traceback keeps its body in a cycle, and the collector counts objects, not bytes."""
@@ -28,12 +31,17 @@ class Admission:
 
 
 class Place:
-    """Held while a request is read and worked on. Used on the event loop only, so it needs no lock."""
+    """Held while a request is read and worked on. Used on the event loop only, so it needs no lock.
 
-    __slots__ = ("_admission", "_bytes", "_receive")
+    While a request waits for more of its body, only the bytes that it has sent count, so callers who are
+    slow or have stalled keep nobody out.
+    """
 
-    def __init__(self, admission: Admission, receive: Receive) -> None:
-        self._admission, self._receive, self._bytes = admission, receive, 0
+    __slots__ = ("_admission", "_bytes", "_is_whole", "_receive", "_scope")
+
+    def __init__(self, admission: Admission, scope: Scope, receive: Receive) -> None:
+        self._admission, self._scope, self._receive = admission, scope, receive
+        self._bytes, self._is_whole = 0, False
 
     def __enter__(self) -> Receive:
         if self._admission.requests >= self._admission.most_requests:
@@ -48,14 +56,35 @@ class Place:
         self._admission.bytes -= self._bytes
 
     async def _counted(self) -> Message:
-        message, admission = await self._receive(), self._admission
-        size = len(message.get("body", b""))
+        if self._is_whole:
+            return await self._receive()  # A streamed reply listens for the caller's hanging up.
+        admission = self._admission
+        admission.requests -= 1
+        try:
+            message = await self._receive()
+        finally:
+            admission.requests += 1
+        if size := len(message.get("body", b"")):
+            self._add(size)
+        if not message.get("more_body"):
+            self._is_whole = True
+            arrival.set(time.monotonic())
+            if self._bytes and admission.requests > admission.most_requests:
+                raise _overloaded()
+        elif seconds := self._scope.get(STALLED):
+            raise Refusal("request_timeout", f"No more of the body arrived for {seconds:g} seconds.")
+        return message
+
+    def _add(self, size: int) -> None:
+        admission = self._admission
         self._bytes += size
         admission.bytes += size
         # A body that is held alone is bounded by its own limit.
-        if admission.bytes > max(admission.most_bytes, self._bytes) and self._bytes > admission.always_bytes:
+        if admission.bytes > max(admission.most_bytes, self._bytes) and (
+            self._bytes > admission.small_bytes
+            or admission.bytes > admission.most_bytes + admission.most_requests * admission.small_bytes
+        ):
             raise _overloaded()
-        return message
 
 
 def _overloaded() -> Refusal:

@@ -55,7 +55,14 @@ async def read_rows(request: Request, settings: Settings, bare_file: bool = Fals
     if is_json(kind):
         check_query(request.scope["query_string"], ())
     limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
-    return Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
+    return _kept(
+        request, Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
+    )
+
+
+def _kept(request: Request, sent: Sent) -> Sent:
+    request.state.sent = sent  # `retries` compares it with a retry's.
+    return sent
 
 
 async def work_on(request: Request, sent: Sent, work: Callable[[], T]) -> T:
@@ -79,7 +86,7 @@ def json_body(model: type[BaseModel]) -> Any:
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
-        body = await read_json(request, SMALL_BODY)
+        body = _kept(request, Sent("application/json", await read_json(request, SMALL_BODY), {})).body
         return documents.validate(model, documents.values(documents.members(body or absent)))
 
     return Depends(read)

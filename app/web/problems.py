@@ -22,6 +22,7 @@ ERRORS: dict[Code, tuple[int, str]] = {
     "forbidden": (403, "The key lacks the scope; or the service has no key, and the request is not local."),
     "not_found": (404, "There is no such path or record."),
     "method_not_allowed": (405, "The path takes only the methods in `Allow`."),
+    "request_timeout": (408, "The body stopped arriving."),
     "model_mismatch": (409, "The predictor does not serve this model, or its task or classes would change."),
     "development_data_reused": (409, "The examples were used in a comparison."),
     "incomplete_outcomes": (409, "Too few predictions are labelled to recalibrate."),

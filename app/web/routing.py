@@ -37,7 +37,9 @@ class StrictRoute(APIRoute):
 
         async def strictly(request: Request) -> Response:
             check_query(request.scope["query_string"], known)
-            return await handle(request)
+            response = await handle(request)
+            response.raw_headers += getattr(request.state, "reply_headers", ())
+            return response
 
         return strictly
 

@@ -1,6 +1,7 @@
 """The migrations, and the commands that run them."""
 
 import pytest
+import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -36,3 +37,13 @@ def test_an_unusable_database_url_is_explained(tmp_path, url):
     assert done.returncode != 0
     assert "COVERSET_DATABASE_URL" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("revision", ["0001", "ae1027a6acf"])
+def test_another_applications_database_is_refused_and_left_alone(database, tmp_path, revision):
+    database.execute("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
+    database.execute(f"INSERT INTO alembic_version VALUES ('{revision}')")
+    done = run_command("migrate", cwd=tmp_path, database_url=database.url)
+    assert (done.returncode, "another application's" in done.stderr) == (1, True), done.stderr
+    assert sa.inspect(database.engine).get_table_names() == ["alembic_version"]
+    assert database.execute("SELECT * FROM alembic_version") == [(revision,)]

@@ -16,7 +16,7 @@ from tests.test_docs import BLOCK, Reader
 
 def commands(kind):
     backups = (ROOT / "docs/operations.md").read_text().split("\n## Backups\n")[1].split("\n## ")[0]
-    (section,) = [part for part in backups.split("\n### ") if part.lower().startswith(kind)]
+    (section,) = [part for part in backups.split("\n### ") if part.lower().startswith(f"backing up {kind}")]
     return BLOCK.finditer(section)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.data import r9
 from tests.support.database import Database
-from tests.support.load import Load, assert_none_lost
+from tests.support.load import Load, assert_none_lost, assert_unavailable
 from tests.support.postgres import Postgres
 from tests.support.replies import ok
 
@@ -54,8 +54,11 @@ def assert_outlives(server, lack_of_room):
         with lack_of_room:
             load.wait_for_refusals(36)
             ok(server.anonymous.get("/healthz"))
+            for _ in range(5):
+                assert_unavailable(server.anonymous.get("/readyz"))
             assert 'status="503"' in server.client.get("/metrics").text
         load.wait_for(100)
+        server.wait_ready()
     assert set(load.refused) == {"storage_unavailable"}
     assert_none_lost(server, predictor, load.answered)
 

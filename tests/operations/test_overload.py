@@ -12,20 +12,17 @@ from tests.support.data import r9
 from tests.support.load import Load, assert_none_lost
 from tests.support.replies import ok, problem
 from tests.support.system import wait_until
+from tests.support.wire import connect, head
 
 MIB = 1 << 20
 
 
 def hang_up(server, path, body, *, unsent=0, reset=False):
-    head = (
-        f"POST {path} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {server.admin_key}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {len(body) + unsent}\r\n\r\n"
-    )
-    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as caller:
+    with connect(server) as caller:
         if reset:
             caller.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         with suppress(ConnectionError):
-            caller.sendall(head.encode() + body)
+            caller.sendall(head(server, path, len(body) + unsent) + body)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")

@@ -146,3 +146,10 @@ def test_a_key_is_forgotten_after_24_hours_and_not_before(server, api):
     execute(f"UPDATE idempotency SET request_key = {its_request} WHERE request_key = {young}")
     assert is_replay(predictor.send(predictor.body(1), keyed("23.9")))
     assert not is_replay(predictor.send(predictor.body(2), keyed("24.1")))
+
+
+def test_a_quoted_key_equals_the_bare_one(api):
+    predictor = api.deploy(r9())
+    for bare, quoted in [("order-1", '"order-1"'), ('a"b', r'"a\"b"'), ("k" * 255, f'"{"k" * 255}"')]:
+        first = predictor.send(predictor.body(1), keyed(bare))
+        assert_replays(predictor.send(predictor.body(1), keyed(quoted)), first)

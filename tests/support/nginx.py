@@ -1,8 +1,6 @@
 """The real nginx, set up by the recipe in docs/operations.md, with TLS on a free loopback port."""
 
 import re
-import shutil
-import socket
 import ssl
 import subprocess
 import tempfile
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.system import ROOT, free_port, unavailable, wait_until
+from tests.support.system import ROOT, find_program, free_port, wait_for_port
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 PASSES, STRIPS = "Passes the sub-path on", "Strips the sub-path"
@@ -38,7 +36,7 @@ class Proxy:
 @contextmanager
 def nginx(server, root="", way=None):
     """A proxy in front of `server`. A sub-path needs a way: PASSES or STRIPS."""
-    program = _find("nginx")
+    program = find_program("nginx")
     with ExitStack() as stack:
         home, port = (
             Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="coverset-nginx-"))),
@@ -55,20 +53,14 @@ def nginx(server, root="", way=None):
         )
         process = stack.enter_context(subprocess.Popen([program, "-p", home, "-c", home / "nginx.conf"]))
         stack.callback(process.terminate)
-        wait_until(lambda: _listens(process, port), "nginx to listen")
+        wait_for_port(process, port)
         yield Proxy(f"https://127.0.0.1:{port}", root, home / "coverset.pem")
-
-
-def _find(program):
-    # Debian keeps nginx off an ordinary user's PATH.
-    found = shutil.which(program) or shutil.which(program, path="/usr/sbin")
-    return found or unavailable(f"The proxy's recipe was not tested: {program} is missing.")
 
 
 def _make_certificate(home):
     options = "-x509 -nodes -newkey rsa:2048 -subj /CN=coverset -addext subjectAltName=IP:127.0.0.1"
     files = "-keyout coverset.key -out coverset.pem"
-    command = [_find("openssl"), "req", *options.split(), *files.split()]
+    command = [find_program("openssl"), "req", *options.split(), *files.split()]
     subprocess.run(command, cwd=home, check=True, capture_output=True)
 
 
@@ -97,9 +89,3 @@ def _whole_file(recipe):
         "daemon off; master_process off; pid nginx.pid; error_log stderr; events {}\n"
         f"http {{ access_log off; {folders}\n{recipe}}}\n"
     )
-
-
-def _listens(process, port):
-    assert process.poll() is None, "nginx did not start; its reason is on standard error."
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

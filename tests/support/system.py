@@ -1,6 +1,7 @@
 """Ports, waiting, and programs that a machine may lack."""
 
 import os
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -31,3 +32,18 @@ def unavailable(reason):
     if os.environ.get("CI"):
         pytest.fail(f"{reason} CI may not skip these tests.", pytrace=False)
     pytest.skip(reason)
+
+
+def find_program(name):
+    # Debian keeps servers off an ordinary user's PATH.
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return found or unavailable(f"The program {name} is missing, so what needs it was not tested.")
+
+
+def wait_for_port(process, port):
+    def listens():
+        assert process.poll() is None, f"{process.args[0]} did not start; its reason is on standard error."
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listens, f"{process.args[0]} to listen")

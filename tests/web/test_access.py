@@ -114,3 +114,10 @@ def test_without_a_key_serve_refuses_to_listen_beyond_loopback(tmp_path, admin_k
     assert done.returncode != 0
     assert "COVERSET_ADMIN_KEY" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("key", ["a", "x" * 15, "short" + " " * 20])
+def test_a_short_admin_key_is_refused(tmp_path, key):
+    done = run_command("serve", cwd=tmp_path, admin_key=key)
+    assert done.returncode == 1
+    assert "COVERSET_ADMIN_KEY: must have at least 16 characters" in done.stderr

@@ -11,6 +11,7 @@ from app.conformal.scores import AnyScore
 from app.console import charts
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages, visitor
+from app.db.idempotency import Attempt
 from app.db.packing import to_json
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
@@ -70,7 +71,7 @@ def router(services: Services) -> APIRouter:
     def publish(request: Request, calibration_id: str, name: str, caller: Caller) -> Response:
         try:
             change = documents.validate(PredictorChange, {"calibration_id": calibration_id})
-            services.predictors.put(_check_name(name), change, None, caller.name)
+            services.predictors.put(_check_name(name), change, None, caller.name, Attempt())
         except Refusal as refusal:
             return show(request, calibration_id, refusal)
         return redirect(f"/console/calibrations/{calibration_id}")
@@ -86,7 +87,7 @@ def router(services: Services) -> APIRouter:
             if "classes" in fields:
                 fields["classes"] = _as_json_list(fields["classes"])
             new, examples = read_request(*parse_form(fields, file), calibrations, services.settings)
-            calibration, _ = calibrations.create(new, examples, caller.name)
+            calibration, _ = calibrations.create(new, examples, caller.name, Attempt())
         except Refusal as refusal:
             return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=texts, error=refusal)
         name = texts.get("predictor")

@@ -9,6 +9,7 @@ from app.callers import Caller
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, filled, pages, visitor
+from app.db.idempotency import Attempt
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
 from app.inputs.layout import Layout
@@ -73,7 +74,7 @@ def router(services: Services) -> APIRouter:
         try:
             label = _label(form, services.reader.one(id).answered.calibration.layout)
             review = documents.validate(NewReview, {"label": label, "note": form.get("note") or None})
-            services.reviews.decide(id, review, caller.name)
+            services.reviews.decide(id, review, caller.name, Attempt())
         except Refusal as refusal:
             return queue(request, refusal)
         return redirect(
