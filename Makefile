@@ -3,20 +3,22 @@ PORT ?= 8000
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+UV := $(BIN)/uv --quiet --system-certs
 
-.PHONY: help run test lint bench image-check
+.PHONY: help run test lint bench wheels-check image-check
 
 help:
 	@echo "make run          serve, with the digits demo the first time (PORT=8000)"
 	@echo "make test         lint, types and tests (ARGS go to pytest)"
 	@echo "make lint         lint and types only"
 	@echo "make bench        load test; needs wrk (ARGS go to the benchmark)"
+	@echo "make wheels-check check that every pin has a wheel for each supported Python"
 	@echo "make image-check  build and run the image; needs root, buildah and debootstrap"
 
 run: $(VENV)/installed
 	@exec $(BIN)/python scripts/run.py "$(PORT)"
 
-test: lint
+test: lint $(VENV)/lowest/installed $(VENV)/generator/installed
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 lint: $(VENV)/installed-test
@@ -27,6 +29,9 @@ lint: $(VENV)/installed-test
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+wheels-check: $(VENV)/installed-test
+	$(BIN)/python scripts/check_wheels.py
 
 image-check:
 	scripts/image-check.sh
@@ -44,3 +49,16 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) --editable '.[$*]'
 	@touch $@ $(VENV)/installed
+
+# Two more environments, which tests run programs from. This one has the lower bounds of pyproject.toml, and
+# the newest of what those need in turn. A Python that is newer than a bound gets the first release with a wheel.
+$(VENV)/lowest/installed: pyproject.toml | $(VENV)/installed-test
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D) --resolution lowest-direct --only-binary :all: --compile-bytecode \
+		--requirement pyproject.toml --editable .
+	@touch $@
+
+$(VENV)/generator/installed: pyproject.toml | $(VENV)/installed-test
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D) --group generator
+	@touch $@
