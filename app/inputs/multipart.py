@@ -7,7 +7,8 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from app.errors import Refusal
 
-MAX_PARTS = 100
+# A list may take a part for each element. Every part costs time, so the longest lists must come as JSON.
+MAX_PARTS = 10_000
 
 
 @dataclass
@@ -41,7 +42,10 @@ def parts_of(content_type: str, body: bytes) -> list[Part]:
 
     def begin() -> None:
         if len(parts) == MAX_PARTS:
-            raise Refusal("too_large", f"The form has more than {MAX_PARTS} parts.")
+            raise Refusal(
+                "too_large",
+                f"The form has more than {MAX_PARTS:,} parts. Send a long list as one field of JSON text.",
+            )
         parts.append(Part())
 
     def add_to_headers(data: bytes, start: int, end: int) -> None:

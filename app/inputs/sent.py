@@ -1,5 +1,6 @@
 """A request that carries rows: as JSON, as a form with a file, or as a bare file with a query."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,11 @@ from app.errors import Refusal, invalid_field, quote
 from app.inputs import documents
 from app.inputs.files.columns import FileOptions
 from app.inputs.files.formats import MEDIA_TYPES, File, format_of
+from app.inputs.list_fields import LIST_FIELDS, as_json
 from app.inputs.multipart import parts_of
 
 MULTIPART = "multipart/form-data"
+MAX_FIELDS = 100
 MAX_FIELD_BYTES = 8 << 20
 # These stay text even where they look like JSON: a model may be called 2.
 _TEXT_FIELDS = ("model_version", "description")
@@ -74,27 +77,37 @@ class Sent:
         ]
 
     def form(self) -> tuple[dict[str, str], File | None]:
-        texts, file, seen = dict(self.query), None, set(self.query)
+        """Each field's text, and the file. The repeats of a list's field are joined into JSON text."""
+        texts, file, seen = {name: [text] for name, text in self.query.items()}, None, set(self.query)
+        sizes = Counter[str]()
         for part in parts_of(self.content_type, self.body):
             if (name := part.name[:100]) in seen:
                 raise invalid_field(name, "is given more than once")
-            seen.add(name)
+            if name not in LIST_FIELDS:
+                seen.add(name)
+            if len(seen) > MAX_FIELDS:
+                raise Refusal("too_large", f"The form has more than {MAX_FIELDS} fields.")
+            data = part.data
+            sizes[name] += len(data)
             if name == "file" and part.file_name is not None:
-                file = File(format_of(part.file_name), part.data)
-            elif name == "file" or len(part.data) > MAX_FIELD_BYTES:
+                file = File(format_of(part.file_name), data)
+            elif name == "file" or sizes[name] > MAX_FIELD_BYTES:
                 raise invalid_field(
                     name, "send the table as the part `file`, with its name: curl -F file=@data.csv"
                 )
             else:
                 try:
-                    texts[name] = str(part.data, "utf-8")
+                    texts.setdefault(name, []).append(str(data, "utf-8"))
                 except UnicodeDecodeError:
                     raise invalid_field(name, "must be UTF-8 text; a table goes in the part `file`") from None
-        return texts, file
+        return {name: as_json(name, sent) if sent[1:] else sent[0] for name, sent in texts.items()}, file
 
 
 def parse_form(texts: Mapping[str, str], file: File | None) -> tuple[dict[str, Any], Rows]:
-    fields = {name: _value(name, text) for name, text in texts.items()}
+    fields = {
+        name: _value(name, as_json(name, [text]) if name in LIST_FIELDS else text)
+        for name, text in texts.items()
+    }
     if file is None:
         return fields, None
     options = {name: fields.pop(name) for name in FileOptions.model_fields if name in fields}

@@ -2,7 +2,6 @@ from functools import cache
 from typing import Annotated, Any, Literal, NotRequired
 
 import msgspec
-from pydantic import BeforeValidator
 from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Number
@@ -27,9 +26,7 @@ class PredictFields(Fields):
     """The same, beside a file."""
 
     model_version: str
-    include: Annotated[
-        list[Literal["p_values"]], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)
-    ] = []  # noqa: RUF012
+    include: list[Literal["p_values"]] = []  # noqa: RUF012
 
 
 class Interval(TypedDict):
