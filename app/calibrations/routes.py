@@ -12,7 +12,7 @@ from app.inputs.rows import row_type
 from app.settings import Settings
 from app.web.access import needs
 from app.web.bodies import read_rows, work_on
-from app.web.openapi import takes_rows
+from app.web.openapi import takes_rows, without_defaults
 from app.web.replies import reply
 from app.web.retries import Once
 from app.web.routing import new_router
@@ -30,10 +30,11 @@ def _body() -> dict[str, Any]:
     extra = takes_rows(NewCalibration, examples=EXAMPLES)
     content = extra["requestBody"]["content"]["application/json"]
     upload = content["schema"]
-    changes = {name: field for name, field in upload["properties"].items() if name != "examples"}
+    changes = without_defaults({name: f for name, f in upload["properties"].items() if name != "examples"})
     source = {"type": "string", "description": "A stored calibration, whose examples and draws are used."}
     derived = upload | {
         "title": "FromCalibration",
+        "description": "A field that is left out keeps the stored calibration's value.",
         "properties": {"from": source} | changes,
         "required": ["from"],
     }

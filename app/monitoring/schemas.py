@@ -20,7 +20,7 @@ class ReportQuery(Window):
 
 class Recalibration(Window, Fields):
     model_version: Name | None = Field(None, description="Left out: the newest revision's.")
-    per_unit: PerUnit | None = None
+    per_unit: PerUnit | None = Field(None, description="Left out: as before. Null removes it.")
     assume_missing_at_random: bool = False
     description: Prose | None = None
 

@@ -1,5 +1,6 @@
 """The OpenAPI document. Routes read their own bodies, so they describe them here, from the same types."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,14 @@ from app.web.problems import ERRORS, MEDIA_TYPE, Problem
 
 _REF = "#/components/schemas/{}"
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
+# Every operation takes it. Keep it listed: for an operation with several media types and no optional
+# parameter, openapi-python-client writes a module that cannot be imported.
+_REQUEST_ID = {
+    "name": "X-Request-Id",
+    "in": "header",
+    "schema": {"type": "string"},
+    "description": "An id that the reply and the log repeat: up to 64 letters, digits, . _ and -.",
+}
 
 
 def _schema(kind: Any) -> dict[str, Any]:
@@ -44,16 +53,68 @@ def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, A
     content = extra["requestBody"]["content"]
     schema = content["application/json"]["schema"]
     fields = {name: field for name, field in schema["properties"].items() if name not in rows}
-    fields |= _schema(FileOptions)["properties"]
-    required = ["file", *(name for name in schema["required"] if name not in rows)]
-    content[MULTIPART] = {
-        "schema": {"type": "object", "properties": {"file": _FILE} | fields, "required": required}
+    fields = {name: _not_null(field) for name, field in (fields | _schema(FileOptions)["properties"]).items()}
+    form = {
+        "title": f"{schema['title']}Form",
+        "type": "object",
+        "properties": {"file": _FILE} | fields,
+        "required": ["file", *(name for name in schema["required"] if name not in rows)],
     }
+    content[MULTIPART] = {"schema": form}
     if bare_file:
-        content |= {media: {"schema": _FILE} for media in MEDIA_TYPES}
-        beside = {"in": "query", "schema": {"type": "string"}, "description": "Only beside a bare file."}
-        extra["parameters"] = [{"name": name} | beside for name in fields]
+        # openapi-python-client sends every bare file as the last of these, so CSV comes last.
+        content |= {media: {"schema": _FILE} for media in reversed(MEDIA_TYPES)}
+        # A default would be sent beside JSON too, which takes no query.
+        extra["parameters"] = [_beside_a_file(*field) for field in without_defaults(fields).items()]
     return extra
+
+
+def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
+    """For fields where leaving out differs from any value: a generated client sends every default."""
+    return {name: _without("default", field) for name, field in fields.items()}
+
+
+def _without(keyword: str, schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in schema.items() if key != keyword}
+
+
+def _not_null(field: dict[str, Any]) -> dict[str, Any]:
+    """In a form or a query, a field is left out instead. A generated client would send the text None."""
+    if "anyOf" not in field:
+        return field
+    kinds = [kind for kind in field["anyOf"] if kind != {"type": "null"}]
+    return ({"anyOf": kinds} if len(kinds) > 1 else kinds[0]) | _without("anyOf", field)
+
+
+def _beside_a_file(name: str, field: dict[str, Any]) -> dict[str, Any]:
+    description = "Only beside a bare file."
+    if field.get("type") == "object":
+        # Clients would spread an object over several parameters.
+        field, description = {"type": "string"}, f"{description} JSON text."
+    return {"name": name, "in": "query", "schema": field, "description": description}
+
+
+def _name_bodies(operation: dict[str, Any], schemas: dict[str, Any]) -> None:
+    """Moves each body's schema among the named ones, so that a generated class gets a short name."""
+
+    def refer(schema: dict[str, Any]) -> dict[str, Any]:
+        if "oneOf" in schema:
+            return {"oneOf": [refer(choice) for choice in schema["oneOf"]]}
+        if "title" not in schema:
+            return schema
+        schemas[schema["title"]] = schema
+        return {"$ref": _REF.format(schema["title"])}
+
+    for content in operation.get("requestBody", {}).get("content", {}).values():
+        content["schema"] = refer(content["schema"])
+
+
+def _retitle(name: str, schema: dict[str, Any]) -> None:
+    """Generators name a class after its title, and drop a second that has the same one."""
+    # Pydantic calls Page[KeyView] "Page_KeyView_", titles it "Page", and titles each field after its name.
+    schema["title"] = re.sub(r"^Page_(\w+)_$", r"\1Page", name)
+    for field in schema.get("properties", {}).values():
+        field.pop("title", None)
 
 
 def _error_table() -> str:
@@ -95,8 +156,14 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
     for path in spec["paths"].values():
         for operation in path.values():
             schemas |= operation.pop("parts", {})
+            _name_bodies(operation, schemas)
+            operation["parameters"] = [*operation.get("parameters", ()), _REQUEST_ID]
+            for parameter in operation["parameters"]:
+                parameter["schema"].pop("title", None)
             operation["responses"].pop("422", None)
             operation["responses"] |= {"4XX": refusal, "503": refusal}
+    for name, schema in schemas.items():
+        _retitle(name, schema)
     for example in EXAMPLES:
         _show(example, spec["paths"][example.path][example.method.lower()])
     return spec

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from typing import get_args
 
 import pytest
@@ -97,3 +98,29 @@ def test_the_document_and_the_manual_list_every_error_with_its_status(document):
     assert set(STATUS) == set(get_args(Code))
     assert listed_errors(document["components"]["schemas"]["Problem"]["description"]) == STATUS
     assert listed_errors((ROOT / "docs/api.md").read_text()) == STATUS
+
+
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from objects_in(part)
+
+
+def test_no_two_schemas_share_a_title(document):
+    parts = objects_in([document["components"], document["paths"]])
+    titles = Counter(part["title"] for part in parts if isinstance(part.get("title"), str))
+    assert "KeyViewPage" in titles
+    assert [title for title, count in titles.items() if count > 1] == []
+
+
+def test_no_default_is_published_where_leaving_out_means_something_else(document):
+    """A generated client sends every default."""
+    schemas = document["components"]["schemas"]
+    fields = list(schemas["FromCalibration"]["properties"].values())
+    for part in objects_in(document):
+        assert part.get("default", "none given") is not None
+        if re.search("Left out:|Only beside a bare file", str(part.get("description"))):
+            fields.append(part.get("schema", part))
+    assert [field for field in fields if "default" in field] == []
