@@ -18,20 +18,21 @@ def test_the_wheel_serves_and_demos_outside_the_checkout(tmp_path, monkeypatch, 
     site = tmp_path / "site"
     pip("wheel", ROOT, "--no-build-isolation", "--wheel-dir", tmp_path)
     pip("install", *tmp_path.glob("coverset-*.whl"), "--target", site)
-    monkeypatch.setattr(launcher, "ROOT", site)
     monkeypatch.setattr(launcher, "COMMAND", (site / "bin" / "coverset",))
 
     # An editable install of the checkout is importable too, and must not be the one under test.
     imported_from = subprocess.check_output(
         [sys.executable, "-c", "import app; print(app.__file__)"],
         cwd=tmp_path,
-        env=launcher.environment(),
+        env=launcher.environment(site),
         text=True,
     )
     assert imported_from.startswith(str(site))
 
-    server = serve()
-    demo = launcher.run_command("demo", "--url", server.url, cwd=tmp_path, admin_key=server.admin_key)
+    server = serve(checkout=site)
+    demo = launcher.run_command(
+        "demo", "--url", server.url, cwd=tmp_path, checkout=site, admin_key=server.admin_key
+    )
 
     assert demo.returncode == 0, demo.stderr
     assert "Coverage" in demo.stdout
