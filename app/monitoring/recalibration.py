@@ -132,10 +132,10 @@ class Recalibrations:
         parts, addresses = [], []
         for chunk in self._reader.chunks(keys, ITEMS_AT_ONCE):
             for stored in chunk:
-                known = history.read(connection, np.unique(stored.keys).tolist())
+                known = history.newest(connection, np.unique(stored.keys).tolist())
                 rows = [row for row, address in enumerate(stored.addresses()) if address in known]
                 labelled = stored[np.array(rows, np.int64)]
-                labels = [known[address][-1].label for address in labelled.addresses()]
+                labels = [known[address].label for address in labelled.addresses()]
                 parts.append(_as_examples(labelled, validation.read_labels(labels, layout), newest))
                 addresses.append(np.stack([labelled.positions, labelled.keys]))
         return Batch.join(parts)[np.lexsort(np.hstack(addresses))]

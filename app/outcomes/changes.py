@@ -1,8 +1,8 @@
 """The records that an upload of outcomes adds, worked out before the write lock is taken."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -13,9 +13,13 @@ from app.db.packing import from_json, to_json
 from app.outcomes import history
 from app.outcomes.tables import outcomes
 
+T = TypeVar("T")
+
 # Each row may touch a block of facts of its own, so it weighs more in the backlog than its labels do.
 ROW_WEIGHT = 20
-ROWS_A_RUN = 256
+# The backlog cannot split a row or a run, and on SQLite it holds the write lock while it works on one.
+LABELS_A_ROW = 10_000
+RUN_WEIGHT = 5000
 TEXT_AT_ONCE = 256 << 10
 
 Labelled = dict[tuple[int, int], list[str]]
@@ -34,33 +38,34 @@ class Changes:
         rows, weights = [], []
         # Later than what they label and what they correct, whatever another replica's clock said.
         after = max(self._request_keys, default=0)
-        for some in _few_at_a_time(labelled):
-            before = history.read(connection, (key for key, _ in some)) if self._known_records else {}
-            after = max([after, *(entries[-1].key for entries in before.values())])
+        for some in _cut(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
+            before = history.newest(connection, (key for key, _ in some)) if self._known_records else {}
+            after = max([after, *(entry.key for entry in before.values())])
             for key, revision in some:
-                entries = [*chain.from_iterable(map(from_json, labelled[key, revision]))]
-                if kept := self._news(key, entries, before):
+                news = self._news(key, labelled[key, revision], before)
+                while kept := list(islice(news, LABELS_A_ROW)):
                     rows.append((created_by, predictor, revision, key, to_json(kept)))
                     weights.append(ROW_WEIGHT + len(kept))
-        runs = (slice(start, start + ROWS_A_RUN) for start in range(0, len(rows), ROWS_A_RUN))
         self._runs = [
-            records.Run(outcomes, new_keys(len(rows[run]), after), rows[run], sum(weights[run]))
-            for run in runs
+            records.Run(
+                outcomes, new_keys(len(run), after), [rows[i] for i in run], sum(weights[i] for i in run)
+            )
+            for run in _cut(range(len(rows)), weights.__getitem__, RUN_WEIGHT)
         ]
 
-    def _news(self, key: int, entries: Sequence[Any], before: history.History) -> list[Any]:
+    def _news(
+        self, key: int, texts: Sequence[str], before: Mapping[tuple[int, int], history.Entry]
+    ) -> Iterator[Any]:
         """A label that the same request corrects is kept too; one that it only repeats is not."""
-        final = {entry[0]: entry[1] for entry in entries}
-        held = {p: before[key, p][-1].label for p in final if (key, p) in before}
+        final = {entry[0]: entry[1] for text in texts for entry in from_json(text)}
+        held = {p: before[key, p].label for p in final if (key, p) in before}
         changed = {p for p, label in final.items() if held.get(p) != label}
         self.relabelled += len(changed)
-        kept = []
-        for entry in entries:
+        for entry in chain.from_iterable(map(from_json, texts if changed else ())):
             position, label, _ = entry
             if position in changed and held.get(position) != label:
                 held[position] = label
-                kept.append(entry)
-        return kept
+                yield entry
 
     def still_hold(self, connection: sa.Connection) -> bool:
         """Outcomes are only ever added, so an unchanged number of them means an unchanged history."""
@@ -75,12 +80,13 @@ class Changes:
         return connection.scalar(sa.select(sa.func.count()).select_from(outcomes).where(named))
 
 
-def _few_at_a_time(labelled: Labelled) -> Iterator[list[tuple[int, int]]]:
-    some, size = [], 0
-    for request in sorted(labelled):
-        some.append(request)
-        if (size := size + sum(map(len, labelled[request]))) >= TEXT_AT_ONCE:
+def _cut(things: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Lists that each end as soon as they weigh enough."""
+    some, weight = [], 0
+    for thing in things:
+        some.append(thing)
+        if (weight := weight + weigh(thing)) >= enough:
             yield some
-            some, size = [], 0
+            some, weight = [], 0
     if some:
         yield some

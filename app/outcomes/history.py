@@ -1,7 +1,7 @@
 """The labels that are on record for predictions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -25,15 +25,27 @@ History = dict[tuple[int, int], list[Entry]]
 
 
 def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
+    history = defaultdict(list)
+    for address, entry in _entries(connection, request_keys):
+        history[address].append(entry)
+    return history
+
+
+def newest(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], Entry]:
+    """Only the labels that hold, by request key and position."""
+    return dict(_entries(connection, request_keys))
+
+
+def _entries(
+    connection: sa.Connection, request_keys: Iterable[int]
+) -> Iterator[tuple[tuple[int, int], Entry]]:
     query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels"])
     query = query.where(one_of(connection, outcomes.c.request_key, request_keys))
-    history = defaultdict(list)
     for request_key, key, caller, labels in connection.execute(
         query.order_by(*outcomes.c["request_key", "key"])
     ).all():
         for position, label, share in from_json(labels):
-            history[request_key, position].append(Entry(label, share, key, caller))
-    return history
+            yield (request_key, position), Entry(label, share, key, caller)
 
 
 def view(entries: Sequence[Entry]) -> OutcomeView:

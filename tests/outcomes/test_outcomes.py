@@ -150,3 +150,26 @@ def test_racing_uploads_count_once_and_one_of_them_holds_whole(api):
     (labels,) = {tuple(history(predictor, p)) for p in made}
     assert sorted(labels) == [0, 1, 2, 20, 30]
     assert predictor.report()["coverage"]["estimate"] == (labels[0] < 8)
+
+
+def test_outcomes_and_predictions_that_share_an_id_are_counted_before_they_are_paired(serve):
+    server = serve()
+    predictor = server.api.deploy(r9())
+    predictor.predict(*[{"id": "same", "prediction": 0}] * 4000)
+    before = server.peak_memory()
+    outcomes = [{"item_id": "same", "label": label} for label in range(4000)]
+    problem(predictor.try_outcomes(outcomes, all_matches=True), 413, mentions=["COVERSET_MAX_OUTCOMES"])
+    problem(predictor.try_outcomes(outcomes), 422, code="ambiguous_item", mentions=["4000 predictions"])
+    assert ok(predictor.try_outcomes(outcomes[:250], all_matches=True)) == {"recorded": 4000}
+    assert predictor.report()["coverage"]["estimate"] == 0
+    assert server.peak_memory() - before < 200 << 20
+
+
+def test_labels_that_fill_several_records_keep_their_order(api):
+    predictor = api.deploy(r9())
+    made = predictor.predict(*({"id": f"i{i % 3}", "prediction": 0} for i in range(4001)))
+    outcomes = [{"item_id": f"i{i}", "label": label + i} for label in (20, 30, 1) for i in (2, 0, 1)]
+    assert ok(predictor.try_outcomes(outcomes, all_matches=True)) == {"recorded": 4001}
+    for position in (0, 3332, 3333, 3334, 4000):  # The second record begins inside the history of 3333.
+        assert history(predictor, made[position]) == [label + position % 3 for label in (1, 30, 20)]
+    assert predictor.report()["coverage"]["estimate"] == 1
