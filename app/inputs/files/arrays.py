@@ -1,38 +1,49 @@
 """NumPy's .npz and .npy. Only headers and plain bytes are read, so nothing can be unpickled."""
 
-import lzma
+import io
 import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
-from app.conformal.batch import Array
-from app.errors import Refusal
+from app.conformal.batch import Array, blocks
+from app.errors import Limit, Refusal
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.sizes import STEP_BYTES
+
+# NumPy refuses a header of over 10,000 bytes, but only after it has read all of it.
+MAX_HEADER_BYTES = 10_240
+DIRECTORY_BYTES_AN_ARRAY = 128
+BLOCK_CELLS = 1 << 21
 
 
 def _reading() -> AbstractContextManager[None]:
     # RuntimeError is zipfile's word for a password or an unknown method. The header is a Python literal.
-    in_zip = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, RuntimeError, OverflowError)
+    in_zip = (zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
     return reading("NumPy data", *in_zip, tokenize.TokenError, SyntaxError, TypeError)
 
 
 class _Member:
     """An array whose header has been read, and whose data has not."""
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
-        self.name, self._stream = name, stream
+    def __init__(self, name: str, open_stream: Callable[[], IO[bytes]]) -> None:
+        # No stream stays open, since each holds buffers and there may be one for each class.
+        self.name, self._open = name, open_stream
+        with open_stream() as whole:
+            stream = io.BytesIO(whole.read(MAX_HEADER_BYTES))
         version = np.lib.format.read_magic(stream)
         read_header = (
             np.lib.format.read_array_header_1_0 if version < (2, 0) else np.lib.format.read_array_header_2_0
         )
         self.shape, self._fortran, self.dtype = read_header(stream)
+        self._start = stream.tell()
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
         if min(self.shape, default=0) < 0:
             raise ValueError("a negative size")
@@ -43,10 +54,15 @@ class _Member:
             )
 
     def load(self) -> Array:
-        flat = np.frombuffer(self._stream.read(self.nbytes), self.dtype)
-        # Reading to the end also makes an archive check its checksum.
-        if self._stream.read(1):
-            raise ValueError("more data follows the array; save all rows as one array")
+        data = io.BytesIO()
+        with self._open() as stream:
+            stream.read(self._start)
+            while piece := stream.read(min(self.nbytes - data.tell(), STEP_BYTES)):
+                data.write(piece)
+            # Reading to the end also makes an archive check its checksum.
+            if stream.read(1):
+                raise ValueError("more data follows the array; save all rows as one array")
+        flat = np.frombuffer(data.getvalue(), self.dtype)
         array = flat.reshape(self.shape, order="F" if self._fortran else "C")
         return np.ascontiguousarray(array, self.dtype.newbyteorder("="))
 
@@ -84,9 +100,20 @@ class Arrays(Table):
                 raise file_fault(message, column=member.name)
         self._bounds.rows.check(members[0].shape[0])
         self._bounds.expanded_bytes.check(sum(member.nbytes for member in members))
+        rows, width = members[0].shape[0], max(math.prod(member.shape[1:]) for member in members)
+        self._bounds.columns.check(width)
         with _reading():
-            block = {i: _to_arrow(member.load()) for i, member in zip(wanted, members, strict=True)}
-        return members[0].shape[0], iter([block])
+            arrays = {i: member.load() for i, member in zip(wanted, members, strict=True)}
+        # Floats are used where they lie. Other entries grow as they are converted, so they go in blocks.
+        converted = sum(array.size for array in arrays.values() if array.dtype.kind != "f")
+        spans = blocks(rows, converted // rows, BLOCK_CELLS) if converted > BLOCK_CELLS else [slice(None)]
+
+        def parts() -> Iterator[Block]:
+            with _reading():
+                for span in spans:
+                    yield {i: _to_arrow(array[span]) for i, array in arrays.items()}
+
+        return rows, parts()
 
 
 def _to_arrow(array: Array) -> Any:
@@ -97,18 +124,44 @@ def _to_arrow(array: Array) -> Any:
     return values if array.ndim == 1 else pa.FixedSizeListArray.from_arrays(values, array.shape[1])
 
 
+class _Source(pa.BufferReader):  # type: ignore[misc]
+    """Lets a limit apply to an archive's directory, which zipfile reads at once and turns into objects."""
+
+    limit: Limit | None = None
+
+    def read(self, nbytes: int | None = None) -> Any:
+        if self.limit and nbytes:
+            self.limit.check(nbytes)
+        return super().read(nbytes)
+
+
+def _open_archive(data: memoryview, bounds: Bounds) -> zipfile.ZipFile:
+    source, most = _Source(data), bounds.columns.value * DIRECTORY_BYTES_AN_ARRAY
+    source.limit = bounds.columns._replace(value=most, what="bytes in its archive's list of arrays")
+    archive = zipfile.ZipFile(source)
+    source.limit = None
+    return archive
+
+
 def npz(data: memoryview, bounds: Bounds, hints: Hints) -> Arrays:
     with _reading():
-        archive = zipfile.ZipFile(pa.BufferReader(data))
+        archive = _open_archive(data, bounds)
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         if not entries:
             raise Refusal(
                 "unsupported_media_type", "This archive holds no arrays. Save them with numpy.savez."
             )
-        bounds.check_columns(len(entries))
-        return Arrays([_Member(e.filename.removesuffix(".npy"), archive.open(e)) for e in entries], bounds)
+        bounds.columns.check(len(entries))
+        # zipfile expands the other methods without any bound.
+        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+            raise Refusal(
+                "unsupported_media_type",
+                "This archive is not compressed as NumPy does it. Save it with numpy.savez_compressed.",
+            )
+        members = [_Member(e.filename.removesuffix(".npy"), partial(archive.open, e)) for e in entries]
+        return Arrays(members, bounds)
 
 
 def npy(data: memoryview, bounds: Bounds, field: str) -> Arrays:
     with _reading():
-        return Arrays([_Member(field, pa.BufferReader(data))], bounds)
+        return Arrays([_Member(field, partial(pa.BufferReader, data))], bounds)

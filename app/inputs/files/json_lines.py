@@ -2,60 +2,76 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
 from app.errors import Refusal
-from app.inputs import documents
+from app.inputs import documents, sizes
+from app.inputs.files import text
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault
-from app.inputs.files.text import as_utf8
 
-BLOCK_BYTES = 1 << 20
+BLOCK_CELLS = 1 << 19
 _TEXT = msgspec.json.Decoder(str)
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class JsonLines(Table):
     def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
-        self._data = as_utf8(data, bounds.expanded_bytes)
+        self._data = text.as_utf8(data, bounds.expanded_bytes)
+        self._span = text.trimmed(self._data, 0, b" \t\r\n")
+        text.check_lines(self._data, self._span, bounds.rows)
         # A key may first appear on any line.
         names: dict[str, Any] = {}
         self._rows = 0
-        for row in self._objects():
-            names |= row
+        for _, row in self._objects():
+            names |= dict.fromkeys(row)
             self._rows += 1
-            bounds.rows.check(self._rows)
-            bounds.check_columns(len(names))
+            bounds.columns.check(len(names))
         self.names = list(names)
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        return ((number, line) for number, line in enumerate(io.BytesIO(self._data), 1) if not line.isspace())
+        stream, number = io.BytesIO(self._data), 0
+        while stream.tell() < self._span.stop:
+            line, number = stream.readline(sizes.MAX_ROW_BYTES + 1), number + 1
+            if len(line) > sizes.MAX_ROW_BYTES:
+                sizes.check_row(len(line), f"line {number}")
+            if not line.isspace():
+                yield number, line
 
-    def _objects(self) -> Iterator[dict[str, msgspec.Raw]]:
+    def _objects(self) -> Iterator[tuple[int, dict[str, msgspec.Raw]]]:
+        """Each row, after its length in bytes."""
         for number, line in self._lines():
             try:
-                yield documents.members(line)
+                yield len(line), documents.decode(_MEMBERS, line)
             except Refusal as refusal:
                 raise file_fault(f"must be one JSON object on one line. {refusal.detail}", number) from None
 
-    def line(self, row: int) -> int | None:
-        return next(islice(self._lines(), row, None))[0]
+    def row_lines(self) -> Iterator[int]:
+        return (number for number, _ in self._lines())
 
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
-        def parts() -> Iterator[Block]:
-            objects = self._objects()
-            while rows := list(islice(objects, max(1, BLOCK_BYTES * self._rows // len(self._data)))):
-                yield {
-                    i: pa.array([_cell(row.get(self.names[i])) for row in rows], pa.string()) for i in wanted
-                }
+        def block(rows: list[dict[str, msgspec.Raw]]) -> Block:
+            return {i: pa.array([_cell(row.get(self.names[i])) for row in rows], pa.string()) for i in wanted}
 
-        return self._rows, parts() if self._rows else iter(())
+        def parts() -> Iterator[Block]:
+            rows, size = [], 0
+            for length, row in self._objects():
+                rows.append(row)
+                size += length
+                # A row has a cell in every column, also in those that it does not name.
+                if size >= sizes.STEP_BYTES or len(rows) * len(wanted) >= BLOCK_CELLS:
+                    yield block(rows)
+                    rows, size = [], 0
+            if rows:
+                yield block(rows)
+
+        return self._rows, parts()
 
 
 def _cell(raw: msgspec.Raw | None) -> bytes | str | None:
-    text = b"null" if raw is None else bytes(raw)
-    if text.startswith(b'"'):
-        return documents.decode(_TEXT, text)
-    return None if text == b"null" else text
+    value = b"null" if raw is None else bytes(raw)
+    if value.startswith(b'"'):
+        return documents.decode(_TEXT, value)
+    return None if value == b"null" else value

@@ -1,23 +1,37 @@
 """Parquet."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
+from app.errors import Limit
+from app.inputs.files.parquet_size import expanded_size
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
 
-BLOCK_CELLS = 1 << 19
+BLOCK_BYTES = 4 << 20
 OPEN_COLUMNS = 32
+FOOTER = Limit(64 << 20, "bytes in the footer of its Parquet file, which grows with the row groups")
+_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
+
+Leaves = list[tuple[str, list[int]]]
+"""Columns by name, each with the numbers of the flat columns that Parquet stores it as."""
 
 
 class Parquet(Table):
     def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
         self._data, self._bounds = data, bounds
+        if (footer := int.from_bytes(data[-8:-4], "little")) < len(data):
+            FOOTER.check(footer)
         with reading("Parquet"):
-            file = self._open()
-            self._metadata, self.names = file.metadata, file.schema_arrow.names
+            # Room for a list in the footer is taken as soon as its length is read.
+            self._file = self._open(thrift_container_size_limit=max(2 * bounds.columns.value, 100_000))
+            self._metadata = self._file.metadata
+            bounds.columns.check(self._metadata.num_columns)
+            self.names = self._file.schema_arrow.names
 
     def _open(self, **options: Any) -> Any:
         return pyarrow.parquet.ParquetFile(
@@ -39,57 +53,74 @@ class Parquet(Table):
                 raise
 
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
-        names = [self.names[i] for i in wanted]
-        with reading("Parquet", KeyError):
-            groups = [self._metadata.row_group(i) for i in range(self._metadata.num_row_groups)]
-            rows = sum(group.num_rows for group in groups)
+        metadata, reader = self._metadata, self._file.reader
+        with reading("Parquet", LookupError, RecursionError, TypeError):
+            rows = sum(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
             self._bounds.rows.check(rows)
-            tops = set(names)
-            leaves = [i for i, path in enumerate(self._open().reader.column_paths) if path[0] in tops]
+            by_name = defaultdict(list)
+            for leaf, path in enumerate(reader.column_paths):
+                by_name[path[0]].append(leaf)
+            columns = [(self.names[i], by_name[self.names[i]]) for i in wanted]
+            leaves = [leaf for _, its_leaves in columns for leaf in its_leaves]
             self._check_chunks(leaves)
-            chunks = [group.column(i) for group in groups for i in leaves]
-            # Runs and dictionaries shrink a column before it is compressed, so count its values too.
-            self._bounds.expanded_bytes.check(sum(map(_expanded_size, chunks)))
-            # One long text can fill a million rows; as a dictionary it is still held once.
-            texts = {
-                c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page
-            }
-            texts -= {c.path_in_schema for c in chunks if any("DELTA" in name for name in c.encodings)}
-            file = self._open(read_dictionary=sorted(texts))
-        step = max(1, BLOCK_CELLS * rows // max(sum(chunk.num_values for chunk in chunks), 8 * rows, 1))
+            reopen = partial(self._open, metadata=metadata)
+            size = expanded_size(self._data, metadata, leaves, reopen, self._bounds.expanded_bytes)
+        step = max(1, BLOCK_BYTES * rows // max(size, 64 * rows, 1))
 
         def parts() -> Iterator[Block]:
             count = 0
             with reading("Parquet"):
-                for group in range(len(groups)):
-                    for columns in _read_group(file, group, names, step):
-                        if (count := count + len(columns[0])) > rows:
+                for group in range(metadata.num_row_groups):
+                    for found in _read_group(reader, group, columns, step):
+                        if (count := count + len(found[0])) > rows:
                             break
-                        yield dict(zip(wanted, columns, strict=True))
+                        yield dict(zip(wanted, found, strict=True))
             if count != rows:
                 raise file_fault(f"is damaged: it states {rows:,} rows, but holds another number")
 
         return rows, parts()
 
 
-def _read_group(file: Any, group: int, names: list[str], step: int) -> Iterator[list[Any]]:
-    def read(some: list[str], rows: int) -> Iterator[list[Any]]:
-        for part in file.iter_batches(rows, [group], some, use_threads=len(some) > 1):
+def _read_group(reader: Any, group: int, columns: Leaves, step: int) -> Iterator[list[Any]]:
+    def read(some: Leaves, rows: int) -> Iterator[list[Any]]:
+        leaves = [leaf for _, its_leaves in some for leaf in its_leaves]
+        for part in reader.iter_batches(rows, [group], leaves, use_threads=len(some) > 1):
             part.validate(full=True)
-            yield [part.column(name) for name in some]
+            yield [_written_out(part.column(name)) for name, _ in some]
 
-    if len(names) <= OPEN_COLUMNS:
-        yield from read(names, step)
+    if len(columns) <= OPEN_COLUMNS:
+        yield from read(columns, step)
         return
     # Each open column holds pages that can outweigh its values, so a wide table is read in whole strips.
-    rows = file.metadata.row_group(group).num_rows
-    strips = (names[start : start + OPEN_COLUMNS] for start in range(0, len(names), OPEN_COLUMNS))
-    columns = [column for strip in strips for column in next(read(strip, rows + 1), [])]
-    if len(columns) == len(names):
-        for start in range(0, len(columns[0]), 4 * step):
-            yield [column.slice(start, 4 * step) for column in columns]
+    rows = reader.metadata.row_group(group).num_rows
+    strips = (columns[start : start + OPEN_COLUMNS] for start in range(0, len(columns), OPEN_COLUMNS))
+    found = [column for strip in strips for column in next(read(strip, rows + 1), [])]
+    if len(found) == len(columns):
+        for start in range(0, len(found[0]), 4 * step):
+            yield [column.slice(start, 4 * step) for column in found]
 
 
-def _expanded_size(chunk: Any) -> int:
-    width = 8 if chunk.physical_type in ("DOUBLE", "INT64") else 4
-    return int(max(chunk.total_uncompressed_size, chunk.num_values * width))
+def _written_out(column: Any) -> Any:
+    """Every block comes with a copy of the whole dictionary, which must not be kept.
+
+    Views of strings go too, since Arrow cannot pick rows from them.
+    """
+    plain = _plain(column.type)
+    return column if plain == column.type else column.cast(plain)
+
+
+def _plain(kind: Any) -> Any:
+    def inner(field: Any) -> Any:
+        return field.with_type(_plain(field.type))
+
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(inner, kind))
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
+    return _VIEWS.get(kind.id, kind)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -21,9 +23,10 @@ class Bounds:
     rows: Limit
     classes: Limit
 
-    def check_columns(self, count: int) -> None:
+    @cached_property
+    def columns(self) -> Limit:
         """One for each class, and room for others."""
-        self.classes._replace(value=self.classes.value + 1000, what="columns").check(count)
+        return self.classes._replace(value=self.classes.value + 1000, what="columns")
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,20 @@ class Table(ABC):
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         """The number of rows, and these columns. Limits are met before the memory is spent."""
 
+    def row_lines(self) -> Iterator[int]:
+        """In a text file, the line on which each row starts, from 1."""
+        return iter(())
+
+    def lines(self, rows: Collection[int]) -> dict[int, int]:
+        """The lines of these rows, found in one pass."""
+        lines = islice(self.row_lines(), max(rows, default=-1) + 1)
+        return {row: line for row, line in enumerate(lines) if row in rows}
+
     def line(self, row: int) -> int | None:
-        """Where in a text file a row starts, from 1."""
-        return None
+        return self.lines({row}).get(row)
 
     def check_names(self, bounds: Bounds) -> None:
-        bounds.check_columns(len(self.names))
+        bounds.columns.check(len(self.names))
         for name, count in Counter(self.names).items():
             if name and count > 1:
                 raise file_fault("appears more than once; keep one of them", self.header_line, name)

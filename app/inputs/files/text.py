@@ -1,34 +1,102 @@
-"""The bytes of a text file, gzipped or not, as UTF-8."""
+"""The bytes of a text file, gzipped or not, as UTF-8; and its lines. Both are taken a step at a time."""
 
+import codecs
 import gzip
+import io
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate, chain
 
+import numpy as np
 import pyarrow as pa
-from bs4.dammit import UnicodeDammit
+from bs4.dammit import EncodingDetector
 
 from app.errors import Limit, Refusal
 from app.inputs.files.table import file_fault, reading
+from app.inputs.sizes import STEP_BYTES
+
+# A spreadsheet may save all of its 1,048,576 rows, filled or not.
+BLANK_LINES = Limit(1_100_000, "blank lines")
+_SPACES = b" \t\v\f"
 
 
 def as_utf8(data: memoryview, limit: Limit) -> bytes:
-    raw = _expand(data, limit) if bytes(data[:2]) == b"\x1f\x8b" else bytes(data)
-    if not raw:
-        raise file_fault("is empty")
-    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup
-    if text is None or decoded.contains_replacement_characters or "\0" in text:
-        raise Refusal(
-            "unreadable_body",
-            "The file is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark.",
-        )
-    return text.encode()
-
-
-def _expand(data: memoryview, limit: Limit) -> bytes:
-    with reading("gzip", zlib.error), gzip.open(pa.BufferReader(data)) as stream:
-        # The size that gzip states can lie, so count first, keeping nothing.
-        size = stream.seek(limit.value + 1)
+    # The size that gzip states can lie, so count first, keeping nothing.
+    for size in accumulate(map(len, _expanded(data))):
         limit.check(size)
-        stream.seek(0)
-        expanded: bytes = stream.read()
-        return expanded
+    if not (head := next(_expanded(data), b"")[:8]):
+        raise file_fault("is empty")
+    rest, marked = EncodingDetector.strip_byte_order_mark(head)
+    for encoding in filter(None, [marked, "utf-8", "windows-1252"]):
+        pieces = _expanded(data)
+        with suppress(UnicodeError):
+            return _recoded(chain([next(pieces)[len(head) - len(rest) :]], pieces), encoding)
+    raise _not_text()
+
+
+def _expanded(data: memoryview) -> Iterator[bytes]:
+    is_gzip = bytes(data[:2]) == b"\x1f\x8b"
+    with reading("gzip", zlib.error):
+        stream = gzip.open(pa.BufferReader(data)) if is_gzip else pa.BufferReader(data)  # noqa: SIM115
+        while piece := stream.read(STEP_BYTES):
+            yield piece
+
+
+def _recoded(pieces: Iterator[bytes], encoding: str) -> bytes:
+    result = io.BytesIO()
+    for text in codecs.iterdecode(pieces, encoding):
+        if "\0" in text:
+            raise _not_text()
+        result.write(text.encode())
+    return result.getvalue()
+
+
+def _not_text() -> Refusal:
+    return Refusal(
+        "unreadable_body", "The file is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark."
+    )
+
+
+def _pieces(data: bytes, span: range) -> Iterator[bytes]:
+    return (data[start : min(start + STEP_BYTES, span.stop)] for start in span[::STEP_BYTES])
+
+
+def count(data: bytes, span: range, mark: bytes) -> int:
+    starts = span[::STEP_BYTES]
+    return sum(data.count(mark, at, min(at + STEP_BYTES + len(mark) - 1, span.stop)) for at in starts)
+
+
+def trimmed(data: bytes, start: int, ending: bytes) -> range:
+    """The span from `start` on, without any of these bytes at its end."""
+    for at in reversed(range(start, len(data), STEP_BYTES)):
+        if kept := data[at : at + STEP_BYTES].rstrip(ending):
+            return range(start, at + len(kept))
+    return range(start, start)
+
+
+def check_lines(data: bytes, span: range, rows: Limit, delimiter: str | None = None) -> None:
+    """Refuses too many rows or blank lines, far sooner than a parser would reach them.
+
+    With a `delimiter` the text is CSV: empty cells make a blank line, and a quoted cell may span lines.
+    """
+    filled = blank = found = 0
+    is_quoted, last = False, b"\n"
+    for piece in _pieces(data, span):
+        if delimiter and b"\r" in piece:
+            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        piece = last + piece.translate(None, _SPACES + (delimiter or "\r").encode())
+        codes, last = np.frombuffer(piece, np.uint8), piece[-1:]
+        is_break = codes == ord("\n")
+        starts = is_break[:-1] & ~is_break[1:]
+        filled += int(np.count_nonzero(starts))
+        blank += int(np.count_nonzero(is_break[:-1] & is_break[1:]))
+        if delimiter and (is_quoted or b'"' in piece):
+            is_quote = codes[1:] == ord('"')
+            inside = np.logical_xor.accumulate(np.append(is_quoted, is_quote))
+            is_quoted = bool(inside[-1])
+            # A row that starts with an empty quoted cell may be blank, so it is left to the parser.
+            starts &= ~inside[:-1] & ~(is_quote & np.append(is_quote[1:], True))
+        found += int(np.count_nonzero(starts))
+        rows.check(found)
+        BLANK_LINES.check(blank - filled)  # Some writers leave a blank line after every row.
