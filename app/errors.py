@@ -86,7 +86,7 @@ class Limit(NamedTuple):
 
 def quote(value: object) -> str:
     """A caller's value, made short and printable for a message."""
-    text = repr(value)
+    text = repr(value[:120] if isinstance(value, str) else value)
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 

@@ -31,7 +31,7 @@ class Calibration:
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> Self:
-        fields = documents.values(documents.members(row.recipe.encode()))
+        fields = documents.value(row.recipe.encode(), "recipe")
         found = fields.pop("found_classes", None)
         recipe = Recipe.model_validate(fields)
         names = recipe.classes or found

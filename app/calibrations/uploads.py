@@ -43,6 +43,5 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
 
     listed = json_rows.split(rows, "examples", most_examples)
     if classes is None and recipe.score.task != "regression":
-        layout = replace(layout, classes=json_rows.infer_classes(listed, recipe.score))
-        most_classes.check(layout.width)
+        layout = replace(layout, classes=json_rows.infer_classes(listed, recipe.score, most_classes))
     return Examples(layout, json_rows.read(listed, layout))

@@ -33,7 +33,8 @@ class Batch:
     ids: Texts | None = None
     groups: Texts | None = None
     units: Texts | None = None
-    metadata: list[dict[str, Any] | None] | None = None
+    metadata: list[Any] | None = None
+    """Each item's object as JSON text, a `msgspec.Raw`; or None."""
 
     def __len__(self) -> int:
         return len(self.outputs)

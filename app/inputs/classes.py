@@ -4,14 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from app.conformal.batch import Array
 from app.conformal.diagnostics import ClassName
 from app.conformal.scores import Score
-from app.errors import invalid_field, quote, quote_all
+from app.errors import Limit, invalid_field, quote, quote_all
 
 MAX_TEXT = 1000
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
@@ -46,17 +49,27 @@ class Classes:
         self._positions = {text: position for position, text in enumerate(self.texts)}
 
     @classmethod
-    def found(cls, names: list[Any] | None, declared: bool, score: Score) -> "Classes":
+    def found(cls, names: list[Any] | None, declared: bool, score: Score, limit: Limit) -> "Classes":
         """The classes of a request that lists none: as its examples name them."""
         if not names:
             raise invalid_field(
                 "classes", f"is required, since the {score.reads[0]} are not given by class name"
             )
+        limit.check(len(names))
         try:
             check_classes(names)
         except ValueError as error:
             raise invalid_field("classes", f"as the examples name them, {error}") from None
         return cls(names if declared else sorted(names), declared)
+
+    @cached_property
+    def json_sizes(self) -> Array:
+        """The bytes that each name takes in a JSON list."""
+        return np.array([len(msgspec.json.encode(name)) + 1 for name in self.names])
+
+    @cached_property
+    def total_json_size(self) -> int:
+        return int(self.json_sizes.sum())
 
     def check_declared(self) -> None:
         if not self.declared:

@@ -1,22 +1,23 @@
 """JSON text to values, with errors that say where."""
 
 import re
+import time
 from decimal import Decimal
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
 from pydantic import BaseModel, ValidationError
 
 from app.errors import Fault, Location, Refusal, invalid, quote
+from app.inputs import json_text, sizes
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_BOM = b"\xef\xbb\xbf"
-_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity')
+LONG_BYTES, PAUSE_SECONDS = 32 << 20, 0.03
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _FIELD = re.compile(r"Object (missing required|contains unknown) field `(.*)`", re.DOTALL)
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 # Decimals keep the digits as they were written, which the rank is computed from.
 _VALUE = msgspec.json.Decoder(float_hook=Decimal)
 
@@ -24,14 +25,13 @@ _VALUE = msgspec.json.Decoder(float_hook=Decimal)
 def decode(decoder: msgspec.json.Decoder[T], text: bytes | msgspec.Raw, at: Location = ()) -> T:
     try:
         try:
-            return decoder.decode(text)
+            return _in_turn(decoder, text)
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            # Python writes NaN and Infinity, which are not JSON. As an overflowing number they reach
-            # validation, which can name the row, or pass over a field that is not used.
-            mended = _STRING_OR_NOT_FINITE.sub(lambda m: m[1] or b"1e999", bytes(text).removeprefix(_BOM))
-            return decoder.decode(mended)
+            if (mended := json_text.mended(text)) is None:
+                raise
+        return _in_turn(decoder, mended)
     except msgspec.ValidationError as error:
         raise invalid([_fault(str(error), at)]) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -40,6 +40,17 @@ def decode(decoder: msgspec.json.Decoder[T], text: bytes | msgspec.Raw, at: Loca
         raise Refusal("unreadable_body", "The body nests too deeply to be read.") from None
     except ArithmeticError:
         raise invalid([Fault(at, "holds a number that is out of range")]) from None
+
+
+def _in_turn(decoder: msgspec.json.Decoder[T], text: bytes | memoryview | msgspec.Raw) -> T:
+    """The decoder holds the GIL throughout, and a long body takes several passes. A pause after each lets
+    the callers who waited finish, so that none waits for them all.
+    """
+    try:
+        return decoder.decode(text)
+    finally:
+        if len(text) > LONG_BYTES:
+            time.sleep(PAUSE_SECONDS)
 
 
 def _fault(error: str, at: Location) -> Fault:
@@ -54,15 +65,29 @@ def _fault(error: str, at: Location) -> Fault:
         return Fault(loc, "must be a finite number, not NaN, infinity or beyond float64")
     if message == "Expected `float | object`, got `array`":
         return Fault(loc, "is a list inside a list; send one flat list of numbers for each row")
-    return Fault(loc, message)
+    return Fault(loc, message[:500])
+
+
+class _Name(str):
+    """A type of our own, for which the decoder calls back at every member."""
 
 
 def members(text: bytes) -> dict[str, msgspec.Raw]:
-    """The members of a JSON object, still undecoded, so that a large one can be read in pieces."""
-    return decode(_MEMBERS, text)
+    """The members of a request's body, still undecoded, so that a large one can be read in pieces."""
+    numbers = count(1)
+
+    def counted(_: type, name: str) -> _Name:
+        sizes.FIELD_COUNT.check(next(numbers))
+        sizes.SHORT_FIELDS.check(len(name))
+        return _Name(name)
+
+    found = decode(msgspec.json.Decoder(dict[_Name, msgspec.Raw], dec_hook=counted), text)
+    return {str(name): raw for name, raw in found.items()}
 
 
 def values(raw: dict[str, msgspec.Raw]) -> dict[str, Any]:
+    """A request's fields, from which any rows have been taken out."""
+    sizes.check_fields(raw)
     return {name: value(text, name) for name, text in raw.items()}
 
 
@@ -74,7 +99,7 @@ def validate(model: type[M], fields: dict[str, Any]) -> M:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
-        raise invalid(map(explain, error.errors())) from None
+        raise invalid(map(explain, error.errors(include_url=False, include_input=False))) from None
 
 
 def explain(error: Any) -> Fault:

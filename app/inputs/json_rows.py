@@ -1,47 +1,53 @@
 """JSON rows to a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import accumulate, count
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from app.conformal.batch import Batch, Texts, blocks
+from app.conformal.batch import Array, Batch, Texts
 from app.conformal.scores import Score
 from app.errors import Limit, invalid_field
-from app.inputs import per_class
+from app.inputs import json_text, metadata, per_class, sizes
 from app.inputs.classes import Classes, text_of
 from app.inputs.documents import decode
+from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.rows import row_type
 from app.inputs.validation import check, each, read_labels, rows_of
 
 # A shorter list cannot take much memory, however small its rows are.
 UNCOUNTED_BYTES = 4 << 20
+# Even the shortest row makes objects, and so takes up this much of a step.
+ROW_OVERHEAD = 32
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True) -> list[msgspec.Raw]:
+    """The rows of a list, still undecoded. Without `objects`, they are scalars."""
     if raw is None:
         raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
     if len(raw) > UNCOUNTED_BYTES:
-        decode(_counter(limit, objects), raw, (noun,))
+        if objects:
+            decode(_counter(limit), raw, (noun,))
+        else:
+            for commas in accumulate(json_text.commas(raw)):
+                limit.check(commas + 1)
     rows = decode(_ROWS, raw, (noun,))
     if not rows:
         raise invalid_field(noun, "is empty; send at least one")
     limit.check(len(rows))
+    if len(raw) > sizes.MAX_ROW_BYTES:
+        lengths = _lengths(rows)
+        sizes.check_row(int(lengths.max()), f"{noun}[{lengths.argmax()}]")
     return rows
 
 
-def count_within(body: bytes, noun: str, limit: Limit) -> None:
-    """Holds the rows in a body's member to their limit, in one pass."""
-    decode(_counter(limit, objects=True, member=noun), body)
-
-
-def _counter(limit: Limit, objects: bool, member: str | None = None) -> msgspec.json.Decoder[Any]:
+def _counter(limit: Limit) -> msgspec.json.Decoder[Any]:
     """Refuses at the first row past the limit, where other decoders would build the whole list first."""
     numbers = count(1)
 
@@ -49,30 +55,35 @@ def _counter(limit: Limit, objects: bool, member: str | None = None) -> msgspec.
         def __post_init__(self) -> None:
             limit.check(next(numbers))
 
-    class Scalar:
-        def __init__(self) -> None:
-            limit.check(next(numbers))
-
-    rows: Any = list[Object] if objects else list[Scalar]
-    whole = msgspec.defstruct("Body", [(member, rows)]) if member else rows
-    return msgspec.json.Decoder(whole, dec_hook=lambda kind, _: kind())
+    return msgspec.json.Decoder(list[Object])
 
 
-def infer_classes(rows: Sequence[msgspec.Raw], score: Score) -> Classes:
+def _lengths(rows: Sequence[msgspec.Raw]) -> Array:
+    return np.fromiter(map(len, rows), np.int64, len(rows))
+
+
+def in_steps(rows: Sequence[msgspec.Raw]) -> Iterator[tuple[int, bytes]]:
+    """Short JSON lists of the rows, each with the number of its first row."""
+    for step in sizes.steps(_lengths(rows) + ROW_OVERHEAD):
+        yield step.start, b"[%b]" % b",".join(rows[step])
+
+
+def infer_classes(rows: Sequence[msgspec.Raw], score: Score, limit: Limit) -> Classes:
     """The classes that the first example's outputs name."""
     (field,) = score.reads
     first = getattr(decode(_decoder(True, score.reads, many=False), rows[0], ("examples", 0)), field)
-    return Classes.found(per_class.names_of(first), False, score)
+    return Classes.found(per_class.names_of(first), False, score, limit)
 
 
 def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
-    # Block by block, so that few Python floats exist at a time and other threads get their turn.
-    parts = []
-    for block in blocks(len(rows), layout.width):
-        with rows_of(layout.noun, block.start):
-            text = b"[%b]" % b",".join(rows[block])
-            parts.append(to_batch(decode(_decoder(layout.labelled, layout.score.reads), text), layout))
-    return Batch.join(parts)
+    # Step by step, so that few Python floats exist at a time and other threads get their turn.
+    def batches() -> Iterator[Batch]:
+        for first_row, text in in_steps(rows):
+            with rows_of(layout.noun, first_row):
+                batch = to_batch(decode(_decoder(layout.labelled, layout.score.reads), text), layout)
+            yield batch
+
+    return gather(batches(), len(rows))
 
 
 @cache
@@ -100,8 +111,8 @@ def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
         each(_no_weight, weights, "weight")
     if layout.labelled:
         batch.labels = read_labels([row.label for row in rows], layout)
-    elif (metadata := [row.metadata for row in rows]).count(None) < len(rows):
-        batch.metadata = metadata
+    elif (texts := [row.metadata for row in rows]).count(None) < len(rows):
+        batch.metadata = metadata.from_json(texts)
     check(batch, layout)
     return batch
 

@@ -48,6 +48,7 @@ def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
     if labelled:
         required.append(("label", Label))
     else:
-        optional.append(("metadata", dict[str, Any] | None, None))
+        # Its size is checked before it is decoded.
+        optional.append(("metadata", dict[str, Any] | None if reads is None else msgspec.Raw, None))
     name = "Example" if labelled else "Item"
     return msgspec.defstruct(name, required + optional, forbid_unknown_fields=True, gc=False)

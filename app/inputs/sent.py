@@ -14,10 +14,10 @@ from app.inputs.files.columns import FileOptions
 from app.inputs.files.formats import MEDIA_TYPES, File, format_of
 from app.inputs.list_fields import LIST_FIELDS, as_json
 from app.inputs.multipart import parts_of
+from app.inputs.sizes import MAX_FIELD_BYTES, check_fields
 
 MULTIPART = "multipart/form-data"
 MAX_FIELDS = 100
-MAX_FIELD_BYTES = 8 << 20
 # These stay text even where they look like JSON: a model may be called 2.
 _TEXT_FIELDS = ("model_version", "description")
 
@@ -104,6 +104,7 @@ class Sent:
 
 
 def parse_form(texts: Mapping[str, str], file: File | None) -> tuple[dict[str, Any], Rows]:
+    check_fields({name: text.encode() for name, text in texts.items()})
     fields = {
         name: _value(name, as_json(name, [text]) if name in LIST_FIELDS else text)
         for name, text in texts.items()

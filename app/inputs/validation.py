@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Texts
@@ -15,8 +14,6 @@ T = TypeVar("T")
 
 # Wide enough for float16 and for rounded output, and far from logits and percentages.
 LOWEST, HIGHEST, SUM_SLACK = -0.001, 1.001, 0.1
-MAX_METADATA_BYTES = 4096
-MAX_METADATA_DEPTH = 32
 
 
 @contextmanager
@@ -93,8 +90,6 @@ def check(batch: Batch, layout: Layout) -> None:
         _require(batch.groups, len(batch), "group", '"condition_on": "group"')
     if rule.per_unit and layout.labelled:
         _require(batch.units, len(batch), "unit", "per_unit")
-    if batch.metadata:
-        each(_check_metadata, batch.metadata, "metadata")
 
 
 def _check_positive(values: Array, field: str, user: str) -> None:
@@ -133,23 +128,3 @@ def _diagnose(row: Array, sum_to_one: bool) -> str:
         link = "softmax" if sum_to_one else "a sigmoid"
         return f"run from {low:g} to {high:g}, outside 0 to 1; if these are logits, apply {link} first"
     return f"sum to {total:g}, not 1; send every class's probability (they are never renormalised)"
-
-
-def _check_metadata(metadata: Any) -> None:
-    if not isinstance(metadata, dict | None):
-        raise ValueError("must be a JSON object")
-    level: list[Any] = [metadata]
-    for _ in range(MAX_METADATA_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-        if not level:
-            break
-    else:
-        raise ValueError(f"nests deeper than {MAX_METADATA_DEPTH} levels")
-    size = len(msgspec.json.encode(metadata))
-    if size > MAX_METADATA_BYTES:
-        raise ValueError(f"is {size:,} bytes as JSON; the limit is {MAX_METADATA_BYTES:,}")

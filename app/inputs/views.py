@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from typing_extensions import TypedDict
 
 from app.conformal.batch import Batch
@@ -47,7 +48,7 @@ def rows_of(batch: Batch, layout: Layout) -> list[Any]:
         "weight": None if batch.weights is None else batch.weights.tolist(),
         "group": batch.groups,
         "unit": batch.units,
-        "metadata": batch.metadata,
+        "metadata": [text and msgspec.json.decode(text) for text in batch.metadata or ()],
     }
     for field, column in optional.items():
         for row, value in zip(rows, column or (), strict=False):

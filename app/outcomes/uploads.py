@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from app.conformal.batch import Array, Texts, blocks
+from app.conformal.batch import Array, Texts
 from app.errors import Fault, Refusal, invalid
-from app.inputs import documents, json_rows, validation
-from app.inputs.files import cells, rows
+from app.inputs import documents, json_rows, sizes, validation
+from app.inputs.files import cells, nested, rows
 from app.inputs.files.columns import Columns
 from app.inputs.files.table import Bounds, file_fault
 from app.inputs.layout import Layout
@@ -30,31 +30,47 @@ class Arrivals:
     prediction_ids: Texts
     item_ids: Texts
     _labels: Callable[[Array, Layout], Array]
+    _label_sizes: Array
     placing: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def labels(self, some: Array, layout: Layout) -> Array:
         """These rows' labels. What they mean depends on the model that made each prediction."""
-        try:
-            return self._labels(some, layout)
-        except Refusal as refusal:
-            raise invalid(
-                Fault((NOUN, int(some[int(f.loc[0])]), "label"), f.message) for f in refusal.faults
-            ) from None
+        # Many predictions may share a row, whose label is read once.
+        distinct, places = np.unique(some, return_inverse=True)
+        parts = []
+        for step in sizes.steps(self._label_sizes[distinct]):
+            try:
+                parts.append(self._labels(distinct[step], layout))
+            except Refusal as refusal:
+                raise invalid(
+                    Fault((NOUN, int(distinct[step][int(f.loc[0])]), "label"), f.message)
+                    for f in refusal.faults
+                ) from None
+        return np.concatenate(parts)[places]
 
 
 def read_outcomes(sent: Rows, numeric: bool, bounds: Bounds) -> Arrivals:
     if isinstance(sent, Upload):
         return _from_file(sent, numeric, bounds)
-    raw, found = json_rows.split(sent, NOUN, bounds.rows), []
-    for block in blocks(len(raw), 1):
-        with validation.rows_of(NOUN, block.start):
-            found += documents.decode(_OUTCOMES, b"[%b]" % b",".join(raw[block]))
-    labels = np.fromiter((outcome.label for outcome in found), object, len(found))
-    return Arrivals(
-        [outcome.prediction_id for outcome in found],
-        [None if outcome.item_id is None else str(outcome.item_id) for outcome in found],
-        lambda some, layout: validation.read_labels(labels[some].tolist(), layout),
-    )
+    prediction_ids: Texts = []
+    item_ids: Texts = []
+    labels: list[Any] = []
+    for first_row, text in json_rows.in_steps(json_rows.split(sent, NOUN, bounds.rows)):
+        with validation.rows_of(NOUN, first_row):
+            found = documents.decode(_OUTCOMES, text)
+        prediction_ids += [outcome.prediction_id for outcome in found]
+        item_ids += [None if outcome.item_id is None else str(outcome.item_id) for outcome in found]
+        # A list of classes waits as JSON text, which takes a fraction of the room.
+        labels += [msgspec.json.encode(o.label) if type(o.label) is list else o.label for o in found]
+
+    def read(some: Array, layout: Layout) -> Array:
+        chosen = map(labels.__getitem__, some.tolist())
+        return validation.read_labels(
+            [msgspec.json.decode(v) if type(v) is bytes else v for v in chosen], layout
+        )
+
+    label_sizes = np.array([len(label) if type(label) is bytes else nested.VALUE_BYTES for label in labels])
+    return Arrivals(prediction_ids, item_ids, read, label_sizes)
 
 
 def _from_file(upload: Upload, numeric: bool, bounds: Bounds) -> Arrivals:
@@ -82,5 +98,6 @@ def _from_file(upload: Upload, numeric: bool, bounds: Bounds) -> Arrivals:
         ids["prediction_id"],
         ids["item_id"],
         lambda some, layout: rows.read_labels(column.take(some), layout),
+        nested.sizes_of(column),
         placing,
     )

@@ -8,12 +8,13 @@ from itertools import accumulate
 import msgspec
 
 from app.errors import Limit
-from app.inputs import documents, json_rows
+from app.inputs import documents, json_rows, validation
 from app.inputs.rows import Text
 from app.planning.schemas import SplitFields, Splits
 
 UNITS = list[Text | int]
 _UNITS = msgspec.json.Decoder(UNITS)
+_REPLY = Limit(128 << 20, "bytes in its reply, which repeats the name of a part for every unit")
 
 
 def split(body: bytes, limit: Limit) -> Splits:
@@ -21,10 +22,10 @@ def split(body: bytes, limit: Limit) -> Splits:
     members = documents.members(body)
     raw = members.pop("units", None)
     fields = documents.validate(SplitFields, documents.values(members))
-    json_rows.split(raw, "units", limit, objects=False)
-    assert raw is not None
+    units = json_rows.split(raw, "units", limit, objects=False)
     # By name, because the order of a JSON object means nothing.
     names = sorted(fields.fractions)
+    _REPLY.check(len(units) * max(len(msgspec.json.encode(name)) for name in names))
     sums = list(accumulate(Fraction(fields.fractions[name]) for name in names))
     ends = [int(total / sums[-1] * 2**64) for total in sums]
 
@@ -32,4 +33,8 @@ def split(body: bytes, limit: Limit) -> Splits:
         place = int.from_bytes(hashlib.sha256(f"{fields.seed}:{unit}".encode()).digest()[:8])
         return names[bisect_right(ends, place)]
 
-    return {"assignments": [part(unit) for unit in documents.decode(_UNITS, raw, ("units",))]}
+    assignments: list[str] = []
+    for first_row, text in json_rows.in_steps(units):
+        with validation.rows_of("units", first_row):
+            assignments += map(part, documents.decode(_UNITS, text))
+    return {"assignments": assignments}

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from app.calibrations.calibration import Calibration
-from app.conformal.batch import Array, Batch
+from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
 from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
 from app.predictors.predictor import Revision
@@ -66,6 +66,10 @@ class Answered:
         return views
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
+        if self.regions.size > BLOCK_CELLS and len(self.regions) > 1:
+            # Block by block, since the positions of all members would take more room than the sets do.
+            parts = [self[rows]._sets() for rows in blocks(*self.regions.shape)]
+            return [one for sets, _ in parts for one in sets], [size for _, sizes in parts for size in sizes]
         members = self.calibration.layout.spell(self.regions.ravel().nonzero()[0] % self.regions.shape[1])
         sizes = self.verdicts["size"].astype(int).tolist()
         return [members[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)], sizes

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import msgspec
 import numpy as np
 import sqlalchemy as sa
 
@@ -11,10 +12,13 @@ from app.calibrations.calibration import Calibration
 from app.conformal.batch import Array, Batch
 from app.conformal.draws import draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
-from app.db.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
+from app.db.packing import narrowed, to_json, unpack_bits, unpack_floats
 from app.predictions.answered import VERDICT, Answered
 from app.predictions.ids import format_prediction_id
 from app.predictors.predictor import Revision
+
+# A longer column is stored from where it lies.
+UNCOPIED_BYTES = 1 << 20
 
 
 def pack(
@@ -32,6 +36,8 @@ def pack(
     def split(array: Array | None) -> list[Any]:
         if array is None:
             return [None] * len(spans)
+        if len(spans) == 1 and array.nbytes > UNCOPIED_BYTES:
+            return [np.ascontiguousarray(array).view(np.uint8).ravel().data]
         # sqlite3 binds a bytearray at once, but looks for an adapter for bytes.
         packed, step = bytearray(array.tobytes()), array.nbytes // len(array)
         return [packed] if len(spans) == 1 else [packed[a * step : b * step] for a, b in spans]
@@ -74,12 +80,12 @@ def places(all_keys: Array, keys: Array, positions: Array) -> Array:
     return np.where((found < len(all_keys)) & (all_keys.take(found, mode="clip") == keys), found, -1)
 
 
-def joined_texts(packed: Sequence[str | None], counts: Sequence[int]) -> list[Any] | None:
+def joined_texts(packed: Sequence[str | None], counts: Sequence[int], entry: Any = Any) -> list[Any] | None:
     """One of the JSON columns, over several requests."""
     if not any(packed):
         return None
     parts = (text[1:-1] if text else ",".join(["null"] * n) for text, n in zip(packed, counts, strict=True))
-    values: list[Any] = from_json(f"[{','.join(parts)}]")
+    values: list[Any] = msgspec.json.decode(f"[{','.join(parts)}]", type=list[entry])
     return values
 
 
@@ -102,9 +108,10 @@ class Stored:
             items.outputs = np.concatenate([unpack_floats(raw, n * width) for raw, n in outputs]).reshape(
                 -1, width
             )
-        items.ids, items.groups, items.units, items.metadata = (
-            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units", "metadata")
+        items.ids, items.groups, items.units = (
+            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units")
         )
+        items.metadata = joined_texts(column["item_metadata"], counts, msgspec.Raw)
         if calibration.layout.rule.weighted:
             items.weights = np.frombuffer(b"".join(column["weights"]), "<f8")
         if calibration.method.draws:

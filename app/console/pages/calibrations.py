@@ -16,6 +16,7 @@ from app.db.packing import to_json
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
 from app.inputs.sent import Sent, parse_form
+from app.inputs.sizes import SHORT_FIELDS
 from app.predictors.schemas import NAME_PATTERN, PredictorChange
 from app.services import Services
 from app.web.bodies import read_rows, work_on
@@ -89,7 +90,9 @@ def router(services: Services) -> APIRouter:
             new, examples = read_request(*parse_form(fields, file), calibrations, services.settings)
             calibration, _ = calibrations.create(new, examples, caller.name, Attempt())
         except Refusal as refusal:
-            return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=texts, error=refusal)
+            # Escaping can make a text several times as long, so a huge one is not shown again.
+            kept = {field: text for field, text in texts.items() if len(text) <= SHORT_FIELDS.value}
+            return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=kept, error=refusal)
         name = texts.get("predictor")
         # A predictor that has callers changes only once someone has seen what it would change to.
         if name and not services.predictors.exists(name):

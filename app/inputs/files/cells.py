@@ -1,11 +1,8 @@
 """Arrow columns to numbers, texts and values. A fault's place is (row, field)."""
 
-import ast
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +10,7 @@ import pyarrow.compute as pc
 from app.conformal.batch import Array, Texts
 from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
 from app.inputs.classes import MAX_TEXT
-from app.inputs.validation import each, refuse_rows
+from app.inputs.validation import refuse_rows
 
 MAX_CELL_BYTES = 4 << 20
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -38,7 +35,7 @@ def is_list(column: Any) -> bool:
     )
 
 
-def _wrong_type(column: Any, locate: Locate, wanted: str) -> Refusal:
+def wrong_type(column: Any, locate: Locate, wanted: str) -> Refusal:
     return invalid([locate(0, f"holds {str(column.type)[:100]}, where {wanted} must be")])
 
 
@@ -47,7 +44,7 @@ def _refuse(bad: Any, locate: Locate, message: Callable[[int], str]) -> None:
         raise invalid(locate(place, message(place)) for place in places[:MAX_FAULTS].tolist())
 
 
-def _scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
+def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
     """Without the wrappings that formats add: a second axis of one, a dictionary, other kinds of string."""
     if isinstance(column, pa.FixedSizeListArray) and column.type.list_size == 1 and not column.null_count:
         column = column.flatten()
@@ -57,7 +54,7 @@ def _scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
         try:
             values = values.cast(pa.large_string())
         except pa.ArrowInvalid:
-            raise _wrong_type(column, locate, "UTF-8 text") from None
+            raise wrong_type(column, locate, "UTF-8 text") from None
         # Checked before a dictionary is spread over its rows.
         long = pc.greater(pc.utf8_length(values), longest)
         long = long.take(column.indices) if encoded else long
@@ -68,7 +65,7 @@ def _scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
 def numbers(column: Any, locate: Locate) -> Array:
     """Finite float32 or float64, each exactly as stored or as its text rounds."""
     if not pa.types.is_floating(column.type):
-        column = _scalars(column, locate)
+        column = scalars(column, locate)
     if column.null_count:
         _refuse(column.is_null(), locate, lambda _: "is empty, or NaN")
     if pa.types.is_decimal(column.type):
@@ -76,9 +73,9 @@ def numbers(column: Any, locate: Locate) -> Array:
     if is_text(column):
         column = _parse(pc.utf8_trim_whitespace(column), locate)
     elif pa.types.is_integer(column.type):
-        column = column.cast(pa.float64(), safe=False)
+        column = column.cast(pa.float32() if column.type.bit_width <= 16 else pa.float64(), safe=False)
     elif not pa.types.is_floating(column.type):
-        raise _wrong_type(column, locate, "numbers")
+        raise wrong_type(column, locate, "numbers")
     found: Array = column.to_numpy()
     if found.dtype == np.float16:
         found = found.astype(np.float32)
@@ -101,7 +98,7 @@ def _parse(texts: Any, locate: Locate) -> Any:
 
 def bracketed(column: Any, field: str) -> Any:
     """Texts such as [0.9, 0.1], [0.9 0.1] or {0.9,0.1} as lists of texts; None for other texts."""
-    column = _scalars(column, in_column(field), MAX_CELL_BYTES)
+    column = scalars(column, in_column(field), MAX_CELL_BYTES)
     first = (column[0].as_py() or "").lstrip()
     if not first.startswith(("[", "{")) or ":" in first:
         return None
@@ -126,7 +123,7 @@ def matrix(lists: Any, field: str, width: int) -> Array:
 def as_texts(column: Any, field: str) -> Any:
     """Ids, groups and units. An empty cell is a missing one."""
     locate = in_column(field)
-    column = _scalars(column, locate)
+    column = scalars(column, locate)
     if pa.types.is_floating(column.type):
         # pandas turns whole numbers into floats once one is missing.
         found = column.to_numpy(zero_copy_only=False)
@@ -141,7 +138,7 @@ def as_texts(column: Any, field: str) -> Any:
     try:
         column = column.cast(pa.large_string())
     except pa.ArrowException:
-        raise _wrong_type(column, locate, "text or integers") from None
+        raise wrong_type(column, locate, "text or integers") from None
     return pc.if_else(pc.equal(column, ""), None, column)
 
 
@@ -158,7 +155,7 @@ def texts(column: Any, field: str) -> Texts | None:
 
 def distinct(column: Any, field: str) -> tuple[list[Any], Array]:
     """The different values of a column of scalars, and each row's place among them."""
-    column = _scalars(column, in_column(field))
+    column = scalars(column, in_column(field))
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
     elif not pa.types.is_integer(column.type):
@@ -166,25 +163,3 @@ def distinct(column: Any, field: str) -> tuple[list[Any], Array]:
     _refuse(column.is_null(), in_column(field), lambda _: "is empty")
     encoded = column.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
-def values(column: Any, field: str) -> list[Any]:
-    """Nested values, from a nested column or from their text. The one way that makes an object for each."""
-    if is_text(column):
-        return each(_from_text, _scalars(column, in_column(field), MAX_CELL_BYTES).to_pylist(), field)
-    try:
-        return list(msgspec.to_builtins(column.to_pylist(maps_as_pydicts="strict")))
-    except (pa.ArrowException, KeyError, ValueError, TypeError, OverflowError):
-        raise _wrong_type(column, in_column(field), "values that JSON can hold") from None
-
-
-def _from_text(text: str | None) -> Any:
-    if not text:
-        return None
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text)
-    # pandas writes lists and dicts as Python does. NumPy leaves out the commas, which would join strings.
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if "' '" not in text and "'\n" not in text:
-            return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text.strip())))
-    raise ValueError(f"{quote(text)} is not JSON")

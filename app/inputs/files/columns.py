@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from app.errors import Refusal, invalid_field, listing, quote, quote_all
 from app.inputs.classes import Classes
@@ -19,6 +19,8 @@ _PREFIXED = {
 }
 # What pandas and R call the row numbers that they add.
 _INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__|\.\.\.1")
+
+MAX_MAPPED_FIELDS = 100
 
 Mapped = str | list[str] | dict[str, str]
 
@@ -36,6 +38,18 @@ class FileOptions(Fields):
         ),
     ] = {}  # noqa: RUF012
     decimal: Literal[".", ","] | None = Field(None, description="A CSV's decimal mark, where it is in doubt.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _fail_fast(cls, columns: Any) -> Any:
+        """Pydantic would report each wrong entry, and there may be hundreds of thousands."""
+        if isinstance(columns, dict):
+            if len(columns) > MAX_MAPPED_FIELDS:
+                raise ValueError("has more entries than there are fields")
+            for field, mapped in columns.items():
+                if isinstance(mapped, list | dict) and set(map(type, _names(mapped))) - {str}:
+                    raise ValueError(f"must name the columns for {quote(field)} as strings")
+        return columns
 
     def hints(self, fields: Collection[str], classes: Classes | None = None) -> Hints:
         mapped = [name for value in self.columns.values() for name in _names(value)]
@@ -94,6 +108,11 @@ class Columns:
             mapped = dict(zip(classes.texts, mapped, strict=True))
         if isinstance(mapped, dict) and mapped:
             found = {name: self._named(column) for name, column in mapped.items()}
+            # Each class gets a copy of its column, so a short file could make a matrix of any size.
+            if len(found) > 2 * len(set(found.values())):
+                raise invalid_field(
+                    "columns", f"repeats columns for most of the {field}; give each class its own"
+                )
         elif (single := self.find(field)) is not None:
             return single
         else:

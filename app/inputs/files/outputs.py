@@ -1,6 +1,7 @@
 """A block's output columns to one matrix."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from app.conformal.batch import Array
 from app.errors import Fault, invalid
 from app.inputs import per_class
 from app.inputs.classes import Classes
-from app.inputs.files import cells
+from app.inputs.files import cells, nested
 from app.inputs.layout import Layout
 from app.inputs.rows import PerClass
 from app.inputs.validation import each
@@ -50,17 +51,28 @@ def _named(column: Any, field: str) -> list[Any]:
             raise ValueError("must be finite numbers")
         return output
 
-    return each(convert, cells.values(column, field), field)
+    return each(convert, nested.values(column, field), field)
 
 
 def class_names(column: Any, field: str) -> list[Any] | None:
     """The classes that a column's first row names."""
     if pa.types.is_struct(column.type):
         return [child.name for child in column.type]
-    return per_class.names_of(_named(column[:1], field)[0]) if _holds_names(column) else None
+
+    def names(first: Any) -> list[Any] | None:
+        return per_class.names_of(_named(first, field)[0]) if _holds_names(first) else None
+
+    return nested.in_steps(names, column[:1], field)[0]
 
 
 def from_one_column(column: Any, layout: Layout, classes: Classes) -> Array:
+    if cells.is_text(column) or _holds_names(column):
+        convert = partial(_from_one_column, layout=layout, classes=classes)
+        return np.concatenate(nested.in_steps(convert, column, layout.score.reads[0]))
+    return _from_one_column(column, layout, classes)
+
+
+def _from_one_column(column: Any, layout: Layout, classes: Classes) -> Array:
     (field,) = layout.score.reads
     if _holds_names(column):
         return per_class.arrange(_named(column, field), classes, layout.score)

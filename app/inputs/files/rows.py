@@ -3,21 +3,23 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from app.conformal.batch import Array, Batch, blocks
+from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
 from app.errors import Fault, Refusal, invalid, quote_all
 from app.inputs import validation
 from app.inputs.classes import Classes
-from app.inputs.files import cells, outputs
+from app.inputs.files import cells, nested, outputs
 from app.inputs.files.arrays import Arrays
 from app.inputs.files.columns import Columns, FileOptions
 from app.inputs.files.formats import File
 from app.inputs.files.table import Block, Bounds, Table, file_fault
+from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.rows import OUTPUT_FIELDS
 
@@ -28,34 +30,40 @@ FIELDS = (*OUTPUT_FIELDS, "label", "id", "group", "unit", "weight", "metadata")
 def placed(table: Table, noun: str, columns: dict[str, int]) -> Iterator[None]:
     """Gives the faults of rows their line and column in the file."""
 
-    def place(fault: Fault) -> Fault:
-        if len(fault.loc) < 2 or fault.loc[0] != noun:
-            return fault
+    def is_of_a_row(fault: Fault) -> bool:
+        return len(fault.loc) >= 2 and fault.loc[0] == noun
+
+    def place(fault: Fault, lines: dict[int, int]) -> Fault:
         row, field = int(fault.loc[1]), str(fault.loc[2]) if fault.loc[2:] else ""
         column = fault.column or (table.names[columns[field]] if field in columns else None)
-        return fault._replace(line=table.line(row), column=column)
+        return fault._replace(line=lines.get(row), column=column)
 
     try:
         yield
     except Refusal as refusal:
-        if not refusal.faults:
+        if not (faults := refusal.faults):
             raise
-        raise invalid(map(place, refusal.faults), refusal.code) from None
+        lines = table.lines({int(fault.loc[1]) for fault in faults if is_of_a_row(fault)})
+        raise invalid((place(f, lines) if is_of_a_row(f) else f for f in faults), refusal.code) from None
+
+
+def _read_multilabel(column: Any, layout: Layout) -> Array:
+    if isinstance(column, pa.FixedSizeListArray) and not cells.is_text(column.values):
+        flags = cells.matrix(
+            column.cast(pa.list_(pa.float64(), column.type.list_size)), "label", layout.width
+        )
+        validation.refuse_rows(
+            (flags * (1 - flags) != 0).sum(axis=1) > 0, "label", lambda _: "must be 0 or 1 a class"
+        )
+        return flags.astype(bool)
+    return validation.read_labels(nested.values(column, "label"), layout)
 
 
 def read_labels(column: Any, layout: Layout) -> Array:
     if layout.classes is None:
         return cells.numbers(column, cells.in_column("label")).astype(np.float64)
     if layout.rule.multilabel:
-        if isinstance(column, pa.FixedSizeListArray) and not cells.is_text(column.values):
-            flags = cells.matrix(
-                column.cast(pa.list_(pa.float64(), column.type.list_size)), "label", layout.width
-            )
-            validation.refuse_rows(
-                (flags * (1 - flags) != 0).sum(axis=1) > 0, "label", lambda _: "must be 0 or 1 a class"
-            )
-            return flags.astype(bool)
-        return validation.read_labels(cells.values(column, "label"), layout)
+        return np.concatenate(nested.in_steps(partial(_read_multilabel, layout=layout), column, "label"))
     classes = layout.classes
     if getattr(column.type, "list_size", 1) > 1:
         raise invalid([Fault((0, "label"), "must be one class a row; for one-hot labels, send their argmax")])
@@ -99,6 +107,13 @@ class FileRows:
 
     def read(self) -> Batch:
         """Also settles `layout.classes`."""
+        batch = self._read()
+        if batch.outputs.size > BLOCK_CELLS:
+            # The allocator keeps what the many small columns freed, where large arrays cannot use it.
+            pa.default_memory_pool().release_unused()
+        return batch
+
+    def _read(self) -> Batch:
         score = self.layout.score
         numeric = [*score.reads, "weight", *(["label"] if score.task == "regression" else [])]
         numbers = {self._fields[field] for field in numeric if field in self._fields} | {
@@ -112,11 +127,11 @@ class FileRows:
             if score.task != "regression" and self.layout.classes is None:
                 with validation.rows_of(self.layout.noun):
                     names, declared = self._class_names(first)
-                self._bounds.classes.check(len(names or ()))
-                self.layout = replace(self.layout, classes=Classes.found(names, declared, score))
+                classes = Classes.found(names, declared, score, self._bounds.classes)
+                self.layout = replace(self.layout, classes=classes)
             else:
                 self._check_listed_classes()
-            batch = self._gather(count, chain([first], parts))
+            batch = gather(self._batches(chain([first], parts)), count)
             for rows in blocks(count, self.layout.width):
                 with validation.rows_of(self.layout.noun, rows.start):
                     validation.check(batch[rows], self.layout)
@@ -147,21 +162,13 @@ class FileRows:
         numbered = table.is_integer(self._fields["label"]) or self.layout.rule.multilabel
         return list(range(max(2, *shape[1:], 0))) if numbered else None, True
 
-    def _gather(self, count: int, parts: Iterator[Block]) -> Batch:
-        """Outputs go straight to their place, so that they are never held twice."""
-        batches, start, matrix = [], 0, None
+    def _batches(self, parts: Iterator[Block]) -> Iterator[Batch]:
+        start = 0
         for block in parts:
             with validation.rows_of(self.layout.noun, start):
                 batch = self._convert(block)
-            if len(batch) == count:
-                return batch
-            if matrix is None:
-                matrix = np.empty((count, self.layout.width), batch.outputs.dtype)
-            matrix[start : start + len(batch)] = batch.outputs
             start += len(batch)
-            batches.append(replace(batch, outputs=np.empty((len(batch), 0))))
-        assert matrix is not None
-        return replace(Batch.join(batches), outputs=matrix)
+            yield batch
 
     def _convert(self, block: Block) -> Batch:
         layout = self.layout
@@ -176,7 +183,7 @@ class FileRows:
             for field in ("id", "group", "unit")
         )
         if "metadata" in column:
-            batch.metadata = cells.values(column["metadata"], "metadata")
+            batch.metadata = nested.read_metadata(column["metadata"])
         return batch
 
     def _outputs(self, block: Block) -> Array:
