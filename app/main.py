@@ -42,7 +42,6 @@ from app.telemetry.logs import RequestLog
 from app.telemetry.metrics import Metrics
 from app.web import health, loopback, openapi, root_path
 from app.web.admission import Admission
-from app.web.bodies import SMALL_BODY
 from app.web.problems import MethodNotAllowed, problem
 
 MAX_OTHER_REQUESTS = 1024
@@ -57,7 +56,7 @@ class Application:
         self._local_only = settings.admin_key is None
         self.services = services = Services(settings, serving=True)
         access = Access(services.keys, settings)
-        self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes, SMALL_BODY.value)
+        self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes)
         metrics = Metrics()
         self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
         services.predictions.on_commit = metrics.commit

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from app.db import postgres, sqlite
 from app.db.failures import FAILURES, Stalled, Unavailable, WouldBlock
+from app.db.patience import Patience
 from app.db.pool import Pool
 from app.db.turns import Turns
 from app.periodic import every
@@ -25,8 +26,8 @@ SQLITE_READERS = 45
 WATCH_SECONDS = 1
 
 Driver = sqlite.SqliteConnection | postgres.PostgresConnection
-Begin = Callable[[Driver, float], Any]
-"""Sends a connection's first statement, given the seconds that it may wait, and returns the cursor."""
+Begin = Callable[[Driver, Patience], Any]
+"""Sends a connection's first statement, and returns the cursor."""
 
 
 def driver(connection: sa.Connection) -> Any:
@@ -52,7 +53,9 @@ class Database:
             readers, writers = SQLITE_READERS, 1
         else:
             parameters = postgres.parameters_of(url, timeout)
-            opener = partial(postgres.PostgresConnection.open, parameters, timeout if serving else None)
+            opener = partial(
+                postgres.PostgresConnection.open, parameters, Patience(timeout) if serving else None
+            )
             engine = sa.create_engine(
                 "postgresql+psycopg://", creator=opener, use_native_hstore=False, **options
             )
@@ -138,14 +141,13 @@ class Database:
                 raise
             finally:
                 self._held.connection = outer
-            pool.patience.note_success()
             pool.give_back(connection)
 
     def _begin(self, pool: Pool, begin: Begin, may_retry: bool = True) -> tuple[sa.Connection, Driver, Any]:
         connection = pool.take()
         raw = driver(connection)
         try:
-            return connection, raw, begin(raw, pool.patience.seconds())
+            return connection, raw, begin(raw, pool.patience)
         except BaseException as error:
             # The first statement doubles as a ping: after a restart every pooled connection is dead.
             was_dead = raw.is_lost and isinstance(error, psycopg.OperationalError)
@@ -157,8 +159,8 @@ class Database:
     def _abandon(self, pool: Pool, connection: sa.Connection, raw: Driver, error: BaseException) -> None:
         """Ends a transaction that failed, and keeps its connection only if that is known to be sound."""
         failure = Unavailable(error) if isinstance(error, FAILURES) else None
-        if failure and failure.timed_out:
-            pool.patience.note_timeout()  # Before whoever waits for this connection gets it.
+        if failure:
+            pool.patience.note(failure)  # Before whoever waits for this connection gets it.
         if raw.is_lost:
             self.close()
         elif failure is None or failure.collision or failure.timed_out:
@@ -176,9 +178,8 @@ class Database:
             yield
         except FAILURES as error:
             failure = Unavailable(error)
-            if failure.timed_out:
-                pool.patience.note_timeout()
-            elif pool is self._writers and not failure.collision:
+            pool.patience.note(failure)
+            if pool is self._writers and not (failure.collision or failure.timed_out):
                 self.has_failed_to_write = True
             if not failure.collision:
                 log.warning("Database failure: %s", failure.reason)

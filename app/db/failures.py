@@ -20,6 +20,10 @@ class Stalled(Exception):
     """We gave up waiting for the database."""
 
 
+class OutOfTime(Stalled):
+    """The request has spent its time behind others, and may not wait for the database at all."""
+
+
 FAILURES = (sqlite3.Error, psycopg.Error, sa.exc.DBAPIError, Stalled)
 
 

@@ -28,6 +28,8 @@ Receipt = dict[str, Any]
 """The ids of a request's records and the counts of what it did; never a caller's data."""
 
 HALF = 16
+# What a retry without a key is told if its first attempt was stored, which must then be durable.
+_CONFLICTS = ("already_reviewed", "precondition_failed")
 
 
 def mark(key: bytes, target: str, caller: Caller, content: Iterable[bytes | memoryview]) -> bytes:
@@ -99,6 +101,8 @@ class Attempt:
                     raise
                 # The cause may be the first attempt itself, which has committed in the meantime.
                 if (receipt := self._first_receipt(database)) is None:
+                    if refusal.code in _CONFLICTS:
+                        probes.confirm(database)
                     raise
         self.was_replayed = True
         return recall(receipt)

@@ -1,16 +1,16 @@
 """How long a request may wait for the database.
 
 Each wait may last the timeout. But requests also queue behind each other, for a thread, a lock or a
-connection, and in a stall each would sit out the timeouts of all those ahead of it. So once a wait has timed
-out, the time that a request has already spent counts against it, and every request ends within twice the
-timeout. While the database works, a request may take as long as it needs.
+connection, and in a stall each would sit out the timeouts of all those ahead of it. So for a while after any
+wait has timed out, the time that a request has already spent counts against it, and every request ends
+within twice the timeout. While the database works, a request may take as long as it needs.
 """
 
 import math
 import time
 from contextvars import ContextVar
 
-from app.db.failures import Stalled
+from app.db.failures import OutOfTime, Unavailable
 
 arrival: ContextVar[float] = ContextVar("arrival", default=math.inf)
 """When the request being served had arrived in full, by `time.monotonic`. Background work has none."""
@@ -29,11 +29,10 @@ class Patience:
             return self._timeout
         left = arrival.get() + TIMEOUTS_IN_A_STALL * self._timeout - now
         if left <= 0:
-            raise Stalled("the requests ahead of this one timed out")
+            raise OutOfTime("the requests ahead of this one timed out")
         return min(left, self._timeout)
 
-    def note_timeout(self) -> None:
-        self._stalled_until = time.monotonic() + self._timeout
-
-    def note_success(self) -> None:
-        self._stalled_until = 0.0
+    def note(self, failure: Unavailable) -> None:
+        """A request that did not even try says nothing about the database, and must not prolong the stall."""
+        if failure.timed_out and not isinstance(failure.cause, OutOfTime):
+            self._stalled_until = time.monotonic() + self._timeout

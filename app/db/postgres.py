@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from app.db.failures import Stalled, UnusableDatabase
+from app.db.patience import Patience
 
 T = TypeVar("T")
 
@@ -59,24 +60,24 @@ def parameters_of(url: str, timeout: float) -> dict[str, Any]:
 
 
 class PostgresConnection(psycopg.Connection[Any]):
-    _silence: float | None = None
-    """The seconds for which the server may be silent before we give up; None if it may take any time."""
+    _patience: Patience | None = None
+    """Says how long the server may be silent before we give up; None if it may take any time."""
     _has_stalled = False
     _warning: str | None = None
 
     @classmethod
-    def open(cls, parameters: dict[str, Any], timeout: float | None) -> Self:
-        """With no `timeout`, a statement may take any time, as those of a migration or a check do."""
+    def open(cls, parameters: dict[str, Any], patience: Patience | None) -> Self:
+        """With no `patience`, a statement may take any time, as those of a migration or a check do."""
         connection = cls.connect(autocommit=True, **parameters)
         try:
-            connection._set_up(timeout)
+            connection._set_up(patience)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def _set_up(self, timeout: float | None) -> None:
-        self._silence = timeout
+    def _set_up(self, patience: Patience | None) -> None:
+        self._patience = patience
         if (encoding := self.info.parameter_status("server_encoding")) != "UTF8":
             raise UnusableDatabase(
                 f"the database that COVERSET_DATABASE_URL names has the encoding {encoding}, and Coverset "
@@ -92,16 +93,16 @@ class PostgresConnection(psycopg.Connection[Any]):
         """Whether the server has gone or stalled, which makes our other connections suspect too."""
         return self._has_stalled or self.closed
 
-    def run_alone(self, sql: str, seconds: float) -> psycopg.Cursor[Any]:
-        cursor = self._start("", sql, seconds)  # Statements that are sent together form a transaction.
+    def run_alone(self, sql: str, patience: Patience) -> psycopg.Cursor[Any]:
+        cursor = self._start("", sql, patience)  # Statements that are sent together form a transaction.
         while cursor.nextset():
             pass
         return cursor
 
-    def begin_read(self, seconds: float) -> psycopg.Cursor[Any]:
-        return self._start("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;", "", seconds)
+    def begin_read(self, patience: Patience) -> psycopg.Cursor[Any]:
+        return self._start("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;", "", patience)
 
-    def begin_write(self, lock: str | None, seconds: float) -> psycopg.Cursor[Any]:
+    def begin_write(self, lock: str | None, patience: Patience) -> psycopg.Cursor[Any]:
         # A server tuned for speed must not make our commits lossy. Stronger settings are kept.
         prepare = (
             "SET LOCAL client_min_messages = warning;"
@@ -110,16 +111,16 @@ class PostgresConnection(psycopg.Connection[Any]):
         )
         if lock:
             prepare += f", pg_advisory_xact_lock({zlib.crc32(lock.encode())})"
-        return self._start("BEGIN ISOLATION LEVEL READ COMMITTED;", prepare, seconds)
+        return self._start("BEGIN ISOLATION LEVEL READ COMMITTED;", prepare, patience)
 
-    def _start(self, begin: str, then: str, seconds: float) -> psycopg.Cursor[Any]:
-        if self._silence is not None:
-            self._silence = seconds
+    def _start(self, begin: str, then: str, patience: Patience) -> psycopg.Cursor[Any]:
+        if self._patience:
+            self._patience = patience
         # The server gives up on a lock a little before we give up on the server, and so can say why.
         # Every query here has an index. A plan that scans, made while a table was new and small, would
         # go on being used as the table grows by thousands of rows a second.
         settings = (
-            f"SET LOCAL lock_timeout = {max(1, round(seconds * 900))};"
+            f"SET LOCAL lock_timeout = {max(1, round(patience.seconds() * 900))};"
             "SET LOCAL enable_seqscan = off; SET LOCAL jit = off;"
         )
         return self.execute(begin + settings + then, prepare=False)
@@ -139,9 +140,9 @@ class PostgresConnection(psycopg.Connection[Any]):
         """Every exchange with the server passes through this method of psycopg's."""
         if self._has_stalled:
             raise Stalled("the database stopped answering")
-        if self._silence is None:
+        if self._patience is None:
             return super().wait(gen, *args, **options)
-        return super().wait(self._unless_silent(gen), interval=self._silence)
+        return super().wait(self._unless_silent(gen), interval=self._patience.seconds())
 
     def _unless_silent(self, exchange: PQGen[T]) -> PQGen[T]:
         """psycopg resumes an exchange with the socket's events, or with none once the interval has passed."""

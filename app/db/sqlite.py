@@ -16,6 +16,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from app.db.failures import Stalled, UnusableDatabase
+from app.db.patience import Patience
 
 POLL_SECONDS = 0.001
 _PRAGMAS = (
@@ -52,15 +53,15 @@ class SqliteConnection(sqlite3.Connection):
         for pragma in _PRAGMAS:
             self.execute(f"PRAGMA {pragma}")
 
-    def run_alone(self, sql: str, seconds: float) -> sqlite3.Cursor:
+    def run_alone(self, sql: str, patience: Patience) -> sqlite3.Cursor:
         return self.execute(sql)
 
-    def begin_read(self, seconds: float) -> sqlite3.Cursor:
+    def begin_read(self, patience: Patience) -> sqlite3.Cursor:
         return self.execute("BEGIN")
 
-    def begin_write(self, lock: str | None, seconds: float) -> sqlite3.Cursor:
+    def begin_write(self, lock: str | None, patience: Patience) -> sqlite3.Cursor:
         """SQLite has one writer at a time, so every named lock is held."""
-        deadline, lock_file = time.monotonic() + seconds, self._lock_file or self._become_writer()
+        deadline, lock_file = time.monotonic() + patience.seconds(), self._lock_file or self._become_writer()
         while True:
             try:
                 fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -32,7 +32,6 @@ SMALL_BYTES = 512 << 10
 BATCH_BYTES = 1 << 20
 # A file can expand far beyond its size, so only a few share a batch.
 FILE_BYTES = BATCH_BYTES // 4
-ALWAYS_ADMITTED_BYTES = 64 << 10
 
 
 class PredictEndpoint:
@@ -47,7 +46,7 @@ class PredictEndpoint:
             lambda jobs: large.run(lambda: predictions.answer(jobs)), large.count, BATCH_BYTES
         )
         self._body_limit = settings.limit("max_predict_bytes")
-        self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes, ALWAYS_ADMITTED_BYTES)
+        self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes)
 
     @contextmanager
     def running(self) -> Iterator[None]:

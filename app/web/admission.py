@@ -11,12 +11,13 @@ from app.errors import Refusal
 from app.web.protocol import STALLED
 
 COLLECT_AFTER_BYTES = 16 << 20
+# Small bodies have a share more room, so that large ones cannot keep them out.
+SMALL_BYTES, SHARE_FOR_SMALL = 1 << 20, 0.25
 
 
 class Admission:
-    def __init__(self, requests: int, body_bytes: int, small_bytes: int) -> None:
-        """Bodies of up to `small_bytes` have room of their own, so that large ones cannot keep them out."""
-        self.most_requests, self.most_bytes, self.small_bytes = requests, body_bytes, small_bytes
+    def __init__(self, requests: int, body_bytes: int) -> None:
+        self.most_requests, self.most_bytes = requests, body_bytes
         self.requests = self.bytes = self._refused_bytes = 0
 
     def place(self, scope: Scope, receive: Receive) -> "Place":
@@ -79,11 +80,8 @@ class Place:
         admission = self._admission
         self._bytes += size
         admission.bytes += size
-        # A body that is held alone is bounded by its own limit.
-        if admission.bytes > max(admission.most_bytes, self._bytes) and (
-            self._bytes > admission.small_bytes
-            or admission.bytes > admission.most_bytes + admission.most_requests * admission.small_bytes
-        ):
+        room = admission.most_bytes * (1 + SHARE_FOR_SMALL * (self._bytes <= SMALL_BYTES))
+        if admission.bytes > max(room, self._bytes):  # A body that is held alone is bounded by its own limit.
             raise _overloaded()
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from app.db.patience import Patience
 from app.db.sqlite import SqliteConnection
 from tests.support.data import r9
 from tests.support.load import assert_unavailable
@@ -31,7 +32,7 @@ def test_the_lock_is_held_until_the_commit_with_its_checkpoint_has_returned(tmp_
     connection = SqliteConnection(path, 1)
     connection.set_trace_callback(lambda sql: sql == "COMMIT" and held_at_commit.append(is_held()))
     for end in (connection.commit, connection.rollback, connection.close):
-        connection.begin_write(None, 1)
+        connection.begin_write(None, Patience(1))
         connection.execute("CREATE TABLE IF NOT EXISTS t (c)")
         assert is_held()
         end()

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.api import outcomes_of
-from tests.support.data import r9
+from tests.support.data import c9, r9
 from tests.support.database import Database
 from tests.support.keys import bearer, new_key, revoke, through
 from tests.support.load import Load, assert_none_lost, assert_unavailable, at_once
@@ -103,6 +103,7 @@ def test_what_no_standby_has_confirmed_is_never_answered(serve, cluster):
     predictor, labelled, changed = (api.deploy(r9()) for _ in range(3))
     outcomes, key = outcomes_of(labelled.predict(1), [1]), new_key(api, "audit")
     stored = api.calibrate(body)
+    in_review = api.deploy(c9(), policy={"max_size": 1, "on_oversized": "review"}).one([0.5, 0.5, 0])
     calls = [
         lambda: predictor.send(predictor.body(1), {"Idempotency-Key": "once"}),
         lambda: labelled.try_outcomes(outcomes),
@@ -110,15 +111,16 @@ def test_what_no_standby_has_confirmed_is_never_answered(serve, cluster):
         lambda: api.try_calibrate(body),
         lambda: api.client.delete(f"/v1/keys/{key['id']}"),
         lambda: api.client.get("/v1/audit/checkpoint"),
+        lambda: api.try_review(in_review, "cat"),
     ]
     with without_standby(cluster):
         for _ in range(2):
             for reply in at_once(lambda call: call(), calls):
                 assert_unavailable(reply)
             # The first attempt is now committed, and visible, on the primary alone.
-            wait_until(lambda: server.database.counts()["requests"] == 2, "the local commit")
+            wait_until(lambda: server.database.counts()["requests"] == 3, "the local commit")
     server.wait_ready()
-    assert [call().status_code for call in calls] == [200, 200, 200, 200, 204, 200]
+    assert [call().status_code for call in calls] == [200, 200, 200, 200, 204, 200, 409]
     assert len(predictor.records()) == 1
     wait_until(lambda: not cluster.execute(f"SELECT pid {WAITING_FOR_A_STANDBY}"), "no session to be left")
 
