@@ -68,6 +68,9 @@ class Delimited(Table):
                 f"has a quote that is not closed, or a cell that is too long ({error})", line
             ) from None
 
+    def is_untyped(self, column: int) -> bool:
+        return True
+
     def row_lines(self) -> Iterator[int]:
         if self._plain_rows is not None:
             return iter(range(self._header.line + 1, self._header.line + 1 + self._plain_rows))

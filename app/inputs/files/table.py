@@ -46,6 +46,10 @@ class Table(ABC):
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         """The number of rows, and these columns. Limits are met before the memory is spent."""
 
+    def is_untyped(self, column: int) -> bool:
+        """Whether the column's texts may stand for numbers or booleans. Ask once its block has been read."""
+        return False
+
     def row_lines(self) -> Iterator[int]:
         """In a text file, the line on which each row starts, from 1."""
         return iter(())
