@@ -33,6 +33,7 @@ Code = Literal[
 Location = tuple[str | int, ...]
 
 MAX_FAULTS = 20
+MAX_COUNTED = 20_000
 
 
 class Fault(NamedTuple):
@@ -41,30 +42,56 @@ class Fault(NamedTuple):
     line: int | None = None
     column: str | None = None
     """With `line`, the place in a file."""
+    output: int | None = None
+    """The position of the class whose number is at fault, from which a file's reader finds the column."""
 
     def __str__(self) -> str:
+        """A sentence. A message that starts in lower case says something of its place, as in "is empty"."""
+        place, is_of_place = self._place(), self.message[:1].islower()
+        joint = "" if not place else " " if is_of_place else ": "
+        return f"{place}{joint}{self.message}{'' if self.message.endswith('.') else '.'}"
+
+    def _place(self) -> str:
+        column = "" if self.column is None else f", column {quote(self.column)}"
         if self.line is not None:
-            column = "" if self.column is None else f", column {quote(self.column)}"
-            return f"line {self.line}{column}: {self.message}"
-        path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.loc)
-        path += "" if self.column is None else f" (column {quote(self.column)})"
-        return f"{path.removeprefix('.')}: {self.message}" if path else self.message
+            return f"Line {self.line}{column}"
+        if self.loc == ("file",):
+            return "The file" if self.column is None else f"The file's column {quote(self.column)}"
+        if column and len(self.loc) > 1:
+            return f"Row {int(self.loc[1]) + 1}{column}"
+        return "".join(
+            f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.loc
+        ).removeprefix(".")
 
 
 class Refusal(Exception):
     """A request that is not carried out. `detail` says what is wrong, where, and what to send instead."""
 
-    def __init__(self, code: Code, detail: str, faults: Sequence[Fault] = ()) -> None:
+    def __init__(self, code: Code, detail: str, faults: Sequence[Fault] = (), count: int = 0) -> None:
+        """`count` is the number of faults that were found, of which `faults` are the first."""
         super().__init__(detail)
         self.code = code
         self.detail = detail
         self.faults = faults
+        self.count = max(count, len(faults))
+
+    def changed(self, change: Callable[[Fault], Fault]) -> "Refusal":
+        """The same refusal with each fault changed, as from its place in a block to that in the request."""
+        return invalid(map(change, self.faults), self.code, self.count) if self.faults else self
 
 
-def invalid(faults: Iterable[Fault], code: Code = "invalid_value") -> Refusal:
-    first = list(islice(faults, MAX_FAULTS))
-    more = " (`errors` lists more)" if len(first) > 1 else ""
-    return Refusal(code, f"{first[0]}{more}", first)
+def invalid(faults: Iterable[Fault], code: Code = "invalid_value", count: int | None = None) -> Refusal:
+    """Give their `count` where it is known, since counting them here stops early."""
+    rest = iter(faults)
+    first = list(islice(rest, MAX_FAULTS))
+    if count is None:
+        count = len(first) + sum(1 for _ in islice(rest, MAX_COUNTED))
+    detail = str(first[0])
+    if len(first) > 1:
+        # Reading stops at the first part of a request that has faults, so there may always be others.
+        unlisted = f", and at least {count - len(first):,} more are not listed" * (count > len(first))
+        detail += f" The field `errors` lists {len(first)} errors{unlisted}."
+    return Refusal(code, detail, first, count)
 
 
 def invalid_field(field: str, message: str) -> Refusal:

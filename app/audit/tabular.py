@@ -8,7 +8,7 @@ import pyarrow.parquet
 
 from app.audit.schemas import PredictionRecord
 from app.db.packing import to_json
-from app.inputs.classes import text_of
+from app.inputs.spelling import text_of
 
 TEXT, INTEGER, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 

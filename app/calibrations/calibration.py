@@ -16,6 +16,7 @@ from app.db.packing import from_json, to_json
 from app.inputs import documents
 from app.inputs.classes import Classes
 from app.inputs.layout import Layout
+from app.inputs.spelling import Spellings
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Calibration:
         classes = Classes(names, declared=found is None) if names else None
         # Not strict, so that "Infinity" reads as a float.
         cutoffs = msgspec.json.decode(row.cutoffs, type=list[Cutoff], strict=False)
-        layout = Layout(recipe.score, recipe.rule, classes, labelled=False)
+        groups = [part["name"] for part in from_json(row.findings)["diagnostics"]["by_group"]]
+        groups += [cutoff.group for cutoff in cutoffs if cutoff.group is not None]
+        layout = Layout(recipe.score, recipe.rule, classes, labelled=False, groups=Spellings(groups))
         method = Method(recipe.score, recipe.rule, cutoffs)
         return cls(row.key, row.id, row.description, row.examples, recipe, layout, method)
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from scipy.special import betainc
 
+from app.calibrations.mistakes import worse_than_chance
 from app.calibrations.schemas import Findings, Notice, Recipe
 from app.conformal.batch import Batch
 from app.conformal.coverage import Slice
@@ -28,6 +29,7 @@ def examine(recipe: Recipe, method: Method, layout: Layout, examples: Batch) -> 
     examination.add(method, examples)
     diagnostics = examination.result()
     warnings = [
+        *worse_than_chance(layout, examples),
         *_too_few(method, layout, len(examples)),
         *_ties(method),
         *_undercovered(rule, "class", diagnostics["by_class"]),

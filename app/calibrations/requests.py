@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from app.calibrations.inheritance import with_earlier_classes
 from app.calibrations.schemas import NewCalibration
 from app.calibrations.service import Calibrations
 from app.calibrations.uploads import Examples, read_examples
@@ -20,7 +21,10 @@ def read_request(
 ) -> tuple[NewCalibration, Examples]:
     if "from" not in fields:
         new = documents.validate(NewCalibration, fields)
-        return new, read_examples(new, rows, settings)
+        examples = read_examples(new, rows, settings)
+        if new.classes is None:
+            examples = with_earlier_classes(examples, calibrations.declared_classes(new.model_version))
+        return new, examples
     if rows is not None:
         raise invalid_field("examples", "cannot be sent with `from`, which takes the stored ones")
     return _derive(calibrations, fields)

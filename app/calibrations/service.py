@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -14,10 +14,18 @@ from app.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe,
 from app.calibrations.digest import digest
 from app.calibrations.findings import examine
 from app.calibrations.reuse import labels_reused
-from app.calibrations.schemas import CalibrationQuery, CalibrationView, ExampleView, NewCalibration, Recipe
+from app.calibrations.schemas import (
+    CalibrationQuery,
+    CalibrationView,
+    ExampleView,
+    NewCalibration,
+    Notice,
+    Recipe,
+)
 from app.calibrations.tables import calibrations
 from app.calibrations.uploads import Examples
 from app.conformal.batch import Array, Batch
+from app.conformal.diagnostics import ClassName
 from app.conformal.draws import draw
 from app.conformal.limits import Ladder
 from app.conformal.method import Method, example_draws, score_examples
@@ -28,7 +36,7 @@ from app.db.engine import Database
 from app.db.failures import Unavailable
 from app.db.idempotency import Attempt, Receipt
 from app.db.keys import format_id, new_keys, parse_id
-from app.db.packing import to_json
+from app.db.packing import from_json, to_json
 from app.db.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs.views import draws_of, rows_of
@@ -53,12 +61,17 @@ def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         return one.result(), other
 
 
+def _with_notices(calibration: CalibrationView, notices: list[Notice]) -> CalibrationView:
+    calibration["warnings"] += [notice for notice in notices if notice not in calibration["warnings"]]
+    return calibration
+
+
 def finite_scores(recipe: Recipe, examples: Batch) -> Sample:
     """The examples' scores, under any draws that they still lacked."""
     draws = draw(example_draws(recipe.score, recipe.rule), examples)
     sample = score_examples(recipe.score, replace(examples, draws=draws))
     if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
-        message = "its score overflows float64; rescale the labels and the outputs"
+        message = "has a score that overflows float64; rescale the labels and the outputs"
         raise invalid(Fault(("examples", int(row)), message) for row in overflows)
     return sample
 
@@ -90,7 +103,18 @@ class Calibrations:
 
     def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
         """What `create` gave to an earlier attempt."""
-        return self.get(receipt["id"]), receipt["is_new"]
+        return _with_notices(self.get(receipt["id"]), receipt["notices"]), receipt["is_new"]
+
+    def declared_classes(self, model_version: str) -> Iterator[list[ClassName]]:
+        """The classes of each of the model's calibrations that declared them, newest first."""
+        query = sa.select(calibrations.c.key).where(calibrations.c.model_version == model_version)
+        with self._database.read() as connection:
+            keys = connection.scalars(query.order_by(calibrations.c.key.desc())).all()
+        for key in keys:
+            with self._database.read() as connection:
+                recipe = connection.scalar(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
+            if classes := from_json(recipe or "")["classes"]:
+                yield classes
 
     def _create(
         self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
@@ -107,8 +131,10 @@ class Calibrations:
         def settled(
             connection: sa.Connection, row: sa.Row[Any], is_new: bool
         ) -> tuple[CalibrationView, bool]:
-            attempt.settle(connection, id=row.id, is_new=is_new)
-            return view(row), is_new
+            # The stored warnings are of the first upload, and this one's file may have had other columns.
+            notices = [notice for notice in sent.notices if notice["code"] != "ignored_columns"]
+            attempt.settle(connection, id=row.id, is_new=is_new, notices=notices)
+            return _with_notices(view(row), notices), is_new
 
         with self._database.read() as connection:
             existing = connection.execute(same_content).first()

@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from app.db.packing import to_json
-from app.inputs.classes import text_of
+from app.inputs.spelling import text_of
 
 NOTHING = "–"
 

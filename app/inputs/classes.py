@@ -1,9 +1,9 @@
 """The list of classes, and how labels and names find their place in it."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -15,26 +15,25 @@ from app.conformal.batch import Array
 from app.conformal.diagnostics import ClassName
 from app.conformal.scores import Score
 from app.errors import Limit, invalid_field, quote, quote_all
+from app.inputs.spelling import Spellings, plain, text_of
 
 MAX_TEXT = 1000
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
-
-
-def text_of(value: object) -> str:
-    """A scalar as JSON spells it. Labels match by this, which keeps 1, "01" and true apart."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def check_classes(names: Any) -> list[ClassName]:
     if not isinstance(names, list) or len(names) < 2:
         raise ValueError("must be a JSON list of at least two classes, such as [0, 1]")
+    # scikit-learn's classes are floats if its labels were.
+    names = [
+        int(n) if type(n) in (float, Decimal) and -(2**53) < n < 2**53 and n == int(n) else n for n in names
+    ]
     if {type(name) for name in names} not in ({str}, {int}, {bool}):
         raise ValueError("must be all strings, all integers, or the two booleans")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"lists {quote_all(repeated)} more than once")
     if any(len(name) > MAX_TEXT if isinstance(name, str) else abs(name) >= 2**63 for name in names):
         raise ValueError(f"may be strings of at most {MAX_TEXT:,} characters, or 64-bit integers")
-    return names
+    return list(names)
 
 
 class Classes:
@@ -57,7 +56,7 @@ class Classes:
             )
         limit.check(len(names))
         try:
-            check_classes(names)
+            names = check_classes(names)
         except ValueError as error:
             raise invalid_field("classes", f"as the examples name them, {error}") from None
         return cls(names if declared else sorted(names), declared)
@@ -80,23 +79,37 @@ class Classes:
     def __len__(self) -> int:
         return len(self.names)
 
-    def find(self, value: object) -> int | None:
-        text = text_of(value)
-        if text not in self._positions:
-            # Tables spell booleans as True or TRUE, and integers as 1.0 once a column has held a NaN.
-            if type(self.names[0]) is bool:
-                text = text.lower()
-            elif type(self.names[0]) is int and (whole := _WHOLE_WITH_POINT.fullmatch(text)):
-                text = whole[1]
-        return self._positions.get(text)
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self.texts)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, int]:
+        counts = Counter(plain_names := list(map(plain, self.texts)))
+        return {name: position for position, name in enumerate(plain_names) if counts[name] == 1}
+
+    def find(self, value: object, by_meaning: bool = False) -> int | None:
+        """A string matches a class that is a string only as it is spelt, unless `by_meaning`."""
+        position = self._positions.get(text_of(value))
+        if position is None and (by_meaning or type(value) is not str or type(self.names[0]) is not str):
+            return self._positions.get(self._spellings.read(value))
+        return position
+
+    def find_in_header(self, name: str) -> int | None:
+        """In a header, case and spacing do not count either."""
+        position = self.find(name, by_meaning=True)
+        return self._by_plain_name.get(plain(name)) if position is None else position
 
     def position(self, value: object) -> int:
         if isinstance(value, list):
             raise ValueError("must be one class; only the score multilabel takes a list")
         position = self.find(value)
         if position is None:
-            raise ValueError(f"{quote(value)} is not one of the classes: {quote_all(self.names)}")
+            raise ValueError(self.not_one(value))
         return position
+
+    def not_one(self, value: object) -> str:
+        return f"{quote(value)} is not one of the classes: {quote_all(self.names)}"
 
     def order(self, names: Sequence[object]) -> list[int]:
         """For each class, where it stands in `names`, which must name every class once."""

@@ -1,6 +1,6 @@
 """JSON rows to a batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, count
 from operator import attrgetter
@@ -11,19 +11,21 @@ import numpy as np
 
 from app.conformal.batch import Array, Batch, Texts
 from app.conformal.scores import Score
-from app.errors import Limit, invalid_field
-from app.inputs import json_text, metadata, per_class, sizes
-from app.inputs.classes import Classes, text_of
+from app.errors import Fault, Limit, Refusal, invalid, invalid_field
+from app.inputs import json_text, metadata, per_class, probabilities, sizes
+from app.inputs.classes import Classes
 from app.inputs.documents import decode
 from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.rows import row_type
-from app.inputs.validation import check, each, read_labels, rows_of
+from app.inputs.spelling import text_of
+from app.inputs.validation import check, each, read_labels, refuse_rows, rows_of
 
 # A shorter list cannot take much memory, however small its rows are.
 UNCOUNTED_BYTES = 4 << 20
 # Even the shortest row makes objects, and so takes up this much of a step.
 ROW_OVERHEAD = 32
+_NO_OUTPUT = "is required, or logits in its place"
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
@@ -70,9 +72,16 @@ def in_steps(rows: Sequence[msgspec.Raw]) -> Iterator[tuple[int, bytes]]:
 
 def infer_classes(rows: Sequence[msgspec.Raw], score: Score, limit: Limit) -> Classes:
     """The classes that the first example's outputs name."""
-    (field,) = score.reads
-    first = getattr(decode(_decoder(True, score.reads, many=False), rows[0], ("examples", 0)), field)
-    return Classes.found(per_class.names_of(first), False, score, limit)
+    return Classes.found(per_class.names_of(first_output(rows, score)), False, score, limit)
+
+
+def first_output(examples: Sequence[msgspec.Raw], score: Score) -> Any:
+    """A classifier's outputs for the first example, in the form that they were sent in."""
+    first = decode(_decoder(True, score.reads, many=False), examples[0], ("examples", 0))
+    output = getattr(first, score.reads[0])
+    if output is msgspec.UNSET and first.logits is msgspec.UNSET:
+        raise invalid([Fault(("examples", 0, "probabilities"), _NO_OUTPUT)])
+    return first.logits if output is msgspec.UNSET else output
 
 
 def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
@@ -97,11 +106,11 @@ def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
     reads = layout.score.reads
     outputs = list(map(attrgetter(*reads), rows))
     batch = Batch(
-        per_class.arrange(outputs, layout.classes, layout.score)
+        _class_outputs(rows, outputs, layout.classes, layout.score)
         if layout.classes
         else np.array(outputs, np.float64).reshape(len(rows), len(reads)),
         ids=_texts([row.id for row in rows]),
-        groups=_texts([row.group for row in rows]),
+        groups=_texts([row.group for row in rows], layout.groups.read),
         units=_texts([row.unit for row in rows]),
     )
     weights = [row.weight for row in rows]
@@ -117,14 +126,35 @@ def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
     return batch
 
 
+def _class_outputs(rows: Sequence[Any], outputs: list[Any], classes: Classes, score: Score) -> Array:
+    if msgspec.UNSET not in outputs:
+        return per_class.arrange(outputs, classes, score, score.reads[0])
+    has_logits = np.array([output is msgspec.UNSET for output in outputs])
+    has_neither = has_logits & [row.logits is msgspec.UNSET for row in rows]
+    refuse_rows(has_neither, "probabilities", lambda _: _NO_OUTPUT)
+
+    def arrange(field: str, some: Array) -> Array:
+        try:
+            return per_class.arrange([getattr(rows[row], field) for row in some], classes, score, field)
+        except Refusal as refusal:
+            raise refusal.changed(lambda f: f._replace(loc=(int(some[int(f.loc[0])]), field))) from None
+
+    matrix = np.empty((len(rows), len(classes)))
+    matrix[~has_logits] = arrange("probabilities", np.flatnonzero(~has_logits))
+    matrix[has_logits] = probabilities.from_logits(
+        arrange("logits", np.flatnonzero(has_logits)), score.sums_to_one
+    )
+    return matrix
+
+
 def _no_weight(weight: float | None) -> None:
     if weight is not None:
         raise ValueError('would have no effect: only a calibration with "weighted": true uses weights')
 
 
-def _texts(values: list[Any]) -> Texts | None:
+def _texts(values: list[Any], spell: Callable[[Any], str] = text_of) -> Texts | None:
     if values[0] is None and values.count(None) == len(values):
         return None
     if set(map(type, values)) == {str}:
         return values
-    return [value if value is None or type(value) is str else text_of(value) for value in values]
+    return [value if value is None or type(value) is str else spell(value) for value in values]

@@ -1,12 +1,13 @@
 """What the rows of one request must hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from app.conformal.batch import Array
 from app.conformal.rule import Rule
 from app.conformal.scores import Score
 from app.inputs.classes import Classes
+from app.inputs.spelling import Spellings
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,8 @@ class Layout:
     classes: Classes | None
     """None for regression."""
     labelled: bool
+    groups: Spellings = field(default_factory=Spellings)
+    """The groups that the calibration has stored."""
 
     @property
     def noun(self) -> str:
@@ -34,9 +37,7 @@ class Layout:
         """Outputs of this layout as another score takes them; None if they lack what it needs."""
         if score.task != self.score.task or not set(score.reads) <= set(self.score.reads):
             return None
-        return (
-            outputs if self.classes else outputs[:, [self.score.reads.index(field) for field in score.reads]]
-        )
+        return outputs if self.classes else outputs[:, [self.score.reads.index(name) for name in score.reads]]
 
     def spell_labels(self, labels: Array) -> list[Any]:
         return [self.spell(row) for row in labels] if self.rule.multilabel else self.spell(labels)

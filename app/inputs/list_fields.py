@@ -7,7 +7,7 @@ import msgspec
 
 LIST_FIELDS = ("classes", "include", "scores")
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 _BOOLEANS = ("true", "false", "True", "False")
 
 

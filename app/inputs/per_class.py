@@ -29,13 +29,14 @@ def numbers_of(output: Any) -> list[float]:
     return list(output.values()) if type(output) is dict else [output]
 
 
-def both(second: Any) -> tuple[Any, Any]:
-    """With two classes, one number is the second one's probability."""
-    return 1.0 - second, second
+def from_one_number(second: Any, field: str) -> tuple[Any, Any]:
+    """With two classes, one number is the second one's. A logit is measured against a zero for the first."""
+    return (0 * second if field == "logits" else 1.0 - second), second
 
 
-def arrange(outputs: list[Any], classes: Classes, score: Score) -> Array:
-    width, field = len(classes), score.reads[0]
+def arrange(outputs: list[Any], classes: Classes, score: Score, field: str) -> Array:
+    """Gives shape (rows, classes). `field` is the one that the outputs came in."""
+    width = len(classes)
 
     pack = struct.Struct(f"{width}d").pack  # About twice as fast as np.array, and it checks each row too.
 
@@ -52,7 +53,7 @@ def arrange(outputs: list[Any], classes: Classes, score: Score) -> Array:
             return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]
         classes.check_declared()
         if type(output) is float and width == 2 and score.sums_to_one:
-            return both(output)
+            return from_one_number(output, field)
         if (count := len(numbers_of(output))) != width:
             raise ValueError(f"has {count} numbers for {width} classes; send one for each class")
         if any(type(entry) is not float for entry in output):

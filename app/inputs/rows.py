@@ -11,13 +11,14 @@ Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 
 
 class NamedScore(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    label: str | int | bool
+    label: str | int | float | bool
     score: float
 
 
 PerClass = list[float | NamedScore] | dict[str, float] | float
 OUTPUT_FIELDS: dict[str, Any] = {
     "probabilities": PerClass,
+    "logits": PerClass,
     "prediction": float,
     "scale": float,
     "lower": float,
@@ -33,15 +34,18 @@ def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
 
     An output field that the score does not read is skipped unparsed, whatever it holds.
     """
-    required: list[Any] = [(name, OUTPUT_FIELDS[name]) for name in reads or ()]
+    # Either of these will do, so neither is required here.
+    either = ("probabilities", "logits") if reads == ("probabilities",) else ()
+    needed = () if either else reads or ()
+    required: list[Any] = [(name, OUTPUT_FIELDS[name]) for name in needed]
     optional: list[Any] = [
-        (name, kind if reads is None else msgspec.Raw, msgspec.UNSET)
+        (name, kind if reads is None or name in either else msgspec.Raw, msgspec.UNSET)
         for name, kind in OUTPUT_FIELDS.items()
-        if name not in (reads or ())
+        if name not in needed
     ]
     optional += [
         ("id", Text | int | None, None),
-        ("group", Text | int | bool | None, None),
+        ("group", Text | int | float | bool | None, None),
         ("unit", Text | int | None, None),
         ("weight", float | None, None),
     ]

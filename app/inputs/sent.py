@@ -10,8 +10,8 @@ import msgspec
 
 from app.errors import Refusal, invalid_field, quote
 from app.inputs import documents
-from app.inputs.files.columns import FileOptions
 from app.inputs.files.formats import MEDIA_TYPES, File, format_of
+from app.inputs.files.options import FileOptions
 from app.inputs.list_fields import LIST_FIELDS, as_json
 from app.inputs.multipart import parts_of
 from app.inputs.sizes import MAX_FIELD_BYTES, check_fields

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Texts
-from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
+from app.errors import Fault, Refusal, invalid, quote
+from app.inputs import probabilities
 from app.inputs.layout import Layout
 
 T = TypeVar("T")
 
-# Wide enough for float16 and for rounded output, and far from logits and percentages.
-LOWEST, HIGHEST, SUM_SLACK = -0.001, 1.001, 0.1
+ROWS_TO_TELL_A_SWAP = 5
 
 
 @contextmanager
@@ -22,10 +22,11 @@ def rows_of(noun: str, first_row: int = 0) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        if not refusal.faults:
-            raise
-        placed = (f._replace(loc=(noun, first_row + int(f.loc[0]), *f.loc[1:])) for f in refusal.faults)
-        raise invalid(placed) from None
+        if refusal.faults and not isinstance(refusal.faults[0].loc[0], int):
+            raise  # It is about the request or the file as a whole.
+        raise refusal.changed(
+            lambda f: f._replace(loc=(noun, first_row + int(f.loc[0]), *f.loc[1:]))
+        ) from None
 
 
 def each(convert: Callable[[Any], T], values: Sequence[Any], field: str) -> list[T]:
@@ -46,7 +47,8 @@ def each(convert: Callable[[Any], T], values: Sequence[Any], field: str) -> list
 
 def refuse_rows(bad: Bools, field: str, message: Callable[[int], str]) -> None:
     if bad.any():
-        raise invalid(Fault((row, field), message(row)) for row in np.flatnonzero(bad)[:MAX_FAULTS].tolist())
+        rows = np.flatnonzero(bad)
+        raise invalid((Fault((row, field), message(row)) for row in map(int, rows)), count=len(rows))
 
 
 def read_labels(values: Sequence[Any], layout: Layout) -> Array:
@@ -79,7 +81,7 @@ def _true_value(value: Any) -> float:
 def check(batch: Batch, layout: Layout) -> None:
     score, rule = layout.score, layout.rule
     if score.reads == ("probabilities",):
-        _check_probabilities(np.asarray(batch.outputs, np.float64), score.sums_to_one)
+        probabilities.check(np.asarray(batch.outputs, np.float64), score.sums_to_one)
     for field in score.positive:
         _check_positive(batch.outputs[:, score.reads.index(field)], field, score.name)
     if rule.weighted:
@@ -109,22 +111,13 @@ def _require(texts: Texts | None, rows: int, field: str, user: str) -> None:
         refuse_rows(missing, field, lambda _: f"is required, since the calibration has {user}")
 
 
-def _check_probabilities(rows: Array, sum_to_one: bool) -> None:
-    # The slack absorbs the rounding of the sum itself, so that 0.9 and 1.1 are inside.
-    slack = SUM_SLACK + 1e-9 if sum_to_one else np.inf
-    in_range = rows.min() >= LOWEST and rows.max() <= HIGHEST
-    if in_range and np.abs(np.einsum("ij->i", rows) - 1).max() <= slack:
-        return
-    with np.errstate(all="ignore"):
-        good = ((rows >= LOWEST) & (rows <= HIGHEST)).all(axis=1) & (np.abs(rows.sum(axis=1) - 1) <= slack)
-        refuse_rows(~good, "probabilities", lambda row: _diagnose(rows[row], sum_to_one))
-
-
-def _diagnose(row: Array, sum_to_one: bool) -> str:
-    low, high, total = float(row.min()), float(row.max()), float(row.sum())
-    if low >= 0 and abs(total - 100) <= 10:
-        return f"sum to {total:g}, like percentages; divide them by 100"
-    if low < LOWEST or high > HIGHEST:
-        link = "softmax" if sum_to_one else "a sigmoid"
-        return f"run from {low:g} to {high:g}, outside 0 to 1; if these are logits, apply {link} first"
-    return f"sum to {total:g}, not 1; send every class's probability (they are never renormalised)"
+def check_ends(batch: Batch, layout: Layout) -> None:
+    """A quantile model's ends cross in a few rows. Where most do, they were given the wrong way round."""
+    if layout.score.reads == ("lower", "upper") and len(batch) >= ROWS_TO_TELL_A_SWAP:
+        crossed = np.flatnonzero(batch.outputs[:, 0] > batch.outputs[:, 1])
+        if 2 * len(crossed) > len(batch):
+            message = (
+                f"is above upper, as in {len(crossed):,} of {len(batch):,} rows, so the two ends seem to be "
+                "swapped. Exchange them"
+            )
+            raise invalid([Fault((layout.noun, int(crossed[0]), "lower"), message)])

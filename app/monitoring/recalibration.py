@@ -17,7 +17,7 @@ from app.db.backlog import Backlog
 from app.db.engine import Database
 from app.db.idempotency import Attempt, Receipt
 from app.db.keys import time_of
-from app.errors import Fault, Refusal, invalid, invalid_field, quote, quote_all
+from app.errors import Fault, Refusal, invalid_field, quote, quote_all
 from app.inputs import documents, validation
 from app.inputs.layout import Layout
 from app.lookups import facts
@@ -147,11 +147,9 @@ def _naming_predictions(examples: Batch) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        if not refusal.faults or not examples.ids:
+        if not (ids := examples.ids):
             raise
-        ids = examples.ids
-        named = (Fault((str(ids[int(f.loc[1])]), *f.loc[2:]), f.message) for f in refusal.faults)
-        raise invalid(named, refusal.code) from None
+        raise refusal.changed(lambda f: Fault((str(ids[int(f.loc[1])]), *f.loc[2:]), f.message)) from None
 
 
 def _as_examples(stored: Stored, labels: np.ndarray, newest: Calibration) -> Batch:

@@ -59,7 +59,7 @@ def match(
                 tables.append(by_code.pair(found))
         if not fields.all_matches and (predictions > 1).any():
             counts = np.where(row_codes >= 0, predictions[row_codes], 0)
-            raise invalid(_ambiguities(arrivals, counts), "ambiguous_item")
+            raise invalid(_ambiguities(arrivals, counts), "ambiguous_item", int((counts > 1).sum()))
     table = np.concatenate(tables)
     return table.take(np.lexsort(table.T[::-1]), axis=0)
 

@@ -27,6 +27,7 @@ class OutcomeFields(Window, Fields):
 class Recorded(TypedDict):
     recorded: int
     skipped: NotRequired[int]
+    columns: NotRequired[dict[str, str]]
 
 
 class LabelView(TypedDict):

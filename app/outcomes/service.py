@@ -46,18 +46,16 @@ class Outcomes:
         self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
 
     def record(self, predictor: str, sent: Sent, created_by: str | None, attempt: Attempt) -> Recorded:
-        task = self._calibrations.load(
-            self._predictors.get(predictor).newest.calibration_id
-        ).layout.score.task
+        newest = self._calibrations.load(self._predictors.get(predictor).newest.calibration_id)
         fields, rows = sent.split(NOUN)
         options = documents.validate(OutcomeFields, fields)
         bounds = Bounds(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
-        arrivals = read_outcomes(rows, task == "regression", bounds)
+        arrivals = read_outcomes(rows, newest.layout, bounds)
         with arrivals.placing():
             matches = match(self._database, self._backlog, predictor, arrivals, options, bounds.rows)
             labelled, known = self._judge(predictor, arrivals, matches)
             if options.on_unknown == "error" and not known.all():
-                raise invalid(_unknown(predictor, arrivals, known))
+                raise invalid(_unknown(predictor, arrivals, known), count=int((~known).sum()))
 
         work_out = partial(Changes, predictor=predictor, labelled=labelled, created_by=created_by)
         tries = 0
@@ -74,6 +72,8 @@ class Outcomes:
                 result: Recorded = {"recorded": changes.relabelled}
                 if options.on_unknown == "skip":
                     result["skipped"] = int((~known).sum())
+                if arrivals.inferred:
+                    result["columns"] = arrivals.inferred
                 attempt.settle(connection, **result)
                 return result
 

@@ -11,10 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import Array, Texts
-from app.errors import Fault, Refusal, invalid
+from app.errors import Fault, Refusal
 from app.inputs import documents, json_rows, sizes, validation
-from app.inputs.files import cells, nested, rows
+from app.inputs.files import cells, nested
 from app.inputs.files.columns import Columns
+from app.inputs.files.labels import from_flags, read_labels
+from app.inputs.files.missing import missing_columns
+from app.inputs.files.placing import placed
+from app.inputs.files.selection import label_flags
 from app.inputs.files.table import Bounds, file_fault
 from app.inputs.layout import Layout
 from app.inputs.sent import Rows, Upload
@@ -32,26 +36,30 @@ class Arrivals:
     _labels: Callable[[Array, Layout], Array]
     _label_sizes: Array
     placing: Callable[[], AbstractContextManager[None]] = nullcontext
+    inferred: dict[str, str] | None = None
+    """The file's columns that were taken for a field although they have another name."""
 
     def labels(self, some: Array, layout: Layout) -> Array:
         """These rows' labels. What they mean depends on the model that made each prediction."""
         # Many predictions may share a row, whose label is read once.
         distinct, places = np.unique(some, return_inverse=True)
-        parts = []
-        for step in sizes.steps(self._label_sizes[distinct]):
+
+        def read(rows: Array) -> Array:
             try:
-                parts.append(self._labels(distinct[step], layout))
+                return self._labels(rows, layout)
             except Refusal as refusal:
-                raise invalid(
-                    Fault((NOUN, int(distinct[step][int(f.loc[0])]), "label"), f.message)
-                    for f in refusal.faults
+                raise refusal.changed(
+                    lambda f: Fault((NOUN, int(rows[int(f.loc[0])]), "label"), f.message)
                 ) from None
+
+        parts = [read(distinct[step]) for step in sizes.steps(self._label_sizes[distinct])]
         return np.concatenate(parts)[places]
 
 
-def read_outcomes(sent: Rows, numeric: bool, bounds: Bounds) -> Arrivals:
+def read_outcomes(sent: Rows, newest: Layout, bounds: Bounds) -> Arrivals:
+    """`newest` is the layout of the predictor's newest revision."""
     if isinstance(sent, Upload):
-        return _from_file(sent, numeric, bounds)
+        return _from_file(sent, newest, bounds)
     prediction_ids: Texts = []
     item_ids: Texts = []
     labels: list[Any] = []
@@ -73,31 +81,39 @@ def read_outcomes(sent: Rows, numeric: bool, bounds: Bounds) -> Arrivals:
     return Arrivals(prediction_ids, item_ids, read, label_sizes)
 
 
-def _from_file(upload: Upload, numeric: bool, bounds: Bounds) -> Arrivals:
+def _from_file(upload: Upload, newest: Layout, bounds: Bounds) -> Arrivals:
     table = upload.file.open(bounds, upload.options.hints(_FIELDS))
     columns = Columns(table, upload.options.columns, _FIELDS)
-    fields = {field: column for field in _FIELDS[:2] if (column := columns.find(field)) is not None}
-    if not fields:
-        raise columns.missing("prediction_id", " or the item_id")
-    fields["label"] = label = columns.require("label")
-    count, parts = table.read(sorted(set(fields.values())), [label] if numeric else [])
+    flags = label_flags(columns, newest.classes) if newest.rule.multilabel else {}
+    wanted = _FIELDS[:2] if flags else _FIELDS
+    fields = {field: column for field in wanted if (column := columns.find_or_infer(field)) is not None}
+    missing = ["item_id"] * fields.keys().isdisjoint(_FIELDS[:2]) + ["label"] * (
+        not flags and "label" not in fields
+    )
+    if missing:
+        remark = "A prediction_id does as well as an item_id." * ("item_id" in missing)
+        raise missing_columns(columns, missing, newest.classes, newest.score.task, remark)
+    count, parts = table.read(
+        sorted({*fields.values(), *flags.values()}), [] if newest.classes else [fields["label"]]
+    )
     if not count:
         raise file_fault("has no rows; send at least one outcome")
     ids: dict[str, Texts] = {"prediction_id": [], "item_id": []}
-    labels: list[Any] = []
-    placing = partial(rows.placed, table, NOUN, fields)
+    pieces: list[Any] = []
+    placing = partial(placed, table, NOUN, fields)
     with placing():
         for part in parts:
-            labels.append(part[label])
-            for field, found in ids.items():
-                with validation.rows_of(NOUN, len(found)):
+            with validation.rows_of(NOUN, len(ids["item_id"])):
+                pieces.append(from_flags(table, flags, part) if flags else part[fields["label"]])
+                for field, found in ids.items():
                     texts = cells.texts(part[fields[field]], field) if field in fields else None
-                found += texts or [None] * len(part[label])
-    column = pa.concat_arrays(labels)
+                    found += texts or [None] * len(pieces[-1])
+    column, is_untyped = pa.concat_arrays(pieces), not flags and table.is_untyped(fields["label"])
     return Arrivals(
         ids["prediction_id"],
         ids["item_id"],
-        lambda some, layout: rows.read_labels(column.take(some), layout),
+        lambda some, layout: read_labels(column.take(some), layout, is_untyped),
         nested.sizes_of(column),
         placing,
+        columns.inferred,
     )

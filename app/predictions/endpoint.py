@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 from app.db.group_commit import GroupCommit
 from app.db.patience import arrival
 from app.db.threads import Threads
-from app.inputs.files.columns import FileOptions
+from app.inputs.files.options import FileOptions
 from app.inputs.sent import Sent, check_media_type, is_json
 from app.keys.access import Access
 from app.predictions.jobs import Job

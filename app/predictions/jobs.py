@@ -25,6 +25,8 @@ class Job:
     mark: bytes | None = None
     items: Sequence[Any] | Batch = ()
     """Decoded JSON rows wait to be checked together with other jobs'; anything else is read on its own."""
+    inferred: dict[str, str] | None = None
+    """The file's columns that were taken for a field although they have another name."""
     result: PredictReply | Exception | None = None
     replayed: bool = False
 

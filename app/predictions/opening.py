@@ -12,7 +12,7 @@ from app.inputs import documents, json_rows, sizes
 from app.inputs.files.rows import FileRows
 from app.inputs.files.table import Bounds
 from app.inputs.layout import Layout
-from app.inputs.sent import Upload, is_json
+from app.inputs.sent import Sent, Upload, is_json
 from app.inputs.validation import rows_of
 from app.predictions import reply_size
 from app.predictions.jobs import Job
@@ -23,6 +23,12 @@ from app.predictors.predictor import Predictor, Revision
 @cache
 def _decoder(reads: tuple[str, ...] | None) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(request_type(reads))
+
+
+def inferred_columns(sent: Sent, layout: Layout, bounds: Bounds) -> dict[str, str] | None:
+    """For the reply to a retry, whose file is otherwise not read."""
+    upload = None if is_json(sent.content_type) else sent.split("items")[1]
+    return FileRows(*upload, bounds, layout).inferred if isinstance(upload, Upload) else None
 
 
 class Opener:
@@ -96,7 +102,8 @@ class Opener:
         if not isinstance(upload, Upload):
             raise invalid_field("file", "is required: the table of items")
         revision = self._predictor.revision_for(request.model_version)
-        job.items = FileRows(*upload, self._bounds, self._layout(revision)).read()
+        table = FileRows(*upload, self._bounds, self._layout(revision))
+        job.items, job.inferred = table.read(), table.inferred
         return revision, request
 
     def _layout(self, revision: Revision) -> Layout:

@@ -55,3 +55,4 @@ class PredictReply(TypedDict):
     calibration_id: str
     alpha: Share
     predictions: list[Prediction]
+    columns: NotRequired[dict[str, str]]

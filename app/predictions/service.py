@@ -18,7 +18,7 @@ from app.keys.service import Keys, not_valid
 from app.predictions.answered import Answered
 from app.predictions.ids import format_prediction_id, request_ids
 from app.predictions.jobs import Job, read_together
-from app.predictions.opening import Opener
+from app.predictions.opening import Opener, inferred_columns
 from app.predictions.reader import Reader
 from app.predictions.stored import pack
 from app.predictions.tables import requests
@@ -142,6 +142,7 @@ class Predictions:
             job.result = idempotency.key_reused()
         else:
             (stored,) = self._reader.unpack(rows)
+            job.inferred = inferred_columns(job.sent, stored.answered.calibration.layout, self._bounds)
             _reply([job], stored.answered, [key], [len(stored)])
             job.replayed = True
 
@@ -209,4 +210,6 @@ def _reply(jobs: Sequence[Job], answered: Answered, keys: Sequence[int], counts:
             "alpha": alpha,
             "predictions": views[start : start + count],
         }
+        if job.inferred:
+            job.result["columns"] = job.inferred
         start += count

@@ -10,8 +10,8 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
 from starlette.routing import BaseRoute
 
-from app.inputs.files.columns import FileOptions
 from app.inputs.files.formats import MEDIA_TYPES
+from app.inputs.files.options import FileOptions
 from app.inputs.sent import MULTIPART
 from app.web.examples import EXAMPLES, Example
 from app.web.problems import ERRORS, MEDIA_TYPE, Problem

@@ -59,6 +59,7 @@ class Problem(TypedDict):
     detail: str
     code: Code
     errors: NotRequired[list[FaultView]]
+    more_errors: NotRequired[int]
 
 
 class MethodNotAllowed(Refusal):
@@ -96,5 +97,7 @@ def problem(error: Exception) -> Response:
     }
     if refusal.faults:
         body["errors"] = [_fault_view(fault) for fault in refusal.faults]
+    if refusal.count > len(refusal.faults):
+        body["more_errors"] = refusal.count - len(refusal.faults)
     headers = {"Allow": refusal.allowed} if isinstance(refusal, MethodNotAllowed) else _HEADERS.get(status)
     return Response(encode(body), status, headers, MEDIA_TYPE)

@@ -56,7 +56,7 @@ class Api:
 
     def deploy(self, body, name=None, **fields):
         """Calibrate, and put the result behind a predictor: a new one unless it is named."""
-        predictor = Predictor(self, name or unique("predictor"), self.calibrate(body))
+        predictor = Predictor(self, name or unique("predictor"), ok(self.try_calibrate(body), 200, 201))
         predictor.put(**fields)
         return predictor
 

@@ -103,4 +103,4 @@ def assert_as_json(api, body, name, content, **fields):
 def refused_at(response, line, column=None, **expected):
     body = problem(response, 422, **expected)
     assert (line, column) in [(error.get("line"), error.get("column")) for error in body["errors"]], body
-    assert f"line {body['errors'][0]['line']}" in body["detail"]
+    assert f"Line {body['errors'][0]['line']}" in body["detail"]

@@ -5,6 +5,7 @@ import math
 import tokenize
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -75,8 +76,15 @@ class Arrays(Table):
     def shape(self, column: int) -> tuple[int, ...]:
         return self._members[column].shape
 
-    def is_integer(self, column: int) -> bool:
-        return self._members[column].dtype.kind in "iu"
+    def kind(self, column: int) -> str:
+        """NumPy's letter for the type of the entries."""
+        return self._members[column].dtype.kind
+
+    def peek(self, wanted: Sequence[int]) -> Block:
+        """An archive may also hold arrays that are no columns, so only those of the usual length are read."""
+        lengths = Counter(member.shape[:1] for member in self._members)
+        usual = max(lengths, key=lengths.__getitem__)
+        return super().peek([i for i in wanted if self.shape(i)[:1] == usual])
 
     def listed(self, column: int) -> list[Any]:
         """An array that is not a column, such as the classes."""

@@ -1,6 +1,7 @@
 """Arrow columns to numbers, texts and values. A fault's place is (row, field)."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.conformal.batch import Array, Texts
-from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
+from app.errors import Fault, Refusal, invalid, quote
 from app.inputs.classes import MAX_TEXT
+from app.inputs.spelling import meaning
 from app.inputs.validation import refuse_rows
 
 MAX_CELL_BYTES = 4 << 20
@@ -20,8 +22,8 @@ Locate = Callable[[int, str], Fault]
 """Makes the fault for an entry of a flat array."""
 
 
-def in_column(field: str) -> Locate:
-    return lambda row, message: Fault((row, field), message)
+def in_column(field: str, header: str | None = None) -> Locate:
+    return lambda row, message: Fault((row, field), message, column=header)
 
 
 def is_text(column: Any) -> bool:
@@ -35,18 +37,24 @@ def is_list(column: Any) -> bool:
     )
 
 
+def holds_lists_of_one(column: Any) -> bool:
+    if not is_list(column) or column.null_count:
+        return False
+    return bool(pc.all(pc.equal(pc.list_value_length(column), 1)).as_py())
+
+
 def wrong_type(column: Any, locate: Locate, wanted: str) -> Refusal:
     return invalid([locate(0, f"holds {str(column.type)[:100]}, where {wanted} must be")])
 
 
-def _refuse(bad: Any, locate: Locate, message: Callable[[int], str]) -> None:
+def refuse(bad: Any, locate: Locate, message: Callable[[int], str]) -> None:
     if len(places := np.flatnonzero(np.asarray(bad))):
-        raise invalid(locate(place, message(place)) for place in places[:MAX_FAULTS].tolist())
+        raise invalid((locate(place, message(place)) for place in map(int, places)), count=len(places))
 
 
 def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
-    """Without the wrappings that formats add: a second axis of one, a dictionary, other kinds of string."""
-    if isinstance(column, pa.FixedSizeListArray) and column.type.list_size == 1 and not column.null_count:
+    """Without the wrappings that formats add: a list of one, a dictionary, other kinds of string."""
+    while holds_lists_of_one(column):
         column = column.flatten()
     encoded = pa.types.is_dictionary(column.type)
     values = column.dictionary if encoded else column
@@ -58,7 +66,7 @@ def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
         # Checked before a dictionary is spread over its rows.
         long = pc.greater(pc.utf8_length(values), longest)
         long = long.take(column.indices) if encoded else long
-        _refuse(long.fill_null(False), locate, lambda _: f"is longer than {longest:,} characters")
+        refuse(long.fill_null(False), locate, lambda _: f"is longer than {longest:,} characters")
     return values.take(column.indices) if encoded else values
 
 
@@ -67,7 +75,7 @@ def numbers(column: Any, locate: Locate) -> Array:
     if not pa.types.is_floating(column.type):
         column = scalars(column, locate)
     if column.null_count:
-        _refuse(column.is_null(), locate, lambda _: "is empty, or NaN")
+        refuse(column.is_null(), locate, lambda _: "is empty, or NaN")
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string())  # Arrow's direct cast is not correctly rounded.
     if is_text(column):
@@ -80,15 +88,18 @@ def numbers(column: Any, locate: Locate) -> Array:
     if found.dtype == np.float16:
         found = found.astype(np.float32)
     if not np.isfinite(found).all():
-        _refuse(~np.isfinite(found), locate, lambda _: "must be a finite number, not NaN or infinity")
+        refuse(~np.isfinite(found), locate, lambda _: "must be a finite number, not NaN or infinity")
     return found
 
 
 def _parse(texts: Any, locate: Locate) -> Any:
+    with suppress(pa.ArrowInvalid):
+        return texts.cast(pa.float64())
+    texts = pc.replace_substring_regex(texts, r"^\[+\s*([^\s,\[\]]+)\s*\]+$", r"\1")  # [10.0] is one number.
     try:
         return texts.cast(pa.float64())
     except pa.ArrowInvalid:
-        _refuse(
+        refuse(
             pc.invert(pc.match_substring_regex(texts, _NUMBER)),
             locate,
             lambda place: f"{quote(text)} is not a number" if (text := texts[place].as_py()) else "is empty",
@@ -104,7 +115,7 @@ def bracketed(column: Any, field: str) -> Any:
         return None
     trimmed = pc.utf8_trim_whitespace(column)
     closed = pc.match_substring_regex(trimmed, r"(?s)^[\[{].*[\]}]$").fill_null(False)
-    _refuse(pc.invert(closed), in_column(field), lambda _: "must be a list of numbers in brackets")
+    refuse(pc.invert(closed), in_column(field), lambda _: "must be a list of numbers in brackets")
     inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(trimmed, 1, -1))
     return pc.split_pattern(inner, ",") if "," in first else pc.ascii_split_whitespace(inner)
 
@@ -120,21 +131,26 @@ def matrix(lists: Any, field: str, width: int) -> Array:
     return flat.reshape(-1, width)
 
 
-def as_texts(column: Any, field: str) -> Any:
+def as_texts(column: Any, locate: Locate, fractions: bool = False) -> Any:
     """Ids, groups and units. An empty cell is a missing one."""
-    locate = in_column(field)
     column = scalars(column, locate)
     if pa.types.is_floating(column.type):
         # pandas turns whole numbers into floats once one is missing.
         found = column.to_numpy(zero_copy_only=False)
         missing, exact = np.isnan(found), 2.0 ** (np.finfo(found.dtype).nmant + 1)
-        inexact = ~missing & ~((found == np.floor(found)) & (np.abs(found) < exact))
-        _refuse(
+        inexact = ~missing & ~(((found == np.floor(found)) | fractions) & (np.abs(found) < exact))
+        refuse(
             inexact,
             locate,
-            lambda row: f"{found[row]} is a float, which may have lost digits; save it as text",
+            lambda row: f"holds the float {found[row]}, which may have lost digits; save it as text",
         )
-        column = pa.array(np.where(missing, 0, found).astype(np.int64), mask=missing)
+        if fractions:
+            distinct, places = np.unique(found, return_inverse=True)
+            column = pa.array([meaning(str(number)) for number in distinct]).take(
+                pa.array(places, mask=missing)
+            )
+        else:
+            column = pa.array(np.where(missing, 0, found).astype(np.int64), mask=missing)
     try:
         column = column.cast(pa.large_string())
     except pa.ArrowException:
@@ -143,23 +159,30 @@ def as_texts(column: Any, field: str) -> Any:
 
 
 def texts(column: Any, field: str) -> Texts | None:
-    column = as_texts(column, field)
+    column = as_texts(column, in_column(field))
     if column.null_count == len(column):
         return None
-    if field == "group":  # Few distinct values, so share their strings.
-        encoded = column.dictionary_encode(null_encoding="encode")
-        return list(encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()])
     found: Texts = column.to_numpy(zero_copy_only=False).tolist()
     return found
 
 
-def distinct(column: Any, field: str) -> tuple[list[Any], Array]:
+def groups(column: Any, spell: Callable[[str], str]) -> Texts | None:
+    column = as_texts(column, in_column("group"), fractions=True)
+    if column.null_count == len(column):
+        return None
+    encoded = column.dictionary_encode(null_encoding="encode")  # Few distinct values, so share their strings.
+    distinct = np.array([text and spell(text) for text in encoded.dictionary.to_pylist()], object)
+    return list(distinct[encoded.indices.to_numpy()])
+
+
+def distinct(column: Any, field: str, header: str | None = None) -> tuple[list[Any], Array]:
     """The different values of a column of scalars, and each row's place among them."""
-    column = scalars(column, in_column(field))
+    locate = in_column(field, header)
+    column = scalars(column, locate)
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
     elif not pa.types.is_integer(column.type):
-        column = as_texts(column, field)
-    _refuse(column.is_null(), in_column(field), lambda _: "is empty")
+        column = as_texts(column, locate)
+    refuse(column.is_null(), locate, lambda _: "is empty")
     encoded = column.dictionary_encode()
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()

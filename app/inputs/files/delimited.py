@@ -159,7 +159,7 @@ class Delimited(Table):
         words = {
             cell.strip().encode()
             for cell in self._last_row
-            if _TOTAL.fullmatch(cell) and not self._hints.is_column(cell)
+            if _TOTAL.fullmatch(cell) and not (self._hints.is_column(cell) or self._hints.is_class(cell))
         }
         # A word that other rows have too is a class or a group.
         if any(text.count(self._data, self._span, word) == 1 for word in words):

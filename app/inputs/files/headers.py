@@ -33,30 +33,62 @@ def lines_of(data: bytes | memoryview) -> io.TextIOWrapper:
     return io.TextIOWrapper(pa.BufferReader(data), "utf-8", newline="")
 
 
+class _Candidate:
+    """A line as one delimiter splits it."""
+
+    def __init__(self, header: Header, hints: Hints) -> None:
+        self.header = header
+        self.filled = filled = [cell for cell in header.cells if cell.strip()]
+        self.numbers = set(filter(_NUMBER.fullmatch, filled))
+        self.fields = set(filter(hints.is_column, filled))
+        self.classes = set(filter(hints.is_class, filled))
+        self.rank = len(self.fields | self.classes), len(filled), len(header.cells)
+
+    def displaces(self, above: "_Candidate") -> bool:
+        """Whether a line above is a title and this the header, rather than the header and this a row.
+
+        A row's cells can equal the names of classes, as 0 and 1 do, and even those of fields.
+        """
+        is_as_wide = len(self.header.cells) == len(above.header.cells)
+        could_name_all = self.numbers <= self.classes | self.fields
+        names_a_field = bool(self.fields - self.numbers)
+        if above.fields and len(above.filled) > 1:
+            if is_as_wide:
+                return self.fields > above.fields and could_name_all
+            return len(self.fields) > len(above.fields)
+        if above.fields or (is_as_wide and (len(above.filled) > 1 or above.header.cells[-1].strip())):
+            if above.fields and len(self.filled) == 1:
+                return False
+            return (names_a_field and (could_name_all or not is_as_wide)) or (
+                not self.numbers and len(self.classes) > len(above.classes)
+            )
+        return self.rank > above.rank and (self.rank[0] > above.rank[0] or not self.rank[0])
+
+
 def find_header(data: bytes, hints: Hints, columns: Limit) -> Header:
-    """The line, and the delimiter, that give the most of the names that are being looked for."""
-    best, best_rank, end = None, (0, 1, 0), 0
+    """The line, and the delimiter, that best give the names that are being looked for."""
+    best, end = None, 0
     lines = lines_of(data)
     for number in range(1, MAX_TITLE_LINES + 1):
         line = lines.readline(MAX_LINE_BYTES)
         end += len(line.encode())
-        is_data = False
+        candidates = []
         for delimiter in DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             del cells[columns.value + 1 :]  # These are enough to refuse the file, if they are its header.
-            filled = [cell for cell in cells if cell.strip()]
-            rank = (sum(map(hints.is_column, filled)), len(filled), len(cells))
-            if rank > best_rank and (rank[0] > best_rank[0] or not rank[0] or (best and best.line == number)):
-                is_spaced = line.count(f"{delimiter} ") >= len(cells) - 1 > 0
-                best, best_rank = Header(cells, delimiter, number, end, is_spaced), rank
-            is_data |= 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) > len(filled)
-        columns.check(len(best.cells) if best else 0)
+            is_spaced = line.count(f"{delimiter} ") >= len(cells) - 1 > 0
+            candidates.append(_Candidate(Header(cells, delimiter, number, end, is_spaced), hints))
+        candidate = max(candidates, key=lambda each: each.rank)
+        if candidate.filled and (best is None or candidate.displaces(best)):
+            best = candidate
+        columns.check(len(best.header.cells) if best else 0)
         # What lies above the header is skipped, so the search must never pass a line of data.
+        is_data = any(2 * sum(map(c.numbers.__contains__, c.filled)) > len(c.filled) for c in candidates)
         if is_data or not line or end > MAX_TITLE_BYTES:
             break
     if best is None:
         raise file_fault("is empty; it needs a header and at least one row")
-    return best
+    return best.header
 
 
 def check_title(data: bytes, header: Header, width: int) -> None:

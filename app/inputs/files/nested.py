@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.conformal.batch import Array
-from app.errors import Refusal, invalid, quote
+from app.errors import Fault, Refusal, quote
 from app.inputs import metadata, sizes
 from app.inputs.files import cells
 from app.inputs.validation import each, refuse_rows
@@ -74,11 +75,12 @@ def in_steps(
         try:
             parts.append(convert(column[step]))
         except Refusal as refusal:
-            if not refusal.faults:
-                raise
-            moved = (f._replace(loc=(step.start + int(f.loc[0]), *f.loc[1:])) for f in refusal.faults)
-            raise invalid(moved) from None
+            raise refusal.changed(partial(_moved, step.start)) from None
     return parts
+
+
+def _moved(rows: int, fault: Fault) -> Fault:
+    return fault._replace(loc=(rows + int(fault.loc[0]), *fault.loc[1:]))
 
 
 def read_metadata(column: Any) -> list[msgspec.Raw | None]:

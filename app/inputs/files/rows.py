@@ -1,78 +1,29 @@
 """A file's rows as a batch of examples or items."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
-from app.errors import Fault, Refusal, invalid, quote_all
+from app.errors import Refusal, invalid
 from app.inputs import validation
-from app.inputs.classes import Classes
-from app.inputs.files import cells, nested, outputs
-from app.inputs.files.arrays import Arrays
-from app.inputs.files.columns import Columns, FileOptions
+from app.inputs.files import cells, labels, nested, outputs
+from app.inputs.files.class_outputs import ClassOutputs
+from app.inputs.files.columns import Columns
 from app.inputs.files.formats import File
-from app.inputs.files.table import Block, Bounds, Table, file_fault
+from app.inputs.files.options import FileOptions
+from app.inputs.files.placing import placed
+from app.inputs.files.selection import FIELDS, select
+from app.inputs.files.table import Block, Bounds, file_fault
 from app.inputs.gathering import gather
 from app.inputs.layout import Layout
-from app.inputs.rows import OUTPUT_FIELDS
+from app.inputs.spelling import respell_column
 
-FIELDS = (*OUTPUT_FIELDS, "label", "id", "group", "unit", "weight", "metadata")
-
-
-@contextmanager
-def placed(table: Table, noun: str, columns: dict[str, int]) -> Iterator[None]:
-    """Gives the faults of rows their line and column in the file."""
-
-    def is_of_a_row(fault: Fault) -> bool:
-        return len(fault.loc) >= 2 and fault.loc[0] == noun
-
-    def place(fault: Fault, lines: dict[int, int]) -> Fault:
-        row, field = int(fault.loc[1]), str(fault.loc[2]) if fault.loc[2:] else ""
-        column = fault.column or (table.names[columns[field]] if field in columns else None)
-        return fault._replace(line=lines.get(row), column=column)
-
-    try:
-        yield
-    except Refusal as refusal:
-        if not (faults := refusal.faults):
-            raise
-        lines = table.lines({int(fault.loc[1]) for fault in faults if is_of_a_row(fault)})
-        raise invalid((place(f, lines) if is_of_a_row(f) else f for f in faults), refusal.code) from None
-
-
-def _read_multilabel(column: Any, layout: Layout) -> Array:
-    if isinstance(column, pa.FixedSizeListArray) and not cells.is_text(column.values):
-        flags = cells.matrix(
-            column.cast(pa.list_(pa.float64(), column.type.list_size)), "label", layout.width
-        )
-        validation.refuse_rows(
-            (flags * (1 - flags) != 0).sum(axis=1) > 0, "label", lambda _: "must be 0 or 1 a class"
-        )
-        return flags.astype(bool)
-    return validation.read_labels(nested.values(column, "label"), layout)
-
-
-def read_labels(column: Any, layout: Layout) -> Array:
-    if layout.classes is None:
-        return cells.numbers(column, cells.in_column("label")).astype(np.float64)
-    if layout.rule.multilabel:
-        return np.concatenate(nested.in_steps(partial(_read_multilabel, layout=layout), column, "label"))
-    classes = layout.classes
-    if getattr(column.type, "list_size", 1) > 1:
-        raise invalid([Fault((0, "label"), "must be one class a row; for one-hot labels, send their argmax")])
-    found, places = cells.distinct(column, "label")
-    # A space beside a label is a slip of typing, unless a class has it too.
-    found = [v.strip() if isinstance(v, str) and classes.find(v) is None else v for v in found]
-    if any(classes.find(value) is None for value in found):
-        validation.read_labels([found[place] for place in places], layout)
-    return validation.read_labels(found, layout).take(places)
+MOST_OTHER_COLUMNS = 40
 
 
 class FileRows:
@@ -81,29 +32,26 @@ class FileRows:
         reads = layout.score.reads
         bare = reads[0] if len(reads) == 1 and not layout.labelled else None
         self._table = table = file.open(bounds, options.hints(FIELDS, layout.classes), bare)
-        self._columns = columns = Columns(table, options.columns, FIELDS)
+        self._columns = Columns(table, options.columns, FIELDS)
+        self._chosen = select(self._columns, layout)
         self.layout, self._bounds = layout, bounds
-        self._fields = {"label": columns.require("label")} if layout.labelled else {}
-        self._by_class: dict[str, int] = {}
-        if layout.score.task == "regression":
-            self._fields |= {field: columns.require(field) for field in reads}
-        elif isinstance(found := columns.per_class(reads[0], layout.classes), dict):
-            self._by_class = found
-        else:
-            self._fields[reads[0]] = found
-        rule = layout.rule
-        needed = {"weight": rule.weighted, "group": rule.condition_on == "group"}
-        needed["unit"] = layout.labelled and rule.per_unit is not None
-        self._fields |= {field: columns.require(field) for field, is_needed in needed.items() if is_needed}
-        for field in ("id", "group", "unit", *(() if layout.labelled else ("metadata",))):
-            if (column := columns.find(field)) is not None:
-                self._fields[field] = column
+        self.inferred = self._columns.inferred
+        self.per_class = ClassOutputs(self._columns, self._chosen, layout)
 
     def ignored(self) -> list[str]:
-        return self._columns.ignored()
+        return [self._table.names[i] for i in self._columns.unused()]
 
     def placing(self) -> AbstractContextManager[None]:
-        return placed(self._table, self.layout.noun, self._fields)
+        return placed(self._table, self.layout.noun, self._chosen.single, self.per_class.columns)
+
+    def other_labels(self) -> Iterator[tuple[str, Array]]:
+        """The unused columns that hold nothing but classes: each one's name, and its first rows' classes."""
+        for i, column in self._table.peek(self._columns.unused()[:MOST_OTHER_COLUMNS]).items():
+            with suppress(Refusal):
+                yield (
+                    self._table.names[i],
+                    labels.read_labels(column, self.layout, True, self.per_class.any_case),
+                )
 
     def read(self) -> Batch:
         """Also settles `layout.classes`."""
@@ -114,53 +62,40 @@ class FileRows:
         return batch
 
     def _read(self) -> Batch:
-        score = self.layout.score
-        numeric = [*score.reads, "weight", *(["label"] if score.task == "regression" else [])]
-        numbers = {self._fields[field] for field in numeric if field in self._fields} | {
-            *self._by_class.values()
-        }
-        count, parts = self._table.read(sorted({*self._fields.values(), *numbers}), numbers)
+        score, chosen = self.layout.score, self._chosen
+        numeric = [*score.reads, "logits", "weight", *(["label"] if score.task == "regression" else [])]
+        numbers = {*(chosen.single[f] for f in numeric if f in chosen.single), *chosen.by_class.values()}
+        wanted = sorted(
+            {*chosen.single.values(), *numbers, *chosen.flags.values(), *self.per_class.may_list_classes}
+        )
+        count, parts = self._table.read(wanted, numbers)
         if not count:
             raise file_fault("has no rows (with curl, use --data-binary: -d removes line ends)")
         with self.placing():
             first = next(parts)
-            if score.task != "regression" and self.layout.classes is None:
+            if score.task != "regression":
                 with validation.rows_of(self.layout.noun):
-                    names, declared = self._class_names(first)
-                classes = Classes.found(names, declared, score, self._bounds.classes)
+                    classes = self.per_class.settle(first, self._bounds.classes)
                 self.layout = replace(self.layout, classes=classes)
-            else:
-                self._check_listed_classes()
             batch = gather(self._batches(chain([first], parts)), count)
-            for rows in blocks(count, self.layout.width):
-                with validation.rows_of(self.layout.noun, rows.start):
-                    validation.check(batch[rows], self.layout)
+            if self.layout.classes:
+                self.per_class.check_no_strays(batch, self.layout.classes)
+            self._check(batch)
+        if batch.groups and self.layout.labelled and self._table.is_untyped(chosen.single["group"]):
+            batch.groups = respell_column(batch.groups)
         return batch
 
-    def _check_listed_classes(self) -> None:
-        """A matrix is read in the calibration's order, so a file that states another would be misread."""
-        table, classes = self._table, self.layout.classes
-        if classes is None or self._by_class or not isinstance(table, Arrays):
-            return
-        if (column := self._columns.find("classes")) is None:
-            return
-        if [classes.find(name) for name in table.listed(column)] != list(range(len(classes))):
-            message = f"must be the calibration's classes, in their order: {quote_all(classes.names)}"
-            raise file_fault(message, column=table.names[column])
-
-    def _class_names(self, block: Block) -> tuple[list[Any] | None, bool]:
-        """The classes, and whether the file fixes their order."""
-        if self._by_class:
-            return list(self._by_class), False
-        table, (field,) = self._table, self.layout.score.reads
-        if not isinstance(table, Arrays):
-            return outputs.class_names(block[self._fields[field]], field), False
-        if (listed := self._columns.find("classes")) is not None:
-            return table.listed(listed), True
-        shape = table.shape(self._fields[field])
-        self._bounds.classes.check(max(2, *shape[1:], 0))
-        numbered = table.is_integer(self._fields["label"]) or self.layout.rule.multilabel
-        return list(range(max(2, *shape[1:], 0))) if numbered else None, True
+    def _check(self, batch: Batch) -> None:
+        refusals = []
+        for rows in blocks(len(batch), self.layout.width):
+            try:
+                with validation.rows_of(self.layout.noun, rows.start):
+                    validation.check(batch[rows], self.layout)
+            except Refusal as refusal:
+                refusals.append((refusal.faults, refusal.count))
+        if refusals:
+            raise invalid(chain(*(faults for faults, _ in refusals)), count=sum(n for _, n in refusals))
+        validation.check_ends(batch, self.layout)
 
     def _batches(self, parts: Iterator[Block]) -> Iterator[Batch]:
         start = 0
@@ -171,33 +106,29 @@ class FileRows:
             yield batch
 
     def _convert(self, block: Block) -> Batch:
-        layout = self.layout
-        column = {field: block[index] for field, index in self._fields.items()}
-        batch = Batch(self._outputs(block))
-        if layout.labelled:
-            batch.labels = read_labels(column["label"], layout)
+        layout, single, table = self.layout, self._chosen.single, self._table
+        column = {field: block[index] for field, index in single.items()}
+        if layout.classes:
+            batch = Batch(self.per_class.read(block, layout.classes))
+        else:
+            reads = layout.score.reads
+            headers = [table.names[single[field]] for field in reads]
+            batch = Batch(outputs.side_by_side([column[field] for field in reads], reads, headers))
+        if self._chosen.flags:
+            batch.labels = labels.read_labels(
+                labels.from_flags(table, self._chosen.flags, block), layout, False
+            )
+        elif layout.labelled:
+            is_untyped = table.is_untyped(single["label"])
+            batch.labels = labels.read_labels(column["label"], layout, is_untyped, self.per_class.any_case)
         if "weight" in column:
             batch.weights = cells.numbers(column["weight"], cells.in_column("weight")).astype(np.float64)
-        batch.ids, batch.groups, batch.units = (
-            cells.texts(column[field], field) if field in column else None
-            for field in ("id", "group", "unit")
-        )
+        batch.ids, batch.units = (cells.texts(column[f], f) if f in column else None for f in ("id", "unit"))
+        if "group" in column:
+            # An example's untyped text waits until the whole column is known.
+            is_loose = table.is_untyped(single["group"]) and not layout.labelled
+            is_value = is_loose or not cells.is_text(column["group"])
+            batch.groups = cells.groups(column["group"], layout.groups.read if is_value else str)
         if "metadata" in column:
             batch.metadata = nested.read_metadata(column["metadata"])
         return batch
-
-    def _outputs(self, block: Block) -> Array:
-        classes, fields = self.layout.classes, list(self.layout.score.reads)
-        if classes is None:
-            indexes = [self._fields[field] for field in fields]
-        elif self._by_class:
-            try:
-                order, found = classes.order(list(self._by_class)), list(self._by_class.values())
-            except ValueError as error:
-                raise invalid([Fault((0, fields[0]), str(error))]) from None
-            indexes, fields = [found[i] for i in order], fields * len(classes)
-        else:
-            return outputs.from_one_column(block[self._fields[fields[0]]], self.layout, classes)
-        return outputs.side_by_side(
-            [block[i] for i in indexes], fields, [self._table.names[i] for i in indexes]
-        )

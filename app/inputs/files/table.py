@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -35,6 +35,8 @@ class Hints:
 
     is_column: Callable[[str], bool]
     """Whether a cell names a column that is being looked for, which tells a header from a title."""
+    is_class: Callable[[str], bool]
+    """A header may name the classes too, but so may a row of data."""
     decimal: Literal[".", ","] | None = None
 
 
@@ -45,6 +47,12 @@ class Table(ABC):
     @abstractmethod
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         """The number of rows, and these columns. Limits are met before the memory is spent."""
+
+    def peek(self, wanted: Sequence[int]) -> Block:
+        """The first block of some unused columns, for a message's sake. Empty if they cannot be read."""
+        with suppress(Refusal):
+            return next(self.read(wanted, ())[1], {}) if wanted else {}
+        return {}
 
     def is_untyped(self, column: int) -> bool:
         """Whether the column's texts may stand for numbers or booleans. Ask once its block has been read."""

@@ -1,0 +1,141 @@
+"""A classifier's outputs in a file: which classes they are of, and each block of them as a matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from app.conformal.batch import Array, Batch
+from app.errors import Fault, Limit, invalid, quote, quote_all
+from app.inputs import probabilities
+from app.inputs.classes import Classes
+from app.inputs.files import header_classes, labels, names, outputs
+from app.inputs.files.arrays import Arrays
+from app.inputs.files.columns import Columns
+from app.inputs.files.selection import Selection
+from app.inputs.files.table import Block, file_fault
+from app.inputs.layout import Layout
+
+
+class ClassOutputs:
+    def __init__(self, columns: Columns, chosen: Selection, layout: Layout) -> None:
+        self._columns, self._table, self._chosen, self._layout = columns, columns.table, chosen, layout
+        self._field, self._by_class = chosen.output, chosen.by_class
+        self._row_classes: int | None = None
+        self.may_list_classes = (
+            [] if layout.score.task == "regression" or chosen.by_class else self._listing()
+        )
+        """The unused columns that, by their names, may give each row's own order of the classes."""
+        self.columns: list[int] = []
+        """In the order of the classes, where each has one."""
+        self.any_case = False
+        """Whether the classes come from a header whose case is not the labels'."""
+        self.classes_are_numbered = False
+        """Whether the classes are 0 to K − 1 only because nothing names them."""
+        self.lone_column: tuple[str, int] | None = None
+        """Where one column of numbers stands for two classes: its name, and the position of its class."""
+
+    @property
+    def _single(self) -> int:
+        """The column that holds the outputs of all classes."""
+        return self._chosen.single[self._field]
+
+    def _listing(self) -> list[int]:
+        table = self._table
+        named = [i for i in self._columns.unused() if names.ROW_CLASSES.fullmatch(table.names[i].strip())]
+        return [
+            i for i in named if not isinstance(table, Arrays) or table.shape(i) == table.shape(self._single)
+        ]
+
+    def settle(self, first: Block, most: Limit) -> Classes:
+        """Works out from the first block how to read the rest. Gives the classes, as given or as found."""
+        width = 0 if self._by_class else outputs.first_width(first[self._single], self._field)
+        for i in self.may_list_classes:
+            listed = outputs.first_list(first[i])
+            if self._row_classes is None and len(set(listed)) == len(listed) == width > 1:
+                self._row_classes = self._columns.take(i)
+        classes = self._layout.classes or Classes.found(*self._found(first, most), self._layout.score, most)
+        is_binary = len(classes) == 2 and self._layout.score.sums_to_one
+        if is_binary and width == 1:
+            self.lone_column = self._table.names[self._single], 1
+        try:
+            if is_binary and len(self._by_class) == 1:
+                ((its_class, column),) = self._by_class.items()
+                self.lone_column = self._table.names[column], classes.position(its_class)
+                self.columns += [column, column]
+            elif self._by_class:
+                found = list(self._by_class.values())
+                self.columns += [found[i] for i in classes.order(list(self._by_class))]
+        except ValueError as error:
+            raise invalid([Fault((0, self._field), str(error))]) from None
+        if self._layout.classes and not self._by_class and self._row_classes is None:
+            self._check_listed_classes(classes)
+        return classes
+
+    def _found(self, first: Block, most: Limit) -> tuple[list[Any] | None, bool]:
+        """The classes that the file names, and whether it fixes their order."""
+        table, is_multilabel = self._table, self._layout.rule.multilabel
+        if self._by_class and not is_multilabel:
+            headers, seen = list(self._by_class), labels.texts_in(first[self._chosen.single["label"]])
+            respelt = header_classes.spelt_like_labels(headers, seen)
+            self.any_case = respelt != headers
+            self._by_class = dict(zip(respelt, self._by_class.values(), strict=True))
+        if self._by_class:
+            return list(self._by_class), False
+        if self._row_classes is not None:
+            return outputs.first_list(first[self._row_classes]), False
+        if not isinstance(table, Arrays):
+            return outputs.class_names(first[self._single], self._field), False
+        if (listed := self._columns.find("classes")) is not None:
+            return table.listed(listed), True
+        most.check(width := max(2, *table.shape(self._single)[1:], 0))
+        kind = "i" if is_multilabel else table.kind(self._chosen.single["label"])
+        self.classes_are_numbered = True
+        if kind == "b" and width == 2:
+            return [False, True], True
+        return list(range(width)) if kind in "iuf" else None, True
+
+    def _check_listed_classes(self, classes: Classes) -> None:
+        """A matrix is read in the calibration's order, so a file that states another would be misread."""
+        table = self._table
+        if not isinstance(table, Arrays) or (column := self._columns.find("classes")) is None:
+            return
+        if [classes.find(name) for name in table.listed(column)] != list(range(len(classes))):
+            message = f"must be the calibration's classes, in their order: {quote_all(classes.names)}"
+            raise file_fault(message, column=table.names[column])
+
+    def read(self, block: Block, classes: Classes) -> Array:
+        """Gives shape (rows, classes), with logits turned into probabilities."""
+        matrix = self._as_sent(block, classes)
+        is_logits = self._field == "logits"
+        return probabilities.from_logits(matrix, self._layout.score.sums_to_one) if is_logits else matrix
+
+    def _as_sent(self, block: Block, classes: Classes) -> Array:
+        field, score = self._field, self._layout.score
+        if self.columns and self.lone_column:
+            header, position = self.lone_column
+            pairs = outputs.from_lone_column(block[self.columns[0]], field, header)
+            if position == 0 and field == "probabilities":
+                probabilities.check(pairs, sum_to_one=True)  # While a message can tell which number was sent.
+            return pairs if position else np.ascontiguousarray(pairs[:, ::-1])
+        if self.columns:
+            headers = [self._table.names[i] for i in self.columns]
+            return outputs.side_by_side([block[i] for i in self.columns], [field] * len(headers), headers)
+        if self._row_classes is not None:
+            return outputs.with_row_classes(
+                block[self._single], block[self._row_classes], classes, score, field
+            )
+        return outputs.from_one_column(block[self._single], score, classes, field)
+
+    def check_no_strays(self, examples: Batch, classes: Classes) -> None:
+        """Where the header alone gave the classes, one of its columns may only look like a class's."""
+        if self._layout.classes or not self.columns or self._field in self._columns.mapping:
+            return
+        by_sums = self._layout.score.sums_to_one and self._field != "logits"
+        if strays := header_classes.strays(examples, classes.texts, by_sums):
+            others = [text for position, text in enumerate(classes.texts) if position not in strays]
+            raise file_fault(
+                f"would be the class {quote(classes.texts[strays[0]])}, but seems to be something else: no "
+                f"row has that label. Send `classes` to say which there are, perhaps {quote_all(others)}",
+                self._table.header_line,
+                self._table.names[self.columns[strays[0]]],
+            )

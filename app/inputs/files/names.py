@@ -1,0 +1,66 @@
+"""The names that tools give to columns and to the parts of a cell. A new layout is an entry here."""
+
+import re
+
+# Columns that stand for a field if none has the field's own name.
+ALIASES = {
+    "label": ("y_true",),
+    "prediction": ("y_pred", ".pred"),
+    "lower": (".pred_lower",),
+    "upper": (".pred_upper",),
+    "probabilities": ("probability", "y_prob", "y_proba", "probs", "proba"),
+    "logits": ("logit",),
+}
+# Words for a field that are too vague to act on. They only make a message's suggestion better.
+SYNONYMS = {
+    "label": ("truth", "actual", "target", "true_label", "ground_truth", "observed", "true", "gold", "y"),
+    "prediction": ("pred", "predicted", "predictions", "yhat", "y_hat", "forecast", "estimate", "mean"),
+    "scale": ("std", "sigma", "sd", "stddev", "spread", "uncertainty"),
+    "lower": ("lo", "low", "min", "lwr", "lb"),
+    "upper": ("hi", "high", "max", "upr", "ub"),
+    "probabilities": ("probs", "prob", "scores", "score", "confidences", "confidence", "softmax"),
+    "group": ("segment", "cohort", "stratum"),
+    "weight": ("weights", "w"),
+    "prediction_id": ("pred_id",),
+    "item_id": ("id",),
+}
+
+
+def _family(prefixes: str, rest: str = r"[_ ](.+)") -> re.Pattern[str]:
+    return re.compile(rf"({prefixes}){rest}", re.IGNORECASE | re.DOTALL)
+
+
+# Columns with one class each: a pattern's groups are the family's prefix and the class. Earlier ones win.
+FAMILIES = {
+    "probabilities": (
+        _family("p|prob|proba|probability"),
+        _family("probs|probabilities|y_prob|y_proba"),
+        _family(r"\.pred", r"_(?!(?:class|lower|upper)$)(.+)"),  # tidymodels
+        _family("p", r"(\d+)"),  # H2O
+    ),
+    "logits": (_family("logit|logits"),),
+    "scores": (_family("s|score"),),
+    "label": (_family("label|y_true|true|y"),),
+}
+# What follows a family's prefix in columns of statistics, such as p_value.
+STATISTICS = frozenset(("value", "values", "val", "adj", "adjusted", "max", "min", "mean", "sum", "total"))
+
+# What pandas, R and tidymodels call the row numbers that they add.
+INDEX = re.compile(r"|Unnamed: 0|__index_level_\d+__|\.\.\.1|\.row")
+# A column, or a part of a cell, that lists the classes in the order of that row's numbers.
+ROW_CLASSES = re.compile(r"(.*_)?(labels|classes|names|indices)|displaynames", re.IGNORECASE)
+ROW_NUMBERS = ("scores", "probabilities", "probs", "confidences", "logits")
+# The keys of an entry such as {"label": "cat", "prob": 0.9}.
+ENTRY_CLASS = ("label", "class", "class_name", "name")
+ENTRY_NUMBER = ("score", "prob", "probability", "confidence", "logit")
+
+
+def words(name: str) -> list[str]:
+    """Its runs of letters, and of digits."""
+    return re.findall(r"[^\W\d_]+|\d+", name.casefold())
+
+
+def class_in(name: str, field: str) -> str | None:
+    """The class that a column is named for, as a member of one of the field's families."""
+    matches = (pattern.fullmatch(name.strip()) for pattern in FAMILIES.get(field, ()))
+    return next((match[2] for match in matches if match), None)
