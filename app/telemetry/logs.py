@@ -49,7 +49,7 @@ CONFIG: dict[str, Any] = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
     # These report bad input, which its sender has been told of, and may quote it.
-    "loggers": {name: {"level": "CRITICAL"} for name in ("python_multipart", "bs4", "py.warnings")},
+    "loggers": {name: {"level": "CRITICAL"} for name in ("python_multipart", "py.warnings")},
 }
 
 

@@ -3,14 +3,14 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import accumulate, chain
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
-from bs4.dammit import EncodingDetector
+import webencodings
 
 from app.errors import Limit, Refusal
 from app.inputs.files.table import file_fault, reading
@@ -19,20 +19,40 @@ from app.inputs.sizes import STEP_BYTES
 # A spreadsheet may save all of its 1,048,576 rows, filled or not.
 BLANK_LINES = Limit(1_100_000, "blank lines")
 _SPACES = b" \t\v\f"
+_STRAY_BYTES = "coverset.stray_bytes"
+# The end of a step may cut a character after its first byte.
+_MAY_BE_UTF8 = re.compile(rb"[\xc2-\xf4](?:[\x80-\xbf]|\Z)")
 
 
 def as_utf8(data: memoryview, limit: Limit) -> bytes:
+    """The text is UTF-8 unless a byte-order mark says otherwise. A stray byte in it is Windows-1252."""
     # The size that gzip states can lie, so count first, keeping nothing.
     for size in accumulate(map(len, _expanded(data))):
         limit.check(size)
-    if not (head := next(_expanded(data), b"")[:8]):
+    if not next(_expanded(data), b""):
         raise file_fault("is empty")
-    rest, marked = EncodingDetector.strip_byte_order_mark(head)
-    for encoding in filter(None, [marked, "utf-8", "windows-1252"]):
-        pieces = _expanded(data)
-        with suppress(UnicodeError):
-            return _recoded(chain([next(pieces)[len(head) - len(rest) :]], pieces), encoding)
-    raise _not_text()
+    result = io.BytesIO()
+    try:
+        texts, _ = webencodings.iter_decode(_expanded(data), webencodings.UTF8, _STRAY_BYTES)
+        for text in texts:
+            if "\0" in text:
+                raise _not_text()
+            result.write(text.encode())
+    except UnicodeError:
+        raise _not_text() from None
+    return result.getvalue()
+
+
+def _read_stray_bytes(error: UnicodeError) -> tuple[str, int]:
+    """Reads on until UTF-8 may resume, so that a Windows-1252 file costs one call a step, not one a letter."""
+    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+        raise error
+    resumes = _MAY_BE_UTF8.search(error.object, error.end)
+    end = resumes.start() if resumes else len(error.object)
+    return error.object[error.start : end].decode("windows-1252"), end
+
+
+codecs.register_error(_STRAY_BYTES, _read_stray_bytes)
 
 
 def _expanded(data: memoryview) -> Iterator[bytes]:
@@ -41,15 +61,6 @@ def _expanded(data: memoryview) -> Iterator[bytes]:
         stream = gzip.open(pa.BufferReader(data)) if is_gzip else pa.BufferReader(data)  # noqa: SIM115
         while piece := stream.read(STEP_BYTES):
             yield piece
-
-
-def _recoded(pieces: Iterator[bytes], encoding: str) -> bytes:
-    result = io.BytesIO()
-    for text in codecs.iterdecode(pieces, encoding):
-        if "\0" in text:
-            raise _not_text()
-        result.write(text.encode())
-    return result.getvalue()
 
 
 def _not_text() -> Refusal:
