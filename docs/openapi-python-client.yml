@@ -4,5 +4,9 @@ content_type_overrides:
   text/tab-separated-values: application/octet-stream
   application/x-ndjson: application/octet-stream
   application/vnd.apache.parquet: application/octet-stream
+  application/x-json-rows: application/octet-stream
+  application/vnd.apache.arrow.file: application/octet-stream
+  application/vnd.apache.arrow.stream: application/octet-stream
+  application/vnd.openxmlformats-officedocument.spreadsheetml.sheet: application/octet-stream
   application/x-npz: application/octet-stream
   application/x-npy: application/octet-stream

@@ -44,7 +44,7 @@ def check_media_type(content_type: str, bare_file: bool) -> None:
         raise Refusal(
             "unsupported_media_type",
             f"The body is {quote(media_type(content_type))}. Send 'Content-Type: application/json', or a "
-            f"file as {', '.join(others)}. Save a workbook or a pickle as CSV or Parquet first.",
+            f"file as {', '.join(others)}. Save any other table as CSV, Parquet or .xlsx first.",
         )
 
 

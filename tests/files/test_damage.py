@@ -9,12 +9,13 @@ from tests.support.files import npy, predict_raw, saved, upload
 from tests.support.replies import ok, problem
 
 NAMES = ["a.csv", "a.csv.gz", "a.jsonl", "wide.parquet", "lists.parquet", "a.npz", "compressed.npz"]
-CHECKSUMMED = ("a.csv.gz", "a.npz", "compressed.npz")
+NAMES += ["a.json", "a.xlsx", "a.feather", "a.arrow", "a.arrows"]
+CHECKSUMMED = ("a.csv.gz", "a.xlsx", "a.npz", "compressed.npz")
 
 
-def flipped(content):
+def flipped(content, count=200):
     rng = random.Random(0)
-    for _ in range(200):
+    for _ in range(count):
         damaged = bytearray(content)
         for _ in range(rng.choice([1, 1, 3])):
             damaged[rng.randrange(len(damaged))] ^= rng.choice([1 << rng.randrange(8), rng.randrange(1, 256)])
@@ -37,7 +38,7 @@ def test_damaged_examples(api, name):
     for damaged in cut(content):
         # Plain text that is cut at the end of a number is a shorter, valid file.
         assert is_refused(upload(api, body, name, damaged)) or name in ("a.csv", "a.jsonl")
-    for damaged in flipped(content):
+    for damaged in flipped(content, 40 if name == "a.xlsx" else 200):  # Each workbook starts a process.
         if not is_refused(response := upload(api, body, name, damaged)):
             calibration = ok(response, 200, 201)
             assert calibration["n"] == 9 or name not in CHECKSUMMED

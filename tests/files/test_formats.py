@@ -161,8 +161,8 @@ def workbook(file):
         archive.writestr("xl/workbook.xml", "<workbook/>")
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.xls", "a.pkl", "a", "a.parquet.gz", "a.csv", "a.jsonl"])
-def test_workbooks_and_pickles_are_told_what_to_save(api, name):
+@pytest.mark.parametrize("name", ["a.json", "a.xls", "a.pkl", "a", "a.parquet.gz", "a.csv", "a.jsonl"])
+def test_other_formats_and_wrong_names_are_told_what_to_save(api, name):
     for content in (written(workbook), pickle.dumps(C9)):
         problem(upload(api, c9(), name, content), 415, mentions=["CSV", "Parquet"])
 

@@ -3,10 +3,22 @@
 import gzip
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.support.data import classification, r9
-from tests.support.files import WRITERS, npy, npz, parquet, predict_form, predict_raw, saved, upload
+from tests.support.files import (
+    WRITERS,
+    arrow,
+    npy,
+    npz,
+    parquet,
+    predict_form,
+    predict_raw,
+    saved,
+    upload,
+    with_part,
+)
 from tests.support.replies import ok, problem
 
 LIMITS = {
@@ -29,6 +41,13 @@ def swelling(size):
     return [
         ("a.csv.gz", gzip.compress(b"prediction,label\n1,2" + b"\n" * size)),
         ("a.jsonl.gz", gzip.compress(b'{"prediction": 1, "label": 2}' + b"\n" * size)),
+        ("a.json.gz", gzip.compress(b'[{"prediction": 1, "label": 2}' + b" " * size + b"]")),
+        (
+            "a.xlsx",
+            with_part(saved("a.xlsx", [{"prediction": 1}]), "xl/theme/theme1.xml", lambda _: b" " * size),
+        ),
+        ("a.feather", arrow(row | {"id": ["a" * size]}, compression="zstd")),
+        ("a.arrows", arrow(row | {"id": ["a" * size]}, pa.ipc.new_stream, compression="lz4")),
         ("a.npz", npz(np.savez_compressed, **row, id=np.array(["a"], f"U{size // 4}"))),
         ("a.parquet", parquet(row | {"id": ["a" * size]}, compression="zstd")),
         ("a.parquet", parquet(row | {"prediction": [[0.0] * (size // 8 + 1)]})),

@@ -8,7 +8,7 @@ import pyarrow.parquet
 import pytest
 
 from tests.memory.capped import MB
-from tests.support.files import npy, npz, parquet, written
+from tests.support.files import archive, npy, npz, parquet
 from tests.support.replies import ok, problem
 
 ROWS = 10_000
@@ -111,15 +111,6 @@ def test_a_footer_that_is_too_long(capped):
 def test_parquet_of_many_classes(capped):
     columns = {f"p_{i}": np.full(20, float(i == 0)) for i in range(10_000)} | {"label": ["0"] * 20}
     assert ok(capped.calibrate("a.parquet", parquet(columns), score="lac"), 201)["n"] == 20
-
-
-def archive(members, method=zipfile.ZIP_DEFLATED):
-    def write(file):
-        with zipfile.ZipFile(file, "w", method, compresslevel=1) as zipped:
-            for name, content in members:
-                zipped.writestr(name, content)
-
-    return written(write)
 
 
 def test_an_array_with_a_huge_header(capped):

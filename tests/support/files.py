@@ -3,8 +3,10 @@
 import gzip
 import io
 import json
+import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
@@ -31,6 +33,47 @@ def parquet(columns, **options):
     return written(lambda file: pyarrow.parquet.write_table(pa.table(columns), file, **options))
 
 
+def arrow(columns, new=pa.ipc.new_file, rows_a_batch=None, **options):
+    table = pa.table(columns)
+
+    def write(file):
+        with new(file, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(table, rows_a_batch)
+
+    return written(write)
+
+
+def workbook(rows, top=1, left=1, change=lambda book: None):
+    book = openpyxl.Workbook()
+    for row, values in enumerate(rows, top):
+        for column, value in enumerate(values, left):
+            cell = book.active.cell(row, column, str(value) if isinstance(value, list) else value)
+            if isinstance(value, float):  # openpyxl would keep 16 digits, where Excel keeps 17.
+                cell.value, cell.data_type = repr(value), "n"
+    change(book)
+    return written(book.save)
+
+
+def sheet_of(table):
+    return workbook([list(table), *table.astype(object).to_numpy().tolist()])
+
+
+def archive(members, method=zipfile.ZIP_DEFLATED):
+    def write(file):
+        with zipfile.ZipFile(file, "w", method, compresslevel=1) as zipped:
+            for name, content in members:
+                zipped.writestr(name, content)
+
+    return written(write)
+
+
+def with_part(content, name, change):
+    """The same archive, with one member changed."""
+    with zipfile.ZipFile(io.BytesIO(content)) as zipped:
+        members = {member: zipped.read(member) for member in zipped.namelist()}
+    return archive((members | {name: change(members.get(name))}).items())
+
+
 def json_lines(rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows).encode()
 
@@ -53,6 +96,12 @@ WRITERS = {
     "a.csv.gz": lambda rows, classes: gzip.compress(WRITERS["a.csv"](rows, classes), mtime=0),
     "a.jsonl": lambda rows, _: json_lines(rows),
     "a.jsonl.gz": lambda rows, _: gzip.compress(json_lines(rows), mtime=0),
+    "a.json": lambda rows, _: json.dumps(rows, indent=2).encode(),
+    "a.json.gz": lambda rows, _: gzip.compress(json.dumps(rows).encode(), mtime=0),
+    "a.xlsx": lambda rows, classes: sheet_of(frame(rows, classes)),
+    "a.feather": lambda rows, classes: written(frame(rows, classes).to_feather),
+    "a.arrow": lambda rows, _: arrow(columns_of(rows), rows_a_batch=4),
+    "a.arrows": lambda rows, _: arrow(columns_of(rows), pa.ipc.new_stream, compression="zstd"),
     "wide.parquet": lambda rows, classes: parquet(frame(rows, classes), row_group_size=4),
     "lists.parquet": lambda rows, _: parquet(columns_of(rows)),
     "a.npz": lambda rows, _: npz(**columns_of(rows)),
@@ -86,6 +135,11 @@ def predict_raw(predictor, name, content):
         "tsv": "text/tab-separated-values",
         "jsonl": "application/x-ndjson",
         "parquet": "application/vnd.apache.parquet",
+        "json": "application/x-json-rows",
+        "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        "feather": "application/vnd.apache.arrow.file",
+        "arrow": "application/vnd.apache.arrow.file",
+        "arrows": "application/vnd.apache.arrow.stream",
         "npz": "application/x-npz",
         "npy": "application/x-npy",
     }[name.split(".")[1]]

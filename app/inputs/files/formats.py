@@ -6,18 +6,26 @@ from typing import Literal
 
 from app.errors import Refusal, quote
 from app.inputs.files import arrays
+from app.inputs.files.arrow_ipc import ArrowIpc
 from app.inputs.files.delimited import Delimited
+from app.inputs.files.json_file import JsonFile
 from app.inputs.files.json_lines import JsonLines
 from app.inputs.files.parquet import Parquet
 from app.inputs.files.table import Bounds, Hints, Table
+from app.inputs.files.workbook import Workbook
 
-Format = Literal["csv", "jsonl", "parquet", "npz", "npy"]
+Format = Literal["csv", "jsonl", "json", "xlsx", "parquet", "arrow", "npz", "npy"]
 
 MEDIA_TYPES: dict[str, Format] = {
     "text/csv": "csv",
     "text/tab-separated-values": "csv",
     "application/x-ndjson": "jsonl",
+    # application/json is taken: it means a request with its fields, and not a file.
+    "application/x-json-rows": "json",
     "application/vnd.apache.parquet": "parquet",
+    "application/vnd.apache.arrow.file": "arrow",
+    "application/vnd.apache.arrow.stream": "arrow",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
     "application/x-npz": "npz",
     "application/x-npy": "npy",
 }
@@ -27,18 +35,27 @@ _TEXT_ENDINGS: dict[str, Format] = {
     "txt": "csv",
     "jsonl": "jsonl",
     "ndjson": "jsonl",
+    "json": "json",
 }
 _ENDINGS: dict[str, Format] = {
     **_TEXT_ENDINGS,
     "parquet": "parquet",
     "pq": "parquet",
+    "xlsx": "xlsx",
+    "feather": "arrow",
+    "arrow": "arrow",
+    "arrows": "arrow",
+    "ipc": "arrow",
     "npz": "npz",
     "npy": "npy",
 }
 _READERS: dict[Format, Callable[[memoryview, Bounds, Hints], Table]] = {
     "csv": Delimited,
     "jsonl": JsonLines,
+    "json": JsonFile,
+    "xlsx": Workbook,
     "parquet": Parquet,
+    "arrow": ArrowIpc,
     "npz": arrays.npz,
 }
 # How files start that are not the text that their name promises.
@@ -46,6 +63,7 @@ _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle",
     (b"PAR1",): "Parquet",
+    (b"ARROW1\0\0", b"\xff\xff\xff\xff"): "Feather or Arrow IPC",
     (b"\x93NUMPY",): "a NumPy array",
 }
 
@@ -67,6 +85,10 @@ class File:
         for starts, what in _NOT_TEXT.items() if self.format in _TEXT_ENDINGS.values() else ():
             if bytes(self.data[:8]).startswith(starts):
                 raise _unsupported(f"The file is {what}, not the text that it was sent as.")
+        if self.format == "xlsx" and bytes(self.data[:2]) != b"PK":
+            raise _unsupported("The file is not an .xlsx workbook, or it has a password.")
+        if self.format == "arrow" and bytes(self.data[:4]) == b"FEA1":
+            raise _unsupported("The file is Feather of version 1, and only version 2 is read.")
         table = _READERS[self.format](self.data, bounds, hints)
         table.check_names(bounds)
         return table
@@ -83,6 +105,6 @@ def format_of(file_name: str) -> Format:
 def _unsupported(cause: str) -> Refusal:
     return Refusal(
         "unsupported_media_type",
-        f"{cause} Save the table as CSV or Parquet, or arrays with numpy.savez. "
-        "The name must end in .csv, .tsv, .jsonl (each may add .gz), .parquet, .npz or .npy.",
+        f"{cause} Save the table as CSV, Parquet or .xlsx, or arrays with numpy.savez. The name must end in "
+        ".csv, .tsv, .json, .jsonl (each may add .gz), .xlsx, .parquet, .feather, .arrow, .npz or .npy.",
     )

@@ -18,10 +18,13 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 class JsonLines(Table):
+    _row_form = "one JSON object on one line"
+
     def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
         self._data = text.as_utf8(data, bounds.expanded_bytes)
         self._span = text.trimmed(self._data, 0, b" \t\r\n")
-        text.check_lines(self._data, self._span, bounds.rows)
+        self._with_strings: set[int] = set()
+        self._find_rows(bounds)
         # A key may first appear on any line.
         names: dict[str, Any] = {}
         self._rows = 0
@@ -31,7 +34,12 @@ class JsonLines(Table):
             bounds.columns.check(len(names))
         self.names = list(names)
 
+    def _find_rows(self, bounds: Bounds) -> None:
+        """Refuses too many rows before any is decoded."""
+        text.check_lines(self._data, self._span, bounds.rows)
+
     def _lines(self) -> Iterator[tuple[int, bytes]]:
+        """The text of each row, after the line on which it starts."""
         stream, number = io.BytesIO(self._data), 0
         while stream.tell() < self._span.stop:
             line, number = stream.readline(sizes.MAX_ROW_BYTES + 1), number + 1
@@ -46,14 +54,25 @@ class JsonLines(Table):
             try:
                 yield len(line), documents.decode(_MEMBERS, line)
             except Refusal as refusal:
-                raise file_fault(f"must be one JSON object on one line. {refusal.detail}", number) from None
+                raise file_fault(f"must be {self._row_form}. {refusal.detail}", number) from None
+
+    def is_untyped(self, column: int) -> bool:
+        return column not in self._with_strings
+
+    def _column(self, rows: list[dict[str, msgspec.Raw]], column: int) -> Any:
+        name = self.names[column]
+        values = [bytes(row.get(name, b"null")) for row in rows]
+        # A string inside a list counts too, since it may be a label.
+        if b'"' in b"".join(values):
+            self._with_strings.add(column)
+        return pa.array(list(map(_cell, values)), pa.string())
 
     def row_lines(self) -> Iterator[int]:
         return (number for number, _ in self._lines())
 
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
         def block(rows: list[dict[str, msgspec.Raw]]) -> Block:
-            return {i: pa.array([_cell(row.get(self.names[i])) for row in rows], pa.string()) for i in wanted}
+            return {i: self._column(rows, i) for i in wanted}
 
         def parts() -> Iterator[Block]:
             rows, size = [], 0
@@ -70,8 +89,7 @@ class JsonLines(Table):
         return self._rows, parts()
 
 
-def _cell(raw: msgspec.Raw | None) -> bytes | str | None:
-    value = b"null" if raw is None else bytes(raw)
+def _cell(value: bytes) -> bytes | str | None:
     if value.startswith(b'"'):
         return documents.decode(_TEXT, value)
     return None if value == b"null" else value

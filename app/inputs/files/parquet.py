@@ -10,12 +10,12 @@ import pyarrow.parquet
 
 from app.errors import Limit
 from app.inputs.files.parquet_size import expanded_size
+from app.inputs.files.plain_columns import written_out
 from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
 
 BLOCK_BYTES = 4 << 20
 OPEN_COLUMNS = 32
 FOOTER = Limit(64 << 20, "bytes in the footer of its Parquet file, which grows with the row groups")
-_VIEWS = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
 Leaves = list[tuple[str, list[int]]]
 """Columns by name, each with the numbers of the flat columns that Parquet stores it as."""
@@ -86,7 +86,7 @@ def _read_group(reader: Any, group: int, columns: Leaves, step: int) -> Iterator
         leaves = [leaf for _, its_leaves in some for leaf in its_leaves]
         for part in reader.iter_batches(rows, [group], leaves, use_threads=len(some) > 1):
             part.validate(full=True)
-            yield [_written_out(part.column(name)) for name, _ in some]
+            yield [written_out(part.column(name)) for name, _ in some]
 
     if len(columns) <= OPEN_COLUMNS:
         yield from read(columns, step)
@@ -98,29 +98,3 @@ def _read_group(reader: Any, group: int, columns: Leaves, step: int) -> Iterator
     if len(found) == len(columns):
         for start in range(0, len(found[0]), 4 * step):
             yield [column.slice(start, 4 * step) for column in found]
-
-
-def _written_out(column: Any) -> Any:
-    """Every block comes with a copy of the whole dictionary, which must not be kept.
-
-    Views of strings go too, since Arrow cannot pick rows from them.
-    """
-    plain = _plain(column.type)
-    return column if plain == column.type else column.cast(plain)
-
-
-def _plain(kind: Any) -> Any:
-    def inner(field: Any) -> Any:
-        return field.with_type(_plain(field.type))
-
-    if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
-    if pa.types.is_struct(kind):
-        return pa.struct(map(inner, kind))
-    if pa.types.is_map(kind):
-        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
-    if pa.types.is_large_list(kind):
-        return pa.large_list(inner(kind.value_field))
-    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(inner(kind.value_field), getattr(kind, "list_size", -1))
-    return _VIEWS.get(kind.id, kind)

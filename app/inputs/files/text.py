@@ -44,7 +44,7 @@ def as_utf8(data: memoryview, limit: Limit) -> bytes:
 
 
 def _read_stray_bytes(error: UnicodeError) -> tuple[str, int]:
-    """Reads on until UTF-8 may resume, so that a Windows-1252 file costs one call a step, not one a letter."""
+    """Reads on until UTF-8 may resume, so that a Windows-1252 file costs only one call a step."""
     if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
         raise error
     resumes = _MAY_BE_UTF8.search(error.object, error.end)
