@@ -17,10 +17,12 @@ Action = Literal["accept", "abstain", "review", "best_guess"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 ACTIONS: tuple[Action, ...] = get_args(Action)
 EMPTY, OVERSIZED = CONDITIONS.index("empty"), CONDITIONS.index("oversized")
+# However many classes there are, a longer list than this is seldom an answer that anyone can act on.
+LARGEST_DEFAULT_SIZE = 10
 
 
 class Policy(BaseModel):
-    """A limit of null means none. Left out, `max_size` is half of the classes, rounded up.
+    """A limit of null means none. Left out, `max_size` is half of the classes, rounded up, and at most 10.
 
     For `multilabel` it is null.
     """
@@ -35,7 +37,8 @@ class Policy(BaseModel):
     def spelt_out(self, score: Score, classes: int) -> "Policy":
         if "max_size" in self.model_fields_set or score.task != "classification":
             return self
-        return Policy.model_validate(self.model_dump() | {"max_size": math.ceil(classes / 2)})
+        max_size = min(math.ceil(classes / 2), LARGEST_DEFAULT_SIZE)
+        return Policy.model_validate(self.model_dump() | {"max_size": max_size})
 
     def misfits(self, score: Score) -> dict[str, str]:
         """The fields that cannot apply to this score's answers, and why."""

@@ -14,11 +14,17 @@ def verdict(prediction):
     return prediction["condition"], prediction["action"]
 
 
-@pytest.mark.parametrize(("count", "max_size"), [(2, 1), (3, 2), (10, 5)])
-def test_by_default_more_than_half_of_the_classes_is_oversized(api, count, max_size):
+@pytest.mark.parametrize(("count", "max_size"), [(2, 1), (3, 2), (10, 5), (19, 10), (21, 10), (100, 10)])
+def test_by_default_more_than_half_of_the_classes_or_than_ten_is_oversized(api, count, max_size):
     body = classification([{"probabilities": [1 / count] * count, "label": 0}], range(count))
     policy = api.deploy(body).put()["policy"]
     assert policy.items() >= {"on_empty": "abstain", "on_oversized": "abstain", "max_size": max_size}.items()
+
+
+def test_a_stored_limit_above_ten_stays_when_a_later_put_leaves_the_policy_out(api):
+    body = classification([{"probabilities": [0.01] * 100, "label": 0}], range(100))
+    predictor = api.deploy(body, policy={"max_size": 50})
+    assert api.deploy(body | {"alpha": 0.3}, predictor.name).put()["policy"]["max_size"] == 50
 
 
 def test_by_default_an_empty_set_abstains_and_hints_at_no_class(api):
