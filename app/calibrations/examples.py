@@ -118,6 +118,8 @@ def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> I
 def read(database: Database, calibration: Calibration, rows: range, outputs: bool = True) -> Sample:
     """These examples with their scores. Without `outputs`, which a rule does not need, it reads far less."""
     layout, parts = calibration.layout, []
+    # The tie tolerance of a number follows from its outputs, which are only a column or two.
+    outputs = outputs or layout.score.task == "regression"
     draws = draw_type(example_draws(layout.score, layout.rule))
     for chunk in chunks(database, calibration.key, rows, outputs):
         shape = (chunk.examples, layout.width if outputs else 0)
@@ -133,6 +135,5 @@ def read(database: Database, calibration: Calibration, rows: range, outputs: boo
         scored = slice(*whole.offsets()[[start, stop]])
         parts.append((whole.scores[scored], whole.inexact[scored], examples[start:stop]))
     scores, inexact, batches = zip(*parts, strict=True)
-    return Sample(
-        np.concatenate(scores), np.concatenate(inexact), layout.score.tolerance, Batch.join(batches)
-    )
+    joined = Batch.join(batches)
+    return Sample(np.concatenate(scores), np.concatenate(inexact), layout.score.tie_tolerance(joined), joined)

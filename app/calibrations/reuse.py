@@ -22,7 +22,8 @@ def labels_reused(database: Database, model: str, prints: list[Array], score: Sc
         earlier = connection.execute(sa.select(*columns).where(calibrations.c.model_version == model)).all()
     found = []
     for calibration in map(Calibration.from_row, earlier):
-        if calibration.recipe.score != score:
+        # Moving to a score's newest version is not a choice among scores.
+        if score is None or calibration.recipe.score.newest() != score.newest():
             with database.read() as connection:
                 known = b"".join(
                     connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))

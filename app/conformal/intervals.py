@@ -7,6 +7,7 @@ import numpy as np
 from app.conformal.batch import Array, Bools, Floats
 from app.conformal.limits import Limits
 from app.conformal.rounding import product_rounded, sum_rounded, was_decimal
+from app.conformal.spellings import leeway
 
 
 class Band(NamedTuple):
@@ -30,13 +31,47 @@ def distance(band: Band, y: Floats) -> tuple[Floats, Bools]:
 
 
 @np.errstate(all="ignore")
+def tie_tolerance(band: Band, y: Floats) -> Floats:
+    """(rows,): how far each score can move when its inputs are spelt another way.
+
+    It follows the size of the inputs, which can be far larger than that of the score.
+    """
+    below, above = band.low - y, y - band.high
+    gap = np.maximum(below, above)
+    sides = leeway(band.high, gap)
+    if band.low is not band.high:
+        # The further side counts only as far as it could overtake the nearer; an infinite one gives NaN.
+        sides = np.fmax(leeway(band.low, gap) - (gap - below), sides - (gap - above))
+    room = sides + leeway(y, gap)
+    if band.scale is None:
+        return room
+    size = np.abs(gap / band.scale)
+    room = (room + size * leeway(band.scale, band.scale)) / band.scale
+    if size.any():
+        # An exact hit whose scale is nearly 0 would otherwise pass a huge tolerance to every threshold.
+        room = np.where(size == 0, np.minimum(room, np.median(size[size > 0]) / 2), room)
+    return np.where(np.isfinite(size + room), room, 0.0)
+
+
+@np.errstate(all="ignore")
 def around(band: Band, limits: Limits) -> tuple[Array, Floats, Bools]:
-    """Regions, widths and emptiness of {y: score ≤ threshold}; with < where ties are not admitted."""
+    """Regions, widths and emptiness of {y: score ≤ threshold}; with < where ties are not admitted.
+
+    A score within the tolerance is a tie, so that moves the ends: outward if ties are admitted, else inward.
+    """
     threshold, rounded = limits.threshold[:, 0], limits.inexact[:, 0]
+    half_width = threshold if band.scale is None else threshold * band.scale
+    reach = half_width
+    if np.count_nonzero(limits.tolerance):
+        shift = limits.tolerance[:, 0]
+        if limits.admits_ties is not None:
+            shift = np.where(limits.admits_ties[:, 0], shift, -shift)
+        threshold, rounded = threshold + shift, rounded | (shift != 0)
+        reach = threshold if band.scale is None else threshold * band.scale
     # The margin outweighs the rounding in a score; one more step, that in the end itself.
-    reach, margin = threshold, 4 * np.spacing(np.abs(threshold))
+    margin = 4 * np.spacing(np.abs(threshold))
     if band.scale is not None:
-        reach, margin = threshold * band.scale, margin * band.scale
+        margin = margin * band.scale
         rounded = rounded | product_rounded(threshold, band.scale)
     # A lower end is an upper end in the mirror, so one pass over two rows finds both.
     anchors = np.array([-band.low, band.high])
@@ -54,8 +89,8 @@ def around(band: Band, limits: Limits) -> tuple[Array, Floats, Bools]:
         ends = _boundary(inner, outer, anchors, band.scale, threshold, closed)
     regions[:, 0], regions[:, 1] = 0.0 - ends[0], ends[1]
     empty = np.where(regions[:, 2], -ends[0] > ends[1], -ends[0] >= ends[1])
-    # Taken before the ends moved: rounding must not push a width over a policy's limit.
-    width = np.maximum(2 * ((band.high / 2 - band.low / 2) + reach), 0.0)
+    # Taken before the ends moved: neither rounding nor the tolerance may push a width over a policy's limit.
+    width = np.maximum(2 * ((band.high / 2 - band.low / 2) + half_width), 0.0)
     width[empty] = 0.0
     return regions, width, empty
 

@@ -60,7 +60,7 @@ class Ladder:
         ordered = sample.scores[order]
         self._alpha = alpha
         self._scores = np.append(ordered, np.inf)
-        self._tolerances = np.append(tolerances(ordered, sample.tolerance), 0.0)
+        self._tolerances = np.append(tolerances(ordered, sample.tolerance_of(order)), 0.0)
         self._reach = (self._scores + self._tolerances)[:-1]
         self._inexact = np.isin(self._scores, sample.scores[sample.inexact])
         if (weights := sample.examples.weights) is not None:

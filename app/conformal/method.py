@@ -32,7 +32,7 @@ def example_draws(score: Score, rule: Rule) -> tuple[str, ...]:
 
 def score_examples(score: Score, examples: Batch) -> Sample:
     scores, inexact = map(np.concatenate, zip(*map(score.of_labels, examples.blocks()), strict=True))
-    return Sample(scores, inexact, score.tolerance, examples)
+    return Sample(scores, inexact, score.tie_tolerance(examples), examples)
 
 
 class Method:

@@ -21,10 +21,13 @@ class Sample:
     scores: Floats
     inexact: Bools
     """Whether computing the score rounded it."""
-    tolerance: float
-    """How far apart two spellings of one score can be."""
+    tolerance: float | Floats
+    """How far apart two spellings of one score can be: one bound for all scores, or one for each."""
     examples: Batch
     """For their labels, groups, units, weights and draws. Rules never read the outputs."""
+
+    def tolerance_of(self, rows: Array) -> float | Floats:
+        return self.tolerance[rows] if isinstance(self.tolerance, np.ndarray) else self.tolerance
 
     def offsets(self) -> Array:
         """Where each example's scores start, and where the last one's end."""
@@ -48,17 +51,21 @@ class Cutoff:
     group: str | None = None
 
 
-def tolerances(ordered: Floats, tolerance: float) -> Floats:
+def tolerances(ordered: Floats, tolerance: float | Floats) -> Floats:
     """How far above each sorted score a candidate still counts as equal to it.
 
-    A shared score has the whole tolerance. A score that itself lies within the tolerance of a shared one
-    has what is left of it, so that a higher threshold never admits less.
+    A shared score has the largest tolerance of those that share it. A score that itself lies within the
+    tolerance of a shared one has at least what is left of it, so that a higher threshold never admits less.
+    The result is (scores,), as is `tolerance` unless it is one number.
     """
-    shared = np.zeros(len(ordered), bool)
-    shared[1:] = ordered[1:] == ordered[:-1]
-    shared[:-1] |= shared[1:]
-    reach = np.maximum.accumulate(np.where(shared, ordered + tolerance, -np.inf))
-    return np.where(shared, tolerance, np.maximum(reach - ordered, 0.0))
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    starts = np.flatnonzero(is_first)
+    counts = np.diff(starts, append=len(ordered))
+    largest = np.maximum.reduceat(tolerance, starts) if isinstance(tolerance, np.ndarray) else tolerance
+    distinct, own = ordered[starts], np.where(counts > 1, largest, 0.0)
+    reach = np.maximum.accumulate(distinct + own)
+    return np.repeat(np.where(distinct + own == reach, own, reach - distinct), counts)
 
 
 def fit(rule: Rule, sample: Sample, classes: int = 0) -> list[Cutoff]:
@@ -67,7 +74,7 @@ def fit(rule: Rule, sample: Sample, classes: int = 0) -> list[Cutoff]:
         return []
     examples = sample.examples
     if rule.per_unit == "max":
-        return [_order_statistic(rule, sample, _worst_of_each_unit(sample))]
+        return [_order_statistic(rule, *_worst_of_each_unit(sample))]
     rows = np.flatnonzero(examples.draw("sampled")) if rule.per_unit else np.arange(len(examples))
     offsets = sample.offsets() if rule.multilabel else None
 
@@ -93,16 +100,37 @@ def _strata(rows: Array, codes: Array, count: int) -> list[Array]:
     return np.split(rows[np.argsort(codes[rows])], ends[:-1])
 
 
-def _worst_of_each_unit(sample: Sample) -> Array:
+def _worst_of_each_unit(sample: Sample) -> tuple[Sample, Array]:
+    """The sample, and the row of it that stands for each unit."""
     _, units = encode_texts(sample.examples.units or [])
     # Of two equal scores the rounded one sorts last, since its true value may be the larger.
     order = np.lexsort((sample.inexact, sample.scores, units))
-    return order.compress(np.append(np.diff(units[order]) != 0, True))
+    worst = order.compress(np.append(np.diff(units[order]) != 0, True))
+    if not isinstance(sample.tolerance, np.ndarray):
+        return sample, worst
+    # Spelt another way, any row of the unit may become its worst.
+    tolerance, leader = sample.tolerance.copy(), worst[units]
+    np.maximum.at(tolerance, leader, sample.tolerance - (sample.scores[leader] - sample.scores))
+    return replace(sample, tolerance=tolerance), worst
 
 
-def _cutoff_at(place: int, ordered: Floats, sample: Sample, rows: Array, n: int, k: int | None) -> Cutoff:
+def _tolerance_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array) -> float:
+    if not isinstance(sample.tolerance, np.ndarray):
+        return float(tolerances(ordered[: place + 2], sample.tolerance)[place])
+    each = sample.tolerance[rows[np.argsort(sample.scores[rows])]]
+    found = float(tolerances(ordered, each)[place])
+    if rule.tie_rule == "inclusive":
+        return found
+    # Draws order all that lies within the tolerance, on both sides. So a wider one is inherited from above
+    # too: the same scores then tie whichever of them is the threshold, and the lower edge never falls.
+    return max(found, float(tolerances(-ordered[::-1], each[::-1])[::-1][place]))
+
+
+def _cutoff_at(
+    place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array, n: int, k: int | None
+) -> Cutoff:
     tied = rows[sample.scores[rows] == ordered[place]]
-    tolerance = float(tolerances(ordered[: place + 2], sample.tolerance)[place])
+    tolerance = _tolerance_at(place, ordered, rule, sample, rows)
     return Cutoff(n, k, float(ordered[place]), len(tied), tolerance, bool(sample.inexact[tied].any()))
 
 
@@ -112,7 +140,7 @@ def _order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     if k > n:
         return Cutoff(n, k)
     scores = sample.scores[rows]
-    cutoff = _cutoff_at(k - 1, np.sort(scores), sample, rows, n, k)
+    cutoff = _cutoff_at(k - 1, np.sort(scores), rule, sample, rows, n, k)
     if rule.tie_rule == "inclusive":
         return cutoff
     # The k-th smallest pair (score, draw), where scores within the tolerance count as equal.
@@ -135,4 +163,6 @@ def _risk_bound(rule: Rule, sample: Sample, rows: Array, offsets: Array) -> Cuto
         return total + 1 <= rule.alpha * (n + 1)
 
     place = bisect_left(range(len(ordered)), True, key=is_enough)
-    return Cutoff(n, None) if place == len(ordered) else _cutoff_at(place, ordered, sample, labels, n, None)
+    if place == len(ordered):
+        return Cutoff(n, None)
+    return _cutoff_at(place, ordered, rule, sample, labels, n, None)

@@ -96,7 +96,7 @@ def test_equal_outputs_under_different_ids_are_ties_with_a_warning(api):
     assert "ties_at_threshold" in warnings(calibration)
 
 
-def test_tied_residuals_get_no_tolerance(api):
+def test_tied_residuals_of_whole_numbers_get_no_tolerance(api):
     calibration = api.calibrate(regression([{"prediction": 0, "label": 1}] * 9))
     assert (calibration["tied_at_threshold"], calibration["tie_tolerance"]) == (9, 0)
     assert "ties_at_threshold" in warnings(calibration)
@@ -131,5 +131,6 @@ def test_groups_that_differ_only_by_chance_bring_no_warning(api):
 )
 def test_a_decimal_tie_is_inside_even_where_the_subtraction_is_exact(api, example, prediction, tie):
     examples = [{"prediction": example[0], "label": example[1]}] * 9
-    interval = api.deploy(regression(examples)).one(prediction)["interval"]
+    without_tolerance = {"name": "absolute_residual", "version": 1}
+    interval = api.deploy(regression(examples, score=without_tolerance)).one(prediction)["interval"]
     assert tie - 1e-13 < interval["lower"] <= tie

@@ -83,18 +83,21 @@ def test_a_record_is_enough_to_work_the_set_out(api, condition_on, own_mass):
 
 
 @pytest.mark.parametrize(("label", "scale"), [(0.9, 1), (0.9, 0.3), (1.3, 7)])
-def test_ends_under_randomized_ties_agree_with_the_scores_to_the_last_bit(api, label, scale):
+@pytest.mark.parametrize("version", [1, 2])
+def test_ends_under_randomized_ties_agree_with_the_scores_to_the_last_bit(api, label, scale, version):
     examples = [{"prediction": 0.2, "scale": scale, "label": label}] * 39
-    predictor = api.deploy(
-        regression(examples, score="normalized_residual", tie_rule="randomized", alpha=0.5)
-    )
+    named = {"name": "normalized_residual", "version": version}
+    predictor = api.deploy(regression(examples, score=named, tie_rule="randomized", alpha=0.5))
     predictor.predict(*({"prediction": i / 10, "scale": scale} for i in range(-50, 50)))
     records = predictor.records()
     assert {record["interval"].get("closed", True) for record in records} == {True, False}
     for record, end, step in product(records, ("lower", "upper"), (-np.inf, None, np.inf)):
         y = record["interval"][end] if step is None else np.nextafter(record["interval"][end], step)
-        pair = (abs(y - record["input"]["prediction"]) / scale, record["draws"]["tie"])
-        assert holds(record["interval"], y) == (pair <= (record["threshold"], record["threshold_draw"]))
+        score = abs(y - record["input"]["prediction"]) / scale
+        threshold, tolerance = record["threshold"], record["tie_tolerance"]
+        admitted = record["draws"]["tie"] <= record["threshold_draw"]
+        inside = score <= threshold + tolerance if admitted else score < threshold - tolerance
+        assert holds(record["interval"], y) == inside
 
 
 @pytest.mark.parametrize("score", NUMBER_FIELDS)

@@ -60,7 +60,9 @@ def test_without_ties_there_is_no_tolerance(api):
 
 @pytest.mark.parametrize(("prediction", "label"), [(0.2, 0.9), (0, 0.7)])
 def test_rounding_never_cuts_a_tie_off_an_interval(api, prediction, label):
-    predictor = api.deploy(regression([{"prediction": prediction, "label": label}] * 9))
+    without_tolerance = {"name": "absolute_residual", "version": 1}
+    examples = [{"prediction": prediction, "label": label}] * 9
+    predictor = api.deploy(regression(examples, score=without_tolerance))
     up, down = predictor.predict(0.2, -0.2)
     assert 0.9 <= up["interval"]["upper"] < 0.9 + 1e-12
     assert -0.9 >= down["interval"]["lower"] > -0.9 - 1e-12

@@ -1,7 +1,7 @@
 """What a score is: outputs to scores, and a threshold back to a set or an interval."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,7 +21,7 @@ class Score(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     name: str
-    version: Literal[1] = 1
+    version: int
     """A change that could alter any set takes a new version, and the old one stays for replay."""
 
     task: ClassVar[Task]
@@ -29,7 +29,6 @@ class Score(BaseModel):
     """The output fields that the score uses."""
     positive: ClassVar[tuple[str, ...]] = ()
     """Those of them that must be above 0."""
-    tolerance: ClassVar[float] = 0.0
     one_sided: ClassVar[bool] = False
 
     @property
@@ -40,6 +39,14 @@ class Score(BaseModel):
     @property
     def sums_to_one(self) -> bool:
         return self.task == "classification" and self.reads == ("probabilities",)
+
+    def newest(self) -> Self:
+        """The same score and parameters, in the version that a new calibration gets by default."""
+        return self.model_copy(update={"version": type(self).model_fields["version"].default})
+
+    @abstractmethod
+    def tie_tolerance(self, examples: Batch) -> float | Floats:
+        """How far apart two spellings of a score can be: one bound for all examples, or (examples,)."""
 
     @abstractmethod
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:

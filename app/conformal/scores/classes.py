@@ -13,6 +13,7 @@ from app.conformal.thresholds import TIE_TOLERANCE
 
 
 class ClassScore(Score):
+    version: Literal[1] = 1
     task: ClassVar[Task] = "classification"
     reads: ClassVar[tuple[str, ...]] = ("probabilities",)
     tolerance: ClassVar[float] = TIE_TOLERANCE
@@ -24,6 +25,9 @@ class ClassScore(Score):
     def at_labels(self, table: Array, labels: Array) -> Array:
         """The entries of a (rows, classes) table that belong to true labels."""
         return table[np.arange(len(labels)), labels]
+
+    def tie_tolerance(self, examples: Batch) -> float:
+        return self.tolerance
 
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
         assert block.labels is not None

@@ -13,12 +13,21 @@ from app.conformal.scores.base import Score, Task
 
 
 class NumberScore(Score):
+    version: Literal[1, 2] = 2
+    """Version 1 has no tie tolerance."""
     task: ClassVar[Task] = "regression"
     reads: ClassVar[tuple[str, ...]] = ("prediction",)
 
     @abstractmethod
     def band(self, *columns: Floats) -> Band:
         """Takes one column for each field in `reads`."""
+
+    def tie_tolerance(self, examples: Batch) -> float | Floats:
+        if self.version == 1:
+            return 0.0
+        assert examples.labels is not None
+        band = self.band(*examples.outputs.astype(np.float64).T)
+        return intervals.tie_tolerance(band, examples.labels.astype(np.float64))
 
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
         assert block.labels is not None
