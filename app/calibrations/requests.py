@@ -34,7 +34,7 @@ def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCal
     """Keeps the stored examples and draws, and changes only the fields that were sent."""
     source = calibrations.referenced("from", changes.pop("from"))
     new = documents.validate(
-        NewCalibration, source.recipe.model_dump() | {"description": source.description} | changes
+        NewCalibration, source.recipe.carried_over() | {"description": source.description} | changes
     )
     old = source.recipe.score
     examples = calibrations.all_examples(source)

@@ -11,7 +11,7 @@ from app.conformal.rule import ConditionOn, PerUnit, Rule, TieRule
 from app.conformal.scores import AnyScore, Task
 from app.db.paging import Paging
 from app.inputs.classes import check_classes
-from app.inputs.fields import Fields, Name, Prose, Share
+from app.inputs.fields import Fields, Level, Name, Prose, Share, StoredLevel
 from app.inputs.views import Draws, RowView
 
 ScoreField = Annotated[
@@ -58,6 +58,14 @@ class Recipe(RecipeBase):
             multilabel=self.score.task == "multilabel",
         )
 
+    def carried_over(self) -> dict[str, Any]:
+        """The fields of a `NewCalibration` that follows this one: the same, with the newest score version."""
+        return self.model_dump() | {
+            "score": self.score.newest().model_dump(),
+            "alpha": StoredLevel(self.alpha),
+            "confidence": self.confidence and StoredLevel(self.confidence),
+        }
+
     @model_validator(mode="after")
     def _has_a_guarantee(self) -> Self:
         if self.condition_on == "class" and self.score.task == "regression":
@@ -68,6 +76,9 @@ class Recipe(RecipeBase):
 
 
 class NewCalibration(Recipe):
+    # Rounded only here, since `Recipe` also reads stored rows, whose digits must stay.
+    alpha: Level
+    confidence: Level | None = None
     description: Prose | None = None
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator, WithJsonSchema
 
 MAX_DECIMAL_PLACES = 30
+LEVEL_DECIMAL_PLACES = 12
 
 
 class Fields(BaseModel):
@@ -15,10 +16,18 @@ class Fields(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
-def _share(value: Any) -> Decimal:
+class StoredLevel(Decimal):
+    """A `Level` that comes from a stored calibration and not from the request, and so is not rounded."""
+
+
+def _between_0_and_1(value: Any) -> Decimal:
     if type(value) is not Decimal or not value.is_finite() or not 0 < value < 1:
         raise ValueError("must be a number above 0 and below 1, written with a point, not as a percentage")
-    _, digits, exponent = value.as_tuple()
+    return value
+
+
+def _share(value: Any) -> Decimal:
+    _, digits, exponent = _between_0_and_1(value).as_tuple()
     significant = "".join(map(str, digits)).rstrip("0")
     places = len(significant) - len(digits) - int(exponent)
     if places > MAX_DECIMAL_PLACES:
@@ -26,11 +35,24 @@ def _share(value: Any) -> Decimal:
     return Decimal(f"0.{significant.zfill(places)}")
 
 
-def _share_from_text(text: Any) -> Decimal:
+def _level(value: Any) -> Decimal:
+    if isinstance(value, StoredLevel):
+        return Decimal(value)
+    # In floats 1 - 0.9 is just below 0.1, and taken exactly that would ask for one more example.
+    rounded = round(_between_0_and_1(value), LEVEL_DECIMAL_PLACES)
+    if rounded in (0, 1):
+        raise ValueError(
+            f"is {rounded:.0f} when rounded to {LEVEL_DECIMAL_PLACES} decimal places, "
+            "and must be above 0 and below 1"
+        )
+    return _share(rounded)
+
+
+def _decimal(text: Any) -> Decimal | None:
     try:
-        return _share(Decimal(text))
+        return Decimal(text)
     except ArithmeticError:
-        return _share(None)
+        return None
 
 
 def _storable(text: str) -> str:
@@ -41,8 +63,11 @@ def _storable(text: str) -> str:
 
 
 _SHARE_SCHEMA = WithJsonSchema({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
-ShareText = Annotated[Decimal, PlainValidator(_share_from_text), _SHARE_SCHEMA]
+ShareText = Annotated[Decimal, PlainValidator(lambda text: _share(_decimal(text))), _SHARE_SCHEMA]
 Share = Annotated[Decimal, PlainValidator(_share), _SHARE_SCHEMA]
 """Strictly between 0 and 1, with the decimal digits that the caller wrote."""
+LevelText = Annotated[Decimal, PlainValidator(lambda text: _level(_decimal(text))), _SHARE_SCHEMA]
+Level = Annotated[Decimal, PlainValidator(_level), _SHARE_SCHEMA]
+"""An alpha or a confidence as a request gives it: a share, rounded to `LEVEL_DECIMAL_PLACES`."""
 Name = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_storable)]
 Prose = Annotated[str, Field(max_length=4000), AfterValidator(_storable)]

@@ -67,8 +67,8 @@ class Recalibrations:
             raise Refusal("model_mismatch", f"{quote(name)} has no model {quote(model)}, only {models}.")
         newest = self._calibrations.load(predictor.latest[model].calibration_id)
         changes = request.model_dump(include={"per_unit"}, exclude_unset=True) | {"weighted": False}
-        new = documents.validate(NewCalibration, newest.recipe.model_dump() | changes)
-        layout = replace(newest.layout, rule=new.rule, labelled=True)
+        new = documents.validate(NewCalibration, newest.recipe.carried_over() | changes)
+        layout = replace(newest.layout, score=new.score, rule=new.rule, labelled=True)
 
         self._backlog.catch_up()
         with self._database.read() as connection:

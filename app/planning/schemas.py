@@ -4,14 +4,14 @@ from typing import Annotated
 from pydantic import BaseModel, Field, field_validator
 from typing_extensions import TypedDict
 
-from app.inputs.fields import Fields, Name, Share, ShareText
+from app.inputs.fields import Fields, LevelText, Name, Share, ShareText
 
 
 class PlanQuery(BaseModel):
-    alpha: ShareText
+    alpha: LevelText
     n: Annotated[int, Field(ge=1, le=10**9)] | None = None
     tolerance: ShareText | None = Field(None, description="With `confidence`, in place of `n`.")
-    confidence: ShareText | None = Field(
+    confidence: LevelText | None = Field(
         None, description="With `n`: plans a calibration that has this `confidence` option."
     )
 

@@ -7,7 +7,7 @@ import msgspec
 from fastapi import Response
 from pydantic import BaseModel
 
-# Alpha is a Decimal, and leaves with the digits that it came with.
+# Alpha is a Decimal, and leaves with the digits that are stored.
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=BaseModel.model_dump).encode
 
 

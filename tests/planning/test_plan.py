@@ -31,8 +31,8 @@ def test_what_n_examples_give(api):
     plan = api.get("/v1/plan", alpha=0.1, n=100)
     assert (plan["k"], plan["min_n"], plan["expected_coverage"]) == (91, 9, 91 / 101)
     assert plan["realised_coverage_90"] == pytest.approx(beta.ppf([0.05, 0.95], 91, 10))
-    assert api.get("/v1/plan", alpha="1e-30", n=10**9)["min_n"] == 10**30 - 1
-    assert api.get("/v1/plan", alpha="1e-30", n=10**9, confidence="0." + "9" * 30)["k"] == 10**9 + 1
+    assert api.get("/v1/plan", alpha="1e-12", n=10**9)["min_n"] == 10**12 - 1
+    assert api.get("/v1/plan", alpha="1e-12", n=10**9, confidence="0." + "9" * 12)["k"] == 10**9 + 1
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_what_n_examples_give(api):
         "alpha=0.1&tolerance=0.1",
         "alpha=0.1&n=5&tolerance=0.1&confidence=0.9",
         "alpha=0.1&tolerance=1e-30&confidence=0.9",
-        "alpha=1e-30&tolerance=0.1&confidence=0.9",
+        "alpha=1e-12&tolerance=0.1&confidence=0.9",
     ],
 )
 def test_a_question_without_an_answer_is_refused(api, query):

@@ -125,9 +125,9 @@ def test_extreme_numbers_give_a_number_or_a_refusal(shared_server, score):
 def test_an_extreme_alpha_gives_everything(shared_server, score):
     api, rng = shared_server().api, np.random.default_rng(0)
     for rule in allowed_rules(score):
-        predictor = api.deploy(simulated(score, rule, rng, 8) | {"alpha": 1e-30})
+        predictor = api.deploy(simulated(score, rule, rng, 8) | {"alpha": 1e-12})
         found = predictor.one(*rows(score, rule, rng, 1, labelled=False))
-        assert predictor.calibration["guarantee"]["min_n"] >= 10**30 - 1
+        assert predictor.calibration["guarantee"]["min_n"] >= 10**12 - 1
         assert (found.get("size", found.get("width")), found["condition"]) in product(
             (4, "Infinity"), ["oversized"]
         )
