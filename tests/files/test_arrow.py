@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from tests.support.data import PETS, c9
+from tests.support.data import PETS, c9, classification
 from tests.support.files import arrow, assert_as_json, columns_of, upload
 from tests.support.replies import problem
 
@@ -31,6 +31,14 @@ COLUMNS = {
 def test_kinds_of_column(api, kind, new):
     columns = {"unused": pa.array(list("abcdefghi")).dictionary_encode()} | C9 | COLUMNS[kind]
     assert_as_json(api, c9(), "a.ipc", arrow(columns, new, rows_a_batch=4, compression="lz4"))
+
+
+def test_lists_of_categories_as_polars_saves_them(api):
+    body = classification(
+        [{"probabilities": [1, 0, 0], "label": [pet]} for pet in C9["label"]], score="multilabel"
+    )
+    labels = pa.LargeListArray.from_arrays(list(range(10)), COLUMNS["dictionary of views"]["label"])
+    assert_as_json(api, body, "a.arrow", arrow(columns_of(body["examples"]) | {"label": labels}))
 
 
 def test_what_is_refused(api):

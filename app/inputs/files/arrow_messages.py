@@ -22,7 +22,7 @@ OBJECT_BYTES = 128
 # The numbers that Message.fbs, Schema.fbs and File.fbs give to fields and kinds.
 _KIND, _HEADER, _MESSAGE_NOTES = 1, 2, 4
 _SCHEMA, _DICTIONARY, _RECORD_BATCH = 1, 2, 3
-_ROWS, _ARRAYS, _BUFFERS, _COMPRESSION = 0, 1, 2, 3
+_ROWS, _ARRAYS, _BUFFERS, _COMPRESSION, _VIEW_BUFFERS = 0, 1, 2, 3, 4
 _DICTIONARY_DATA, _IS_ADDITION = 1, 2
 _FIELDS, _SCHEMA_NOTES = 1, 2
 _NAME, _TYPE_KIND, _TYPE, _CHILDREN, _FIELD_NOTES = 0, 2, 3, 5, 6
@@ -135,7 +135,9 @@ class Measure:
 
     def _add_field(self, field: _Flat) -> None:
         has_zone = field.number(_TYPE_KIND, "<B") == _TIMESTAMP
-        self._add_texts(field.vector(_NAME), field.table(_TYPE).vector(_TIME_ZONE) if has_zone else range(0))
+        name = field.vector(_NAME)
+        str(field.data[name.start : name.stop], "utf-8")  # PyArrow would fail later, when it shows the name.
+        self._add_texts(name, field.table(_TYPE).vector(_TIME_ZONE) if has_zone else range(0))
         self._add_notes(field, _FIELD_NOTES)
         for child in field.tables(_CHILDREN):
             self._add_field(child)
@@ -147,6 +149,9 @@ class Measure:
     def _add_batch(self, batch: _Flat, message: Any) -> None:
         for length, _ in batch.structs(_ARRAYS, "<qq"):
             self._add(length // 8)  # An array without buffers may yet be given a bit for each value.
+        # Older releases of Arrow reserve room for these before they look for them.
+        if sum(count for (count,) in batch.structs(_VIEW_BUFFERS, "<Q")) > len(batch.vector(_BUFFERS, 16)):
+            raise ValueError("a column states more buffers than its message has")
         body = memoryview(message.body or b"")
         is_compressed = batch.place(_COMPRESSION) or _OLD_COMPRESSION in bytes(batch.data)
         for start, size in batch.structs(_BUFFERS, "<QQ"):

@@ -20,8 +20,10 @@ def written_out(column: Any) -> Any:
     if isinstance(column, pa.ListViewArray | pa.LargeListViewArray):
         offsets = np.append(0, np.cumsum(column.value_lengths().fill_null(0)))
         column = pa.LargeListArray.from_arrays(offsets, column.flatten(), mask=column.is_null())
-    plain = _plain(column.type)
-    return column if plain == column.type else column.cast(plain)
+    # An inner dictionary must lose its views before its rows can be picked.
+    for plain in _plain(column.type, keeps_dictionaries=True), _plain(column.type):
+        column = column if plain == column.type else column.cast(plain)
+    return column
 
 
 def as_dictionary(runs: Any) -> Any:
@@ -29,12 +31,13 @@ def as_dictionary(runs: Any) -> Any:
     return pa.DictionaryArray.from_arrays(np.searchsorted(runs.run_ends, rows, "right"), runs.values)
 
 
-def _plain(kind: Any) -> Any:
+def _plain(kind: Any, keeps_dictionaries: bool = False) -> Any:
     def inner(field: Any) -> Any:
-        return field.with_type(_plain(field.type))
+        return field.with_type(_plain(field.type, keeps_dictionaries))
 
     if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
+        values = _plain(kind.value_type)
+        return pa.dictionary(kind.index_type, values, kind.ordered) if keeps_dictionaries else values
     if pa.types.is_struct(kind):
         return pa.struct(map(inner, kind))
     if pa.types.is_map(kind):
