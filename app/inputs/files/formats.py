@@ -1,7 +1,7 @@
 """Which reader a file needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from app.errors import Refusal, quote
@@ -75,6 +75,9 @@ class File:
 
     def open(self, bounds: Bounds, hints: Hints, only_field: str | None = None) -> Table:
         """`only_field` is what a bare array would hold, where one array is enough."""
+        bounds = replace(
+            bounds, expanded_bytes=bounds.expanded_bytes._replace(what="bytes once it is expanded")
+        )
         if self.format == "npy":
             if only_field is None:
                 raise Refusal(
