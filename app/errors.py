@@ -57,8 +57,8 @@ class Fault(NamedTuple):
             return f"Line {self.line}{column}"
         if self.loc == ("file",):
             return "The file" if self.column is None else f"The file's column {quote(self.column)}"
-        if column and len(self.loc) > 1:
-            return f"Row {int(self.loc[1]) + 1}{column}"
+        if column and len(self.loc) > 1 and isinstance(self.loc[1], int):
+            return f"Row {self.loc[1] + 1}{column}"
         return "".join(
             f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.loc
         ).removeprefix(".")

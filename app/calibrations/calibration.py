@@ -32,9 +32,7 @@ class Calibration:
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> Self:
-        fields = documents.value(row.recipe.encode(), "recipe")
-        found = fields.pop("found_classes", None)
-        recipe = Recipe.model_validate(fields)
+        recipe, found = unpack_recipe(row.recipe)
         names = recipe.classes or found
         classes = Classes(names, declared=found is None) if names else None
         # Not strict, so that "Infinity" reads as a float.
@@ -75,6 +73,13 @@ def pack_recipe(recipe: Recipe, classes: Classes | None) -> str:
     if classes and not classes.declared:
         fields["found_classes"] = classes.names
     return to_json(fields)
+
+
+def unpack_recipe(packed: str) -> tuple[Recipe, list[Any] | None]:
+    """The recipe, and the classes that its examples named if it declared none."""
+    fields = documents.value(packed.encode(), "recipe")
+    found = fields.pop("found_classes", None)
+    return Recipe.model_validate(fields), found
 
 
 def pack_cutoffs(cutoffs: list[Cutoff]) -> str:

@@ -3,15 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.special import bdtr
 
 from app.calibrations.schemas import Notice
 from app.conformal.batch import Array, Batch
 from app.errors import quote
 from app.inputs.layout import Layout
 
-# A model that only guesses gets the warning this often, and any better one less often.
-CHANCE_LEVEL = 0.05
+# A model that only guesses gets the warning at most about one time in twenty, and a better one less often.
+STANDARD_ERRORS = 1.645
 
 
 def _top_class_hits(layout: Layout, examples: Batch) -> int:
@@ -23,11 +22,22 @@ def _top_class_hits(layout: Layout, examples: Batch) -> int:
     return hits
 
 
+@np.errstate(all="ignore")
+def _favours_other_classes(layout: Layout, examples: Batch) -> bool:
+    """Whether the labels' outputs are clearly worse than those of classes that are picked at random."""
+    lead = variance = 0.0
+    for block in examples.blocks():
+        lead += (block.outputs[np.arange(len(block)), block.labels] - block.outputs.mean(axis=1)).sum()
+        variance += block.outputs.var(axis=1).sum()
+    shortfall = lead if layout.score.reads == ("scores",) else -lead
+    return bool(shortfall > STANDARD_ERRORS * np.sqrt(variance))
+
+
 def worse_than_chance(layout: Layout, examples: Batch) -> Iterator[Notice]:
     if layout.score.task != "classification":
         return
     hits, count, chance = _top_class_hits(layout, examples), len(examples), 1 / layout.width
-    if hits < chance * count and bdtr(hits, count, chance) < CHANCE_LEVEL:
+    if hits < chance * count and _favours_other_classes(layout, examples):
         cause = "`classes` may be in another order than the outputs, or the labels may count from 1"
         if layout.score.reads == ("scores",):
             cause = f"A larger score must mean a worse fit, so negate probabilities; or {cause}"

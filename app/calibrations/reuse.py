@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from app.calibrations import fingerprints
-from app.calibrations.calibration import Calibration
+from app.calibrations.calibration import unpack_recipe
 from app.calibrations.schemas import Notice
 from app.calibrations.tables import calibrations, example_chunks
 from app.conformal.batch import Array
@@ -17,13 +17,13 @@ def labels_reused(database: Database, model: str, prints: list[Array], score: Sc
     if not prints:
         return []
     named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
-    columns = [column for column in calibrations.c if column is not calibrations.c.findings]
+    columns = calibrations.c["key", "id", "recipe"]
     with database.read() as connection:
         earlier = connection.execute(sa.select(*columns).where(calibrations.c.model_version == model)).all()
     found = []
-    for calibration in map(Calibration.from_row, earlier):
+    for calibration in earlier:
         # Moving to a score's newest version is not a choice among scores.
-        if score is None or calibration.recipe.score.newest() != score.newest():
+        if score is None or unpack_recipe(calibration.recipe)[0].score.newest() != score.newest():
             with database.read() as connection:
                 known = b"".join(
                     connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))

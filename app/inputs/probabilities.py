@@ -10,6 +10,7 @@ from app.errors import Fault, invalid
 FIELD = "probabilities"
 # Wide enough for float16 and for rounded output, and far from logits and percentages.
 LOWEST, HIGHEST, SUM_SLACK = -0.001, 1.001, 0.1
+_PERCENTAGES = "The values look like percentages; divide them by 100"
 _AS_LOGITS = "send them as `logits`"
 
 
@@ -45,7 +46,9 @@ def _faults(rows: Floats, outside: Array, bad: Array, sum_to_one: bool) -> Itera
     for row in bad.tolist():
         if outside[row].any():
             output = first + int(outside[row, first:].argmax())
-            yield Fault((row, FIELD), f"{rows[row, output]:g} is not a probability. {cause}", output=output)
+            is_percent = sum_to_one and rows[row].min() >= 0 and abs(rows[row].sum() - 100) <= 10
+            message = f"{rows[row, output]:g} is not a probability. {_PERCENTAGES if is_percent else cause}"
+            yield Fault((row, FIELD), message, output=output)
         else:
             message = f"The probabilities sum to {rows[row].sum():g}, not 1, and are never renormalised."
             yield Fault((row, FIELD), f"{message} {_why_not_one(rows[row])}")
@@ -58,7 +61,7 @@ def _why_outside(rows: Floats, sum_to_one: bool) -> str:
     if low >= 0 and high <= 100.1 and (not sum_to_one or abs(np.median(rows.sum(axis=1)) - 100) <= 10):
         if _is_mostly_probabilities(rows):
             return "The other rows look right, so it may be a percentage or a slip of typing"
-        return "The values look like percentages; divide them by 100"
+        return _PERCENTAGES
     if _is_mostly_probabilities(rows):
         return f"The other rows look right, so it may stand for a missing value; for logits, {_AS_LOGITS}"
     return f"If the values are logits or log-probabilities, {_AS_LOGITS}"

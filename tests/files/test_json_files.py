@@ -6,7 +6,8 @@ import pytest
 
 from app.errors import Limit
 from app.inputs.files.formats import File
-from app.inputs.files.table import Bounds, Hints
+from app.inputs.files.options import FileOptions
+from app.inputs.files.table import Bounds
 from app.inputs.sizes import STEP_BYTES
 from tests.support.data import c9, r9
 from tests.support.files import assert_as_json, frame, json_lines, predict_raw, refused_at, upload
@@ -17,7 +18,7 @@ ROWS = c9()["examples"]
 
 def opened(kind, content):
     limit = Limit(1 << 30, "things")
-    return File(kind, memoryview(content)).open(Bounds(limit, limit, limit), Hints(lambda _: False))
+    return File(kind, memoryview(content)).open(Bounds(limit, limit, limit), FileOptions().hints(()))
 
 
 def test_ways_to_save_rows(api):

@@ -127,7 +127,7 @@ def test_a_row_is_never_taken_for_the_header(api, index, title):
             422,
             mentions=["line 1", "no column for the probabilities"],
         )
-    assert len(ok(predict_form(predictor, name, title.encode() + b"0,1\n0,1\n0.5,0.5\n"))["predictions"]) == 2
+    assert len(ok(predict_form(predictor, name, b"Report\n0,1\n0,1\n0.5,0.5\n"))["predictions"]) == 2
 
 
 def test_a_row_of_words_that_name_fields_is_not_the_header_either(api):

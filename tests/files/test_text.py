@@ -107,10 +107,10 @@ def test_mapped_columns_win_and_the_rest_are_listed(api, mapped):
 
 
 def test_a_missing_column_lists_those_found_and_shows_a_mapping(api):
-    text = "y_true,prediction\n1,2\n"
-    problem(upload(api, r9(), "a.csv", text), 422, mentions=["'y_true', 'prediction'", 'columns={"label"'])
-    problem(upload(api, r9(), "a.csv", text, columns={"label": "truth"}), 422, mentions=["truth", "y_true"])
-    problem(upload(api, r9(), "a.csv", text, columns={"lable": "y_true"}), 422, mentions=["lable"])
+    text = "price,prediction\n1,2\n"
+    problem(upload(api, r9(), "a.csv", text), 422, mentions=["'price', 'prediction'", 'columns={"label"'])
+    problem(upload(api, r9(), "a.csv", text, columns={"label": "truth"}), 422, mentions=["truth", "price"])
+    problem(upload(api, r9(), "a.csv", text, columns={"lable": "price"}), 422, mentions=["lable"])
 
 
 @pytest.mark.parametrize(
