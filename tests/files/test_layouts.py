@@ -235,3 +235,50 @@ def test_a_column_that_is_named_for_the_other_class_is_read_so_or_refused(api):
         422,
         mentions=["p_yes", "order"],
     )
+    for name in ("fold0", "model_0_prob"):
+        assert_as_json(api, binary(), *csv({"label": LABELS, name: SECOND}), columns={"probabilities": name})
+
+
+@pytest.mark.parametrize(
+    "other", [{"labels": np.eye(2, dtype=int)[LABELS].tolist()}, {"ranked_classes": ROW_POSITIONS}]
+)
+def test_a_ranking_or_a_one_hot_label_is_not_the_order_of_the_numbers(api, other):
+    assert_as_json(api, binary(), *jsonl({"label": LABELS, "probabilities": PAIRS} | other))
+
+
+def test_an_order_that_is_in_doubt_is_asked_for(api):
+    body, table = binary(("no", "yes")), {"label": WORDS, "candidate_labels": [["yes", "no"]] * 9}
+    as_classes, as_listed = (jsonl(table | {"probabilities": [p[::way] for p in PAIRS]}) for way in (1, -1))
+    problem(upload(api, body, *as_classes), 422, mentions=["candidate_labels", '{"order": null}'])
+    assert_as_json(api, body, *as_classes, columns={"order": None})
+    assert_as_json(api, body, *as_listed, columns={"order": "candidate_labels"})
+    assert_as_json(
+        api, body, *jsonl({"label": WORDS, "categories": ROW_CLASSES, "probabilities": ROW_NUMBERS})
+    )
+
+
+def test_columns_of_0_and_1_do_not_outrank_the_outputs(api):
+    truth = {"y_true": LABELS, "0": [1 - y for y in LABELS], "1": LABELS}
+    assert_as_json(api, binary(), *csv(truth | {"y_prob": SECOND}))
+    assert (
+        ok(upload(api, binary(), *csv(truth | {"logits": np.log(PAIRS).tolist()})), 201)["threshold"] == 0.5
+    )
+    assert_as_json(api, binary(), *csv({"label": LABELS, "0": FIRST, "1": SECOND, "probability": 0.9}))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "p1,p2\n0.9,0.1\n",
+        "logit_0,logit_1,logit_2\n3,0,9\n",
+        "predicted,probability\n0,0.9\n1,0.95\n",
+    ],
+)
+def test_items_whose_columns_do_not_fit_the_classes_are_refused(api, text):
+    problem(predict_form(api.deploy(binary()), "a.csv", text), 422, mentions=["line 1"])
+
+
+@pytest.mark.parametrize("save", [csv, jsonl, pq])
+def test_boolean_labels_leave_the_headers_classes_alone(api, save):
+    file = save({"label": [bool(y) for y in LABELS], "p_False": FIRST, "p_True": SECOND})
+    assert ok(upload(api, classification([], None), *file), 201)["classes"] == ["False", "True"]

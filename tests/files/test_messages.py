@@ -63,29 +63,39 @@ def test_the_errors_that_are_not_listed_are_counted(api):
         (
             regression([], score="cqr"),
             {"q_hi": 10, "q_lo": 10, "actual": range(11, 20)},
-            "lower or the upper or the label",
+            "lower, nor for the upper, nor for the label",
         ),
-        (r9(), {"name": WORDS, "price": range(11, 20), "forecast": 10}, "prediction or the label"),
+        (r9(), {"name": WORDS, "price": range(11, 20), "forecast": 10}, "prediction, nor for the label"),
         (
             binary(("no", "yes")),
             {"out_yes": SECOND, "out_no": FIRST, "churn": WORDS},
-            "probabilities or the label",
+            "probabilities, nor for the label",
         ),
         (
             classification([], None),
             {"no_pr": FIRST, "yes_pr": SECOND, "truth": WORDS},
-            "probabilities or the label",
+            "probabilities, nor for the label",
         ),
         (classification([], None), {"out0": FIRST, "out1": SECOND, "label": LABELS}, "probabilities."),
         (binary(), {"y_true": LABELS, "y_pred": SECOND}, "probabilities."),
-        (binary(), {"output": PAIRS, "predicted": [0] * 9, "class": LABELS}, "probabilities or the label"),
+        (binary(), {"predict": [0] * 9, "p0": FIRST, "p1": SECOND, "churn": LABELS}, "label."),
+        (
+            binary(),
+            {"label_ids": LABELS, "predictions": np.log(PAIRS).tolist()},
+            "probabilities, nor for the label",
+        ),
+        (
+            binary(),
+            {"output": PAIRS, "predicted": [0] * 9, "class": LABELS},
+            "probabilities, nor for the label",
+        ),
     ],
 )
 def test_all_missing_columns_are_named_with_a_mapping_that_works(api, body, columns, missing):
     found = detail(api, body, csv(columns))
     assert f"no column for the {missing}" in found
     mapping = json.loads(re.search(r"send the field columns=(\{.*?\})\.", found)[1])
-    assert ok(upload(api, body, *csv(columns), columns=mapping), 201)["threshold"] in (0.5, 8)
+    assert ok(upload(api, body, *csv(columns), columns=mapping), 201)["threshold"] in (pytest.approx(0.5), 8)
 
 
 def test_columns_that_suit_another_score_are_pointed_out(api):

@@ -102,9 +102,14 @@ def _parse(texts: Any, locate: Locate) -> Any:
         refuse(
             pc.invert(pc.match_substring_regex(texts, _NUMBER)),
             locate,
-            lambda place: f"{quote(text)} is not a number" if (text := texts[place].as_py()) else "is empty",
+            lambda place: _not_a_number(texts[place].as_py()),
         )
         raise
+
+
+def _not_a_number(text: str) -> str:
+    advice = ". Write a percentage as a fraction, without the sign" * text.endswith("%")
+    return f"{quote(text)} is not a number{advice}" if text else "is empty"
 
 
 def bracketed(column: Any, field: str) -> Any:

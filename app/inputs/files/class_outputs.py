@@ -8,12 +8,14 @@ from app.conformal.batch import Array, Batch
 from app.errors import Fault, Limit, invalid, quote, quote_all
 from app.inputs import probabilities
 from app.inputs.classes import Classes
-from app.inputs.files import header_classes, labels, names, outputs
+from app.inputs.files import header_classes, labels, names, outputs, row_order
 from app.inputs.files.arrays import Arrays
 from app.inputs.files.columns import Columns
 from app.inputs.files.selection import Selection
 from app.inputs.files.table import Block, file_fault
 from app.inputs.layout import Layout
+
+SAMPLE_CELLS = 100_000
 
 
 class ClassOutputs:
@@ -40,19 +42,37 @@ class ClassOutputs:
         return self._chosen.single[self._field]
 
     def _listing(self) -> list[int]:
-        table = self._table
-        named = [i for i in self._columns.unused() if names.ROW_CLASSES.fullmatch(table.names[i].strip())]
+        table, columns = self._table, self._columns
+        if row_order.FIELD in columns.mapping:
+            self._row_classes = columns.find(row_order.FIELD)
+            return [] if self._row_classes is None else [self._row_classes]
+        named = [i for i in columns.unused() if names.ROW_CLASSES.search(table.names[i])]
         return [
             i for i in named if not isinstance(table, Arrays) or table.shape(i) == table.shape(self._single)
         ]
 
+    def _find_row_classes(self, first: Block, width: int, most: Limit) -> None:
+        score, rows = self._layout.score, slice(max(1, SAMPLE_CELLS // width))
+        for i in self.may_list_classes:
+            listed = outputs.first_list(first[i])
+            if self._row_classes is None and len(set(listed)) == len(listed) == width:
+                classes = self._layout.classes or Classes.found(listed, False, score, most)
+                numbers = self._by_position(first[self._single][rows], classes)
+                # Scores, unlike probabilities, are the smaller the better.
+                is_rising = self._field == "scores" and (np.diff(numbers, axis=1) > 0).any()
+                merits = -numbers if is_rising else numbers
+                if row_order.gives_the_order(self._table, i, first[i][rows], merits, classes):
+                    self._row_classes = self._columns.take(i)
+                    self._columns.inferred[row_order.FIELD] = self._table.names[i]
+
+    def _by_position(self, column: Any, classes: Classes) -> Array:
+        return outputs.from_one_column(column, self._layout.score, Classes(classes.names, True), self._field)
+
     def settle(self, first: Block, most: Limit) -> Classes:
         """Works out from the first block how to read the rest. Gives the classes, as given or as found."""
         width = 0 if self._by_class else outputs.first_width(first[self._single], self._field)
-        for i in self.may_list_classes:
-            listed = outputs.first_list(first[i])
-            if self._row_classes is None and len(set(listed)) == len(listed) == width > 1:
-                self._row_classes = self._columns.take(i)
+        if width > 1:
+            self._find_row_classes(first, width, most)
         classes = self._layout.classes or Classes.found(*self._found(first, most), self._layout.score, most)
         is_binary = len(classes) == 2 and self._layout.score.sums_to_one
         if is_binary and width == 1:
@@ -121,9 +141,8 @@ class ClassOutputs:
             headers = [self._table.names[i] for i in self.columns]
             return outputs.side_by_side([block[i] for i in self.columns], [field] * len(headers), headers)
         if self._row_classes is not None:
-            return outputs.with_row_classes(
-                block[self._single], block[self._row_classes], classes, score, field
-            )
+            places = row_order.places(block[self._row_classes], classes, field)
+            return np.take_along_axis(self._by_position(block[self._single], classes), places, axis=1)
         return outputs.from_one_column(block[self._single], score, classes, field)
 
     def check_no_strays(self, examples: Batch, classes: Classes) -> None:

@@ -14,7 +14,9 @@ MOST_STRAYS = 3
 
 def spelt_like_labels(headers: Sequence[str], labels: Collection[str]) -> list[str]:
     """The classes in the labels' case and spacing, as for the header P_CAT above the label cat."""
+    # True and true match by their meaning, and must give the same class whatever the format.
     unmatched = {plain(label): label for label in sorted(set(labels) - set(headers))}
+    unmatched = {name: label for name, label in unmatched.items() if name not in ("true", "false")}
     changed = {
         header: unmatched[plain(header)]
         for header in headers

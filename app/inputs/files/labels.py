@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import Array
-from app.errors import Fault, invalid, quote
+from app.errors import Fault, Refusal, invalid, quote
 from app.inputs import validation
 from app.inputs.classes import Classes
 from app.inputs.files import cells, nested
@@ -72,6 +72,14 @@ def _flags(header: str, column: Any) -> Array:
     locate = cells.in_column("label", header)
     cells.refuse(bad, locate, lambda row: f"{quote(found[places[row]])} is neither 0 nor 1")
     return np.array(flags, bool).take(places)
+
+
+def holds_flags(column: Any) -> bool:
+    try:
+        _flags("", column)
+    except Refusal:
+        return False
+    return True
 
 
 def texts_in(column: Any) -> set[str]:

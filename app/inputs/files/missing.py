@@ -12,7 +12,7 @@ import pyarrow as pa
 from app.conformal.scores import Task
 from app.errors import Refusal
 from app.inputs.classes import Classes
-from app.inputs.files import cells, names
+from app.inputs.files import cells, names, outputs
 from app.inputs.files.columns import Columns
 from app.inputs.spelling import plain
 
@@ -30,7 +30,7 @@ def missing_columns(
     mapping = _suggest(columns, missing, classes, task)
     as_json = msgspec.json.format(msgspec.json.encode(columns.mapping | mapping), indent=0).decode()
     sentences = [
-        f"has no column for the {' or the '.join(missing)}.",
+        f"has no column for the {', nor for the '.join(missing)}.",
         columns.listed(),
         remark,
         f"If that is what they hold, send the field columns={as_json[:2000]}." * bool(mapping),
@@ -56,23 +56,23 @@ def _suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, 
     for by_name in (True, False):
         for field in [field for field in missing if field not in mapping]:
             fitting = [name for kind in _kinds_of(field, task) for name in free if free[name] == kind]
+            if field == "label":
+                fitting = [name for name in fitting if not names.hints_at(name, "prediction")]
             if field in _PER_CLASS:
                 found = _outputs(fitting, free, classes) if by_name else None
             elif by_name:
-                found = next((name for name in fitting if _hints_at(name, field)), None)
+                found = next((name for name in fitting if names.hints_at(name, field)), None)
             else:
                 others = [other for other in names.SYNONYMS if other != field]
-                found = next((n for n in fitting if not any(_hints_at(n, o) for o in others)), None)
+                found = next((n for n in fitting if not any(names.hints_at(n, o) for o in others)), None)
             if found:
                 mapping[field] = found
                 for name in found.values() if isinstance(found, dict) else [found]:
                     del free[name]
+    lists = [first_rows[i] for i in first_rows if table.names[i] == mapping.get("probabilities")]
+    if lists and any(type(n) is float and not 0 <= n <= 1 for n in outputs.first_list(lists[0])):
+        mapping["logits"] = mapping.pop("probabilities")
     return mapping
-
-
-def _hints_at(name: str, field: str) -> bool:
-    synonyms = {field, *names.SYNONYMS.get(field, ())}
-    return plain(name) in synonyms or not (synonyms - {"y"}).isdisjoint(names.words(name))
 
 
 def _kinds_of(field: str, task: Task) -> tuple[Kind, ...]:
@@ -98,7 +98,7 @@ def _kind(column: Any) -> Kind:
 
 def _outputs(fitting: list[str], kinds: dict[str, Kind], classes: Classes | None) -> Any:
     if nested := [name for name in fitting if kinds[name] == "nested"]:
-        return next((name for name in nested if _hints_at(name, "probabilities")), nested[0])
+        return next((name for name in nested if names.hints_at(name, "probabilities")), nested[0])
     if len(fitting) < 2:
         return fitting[0] if fitting and (classes is None or len(classes) == 2) else None
     # What the names share at either end, as in out_cat and out_dog, is no part of a class.

@@ -69,29 +69,6 @@ def class_names(column: Any, field: str) -> list[Any] | None:
     ]
 
 
-def with_row_classes(column: Any, listed: Any, classes: Classes, score: Score, field: str) -> Array:
-    """As `from_one_column`, where the column `listed` gives each row's classes in that row's own order."""
-    in_order = Classes(classes.names, declared=True)
-    numbers = from_one_column(column, score, in_order, field)
-
-    def order(named: Any) -> list[int]:
-        if not isinstance(named, list):
-            raise ValueError("has no list of its classes beside it, as the first row has")
-        if type(classes.names[0]) is str and classes.declared and _are_positions(named, classes):
-            named = [classes.names[position] for position in named]
-        return classes.order(named)
-
-    orders = nested.in_steps(
-        lambda some: np.array(each(order, nested.values(some, field), field)), listed, field
-    )
-    return np.take_along_axis(numbers, np.concatenate(orders), axis=1)
-
-
-def _are_positions(named: list[Any], classes: Classes) -> bool:
-    """As the indices of torch.topk are."""
-    return all(type(n) is int and 0 <= n < len(classes) and classes.find(n) is None for n in named)
-
-
 def first_width(column: Any, field: str) -> int:
     """How many numbers the first cell holds by position: 0 if it names its classes."""
     if _has_a_shape(column) or pa.types.is_struct(column.type):

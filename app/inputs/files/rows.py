@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
-from app.errors import Refusal, invalid
+from app.errors import Refusal, invalid, quote
 from app.inputs import validation
-from app.inputs.files import cells, labels, nested, outputs
+from app.inputs.files import cells, labels, names, nested, outputs
 from app.inputs.files.class_outputs import ClassOutputs
 from app.inputs.files.columns import Columns
 from app.inputs.files.formats import File
@@ -81,6 +81,8 @@ class FileRows:
             if self.layout.classes:
                 self.per_class.check_no_strays(batch, self.layout.classes)
             self._check(batch)
+        if "probabilities" in self.inferred and not self.layout.labelled:
+            self._check_not_confidences(batch)
         if batch.groups and self.layout.labelled and self._table.is_untyped(chosen.single["group"]):
             batch.groups = respell_column(batch.groups)
         return batch
@@ -96,6 +98,23 @@ class FileRows:
         if refusals:
             raise invalid(chain(*(faults for faults, _ in refusals)), count=sum(n for _, n in refusals))
         validation.check_ends(batch, self.layout)
+
+    def _check_not_confidences(self, items: Batch) -> None:
+        """Examples get a warning for this, but the reply to items would only hold wrong answers."""
+        if not self.per_class.lone_column or items.outputs[:, 1].min() < 0.5:
+            return
+        for name, classes in self.other_labels():
+            if (
+                names.hints_at(name, "prediction")
+                and (items.outputs[: len(classes), 1][classes == 0] > 0.5).any()
+            ):
+                header = self.inferred["probabilities"]
+                raise file_fault(
+                    f"seems to be the confidence in whichever class {quote(name)} gives. Send each class's "
+                    f'probability; or, if it is the second class\'s, columns={{"probabilities": "{header}"}}',
+                    self._table.header_line,
+                    header,
+                )
 
     def _batches(self, parts: Iterator[Block]) -> Iterator[Batch]:
         start = 0

@@ -8,15 +8,16 @@ from typing import get_args
 from app.conformal.scores import AnyScore
 from app.errors import Refusal, invalid_field, quote, quote_all
 from app.inputs.classes import Classes
-from app.inputs.files import names
+from app.inputs.files import labels, names, row_order
 from app.inputs.files.columns import ByClass, Columns
-from app.inputs.files.missing import missing_columns
+from app.inputs.files.missing import MOST_COLUMNS, missing_columns
+from app.inputs.files.options import Mapped
 from app.inputs.files.table import file_fault
 from app.inputs.layout import Layout
 from app.inputs.rows import OUTPUT_FIELDS
 from app.inputs.spelling import plain
 
-FIELDS = (*OUTPUT_FIELDS, "label", "id", "group", "unit", "weight", "metadata")
+FIELDS = (*OUTPUT_FIELDS, "label", "id", "group", "unit", "weight", "metadata", row_order.FIELD)
 
 
 @dataclass
@@ -98,14 +99,39 @@ def _per_class(columns: Columns, name: str, classes: Classes | None, is_binary: 
     if (single := columns.find(name)) is not None:
         return single
     usual, *others = names.FAMILIES[name]
-    # Columns that are named just as the classes say nothing of logits.
-    for pattern in (usual, *others) if name == "logits" else (usual, None, *others):
+    for pattern in (usual, None, *others):
+        if pattern is None and (name == "logits" or _plain_columns_are_labels(columns, classes)):
+            continue
         if family := columns.whole_family(pattern, classes):
+            if name == "logits":
+                _refuse_other_logits(columns)
             return family
     if (single := columns.infer(name)) is not None:
         return single
-    partial = _partial_families(columns, name, classes) if is_binary else []
-    return {its_class: columns.take(i) for its_class, i in partial[0].items()} if len(partial) == 1 else {}
+    # Beside another of its family, a column that matches a class may do so by chance, as p1 does beside p2.
+    is_alone = sum(names.class_in(header, name) is not None for header in columns.table.names) == 1
+    partial = _partial_families(columns, name, classes) if is_binary and is_alone else []
+    return {its_class: columns.take(i) for family in partial for its_class, i in family.items()}
+
+
+def _plain_columns_are_labels(columns: Columns, classes: Classes | None) -> bool:
+    """Columns that are named as the classes hold the truth if all are 0 or 1, and others hold outputs."""
+    fields = ("probabilities", "logits")
+    usual = {name for field in fields for name in (field, *names.ALIASES[field])}
+    headers = [columns.table.names[i] for i in columns.unused()]
+    if not any(plain(h) in usual or any(names.class_in(h, field) for field in fields) for h in headers):
+        return False
+    family = columns.families(None, classes).get("", {})
+    first_rows = columns.table.peek(sorted(family.values())[:MOST_COLUMNS])
+    return bool(first_rows) and all(map(labels.holds_flags, first_rows.values()))
+
+
+def _refuse_other_logits(columns: Columns) -> None:
+    """Probabilities that miss a class do not sum to 1, but logits would give no such sign."""
+    for header in (columns.table.names[i] for i in columns.unused()):
+        if (its_class := names.class_in(header, "logits")) and plain(its_class) not in names.STATISTICS:
+            message = f"holds the logits of {quote(its_class)}, which is not one of the classes. Remove it"
+            raise file_fault(message, columns.table.header_line, header)
 
 
 def _partial_families(columns: Columns, name: str, classes: Classes | None) -> list[ByClass]:
@@ -121,11 +147,14 @@ def _named_for_a_class(columns: Columns, column: int, name: str, classes: Classe
     if (position := classes.find_in_header(names.class_in(header, name) or header)) is not None:
         return {classes.texts[position]: column}
     first, second = (f" {' '.join(names.words(text))} " for text in classes.texts)
-    if first in (words := f" {' '.join(names.words(header))} ") and second not in words:
+    words = f" {' '.join(names.words(header))} "
+    # A number in a name is more often a fold's or a model's than a class's.
+    is_about_classes = not first.strip().isdigit() or set(words.split()) <= {first.strip(), *names.GENERIC}
+    if first in words and second not in words and is_about_classes:
+        either = (f'columns={{"{name}": {{"{text}": "{header}"}}}}' for text in classes.texts)
         raise file_fault(
             f"seems to be named for the class {quote(classes.names[0])}, but a lone column is taken for the "
-            f'second class. Say which it is, as with the field columns={{"{name}": {{"{classes.texts[0]}": '
-            f'"{header}"}}}}',
+            f"second class. Say whose it is, with the field {' or '.join(either)}",
             columns.table.header_line,
             header,
         )
@@ -141,9 +170,14 @@ def _remarks(columns: Columns, layout: Layout) -> Iterator[str]:
     # The first score for each set of fields, since the others need the same columns.
     scores = {score.reads: score for score in reversed(get_args(get_args(AnyScore)[0]))}
     suited = []
+    # A classifier's file often has a column y_pred as well, which does not make it a regression's.
+    may_be_numbers = layout.score.task == "regression" or "prediction" in map(plain, columns.table.names)
+    mapping: dict[str, Mapped] = {} if may_be_numbers else {"prediction": None}
     for its_reads, score in reversed(scores.items()):
         with suppress(Refusal):
-            if not _select_outputs(Columns(columns.table, {}, FIELDS), Selection(""), its_reads, None, False):
+            if not _select_outputs(
+                Columns(columns.table, mapping, FIELDS), Selection(""), its_reads, None, False
+            ):
                 suited += [score.model_fields["name"].default] * (its_reads != reads)
     if suited:
         yield f"These columns suit the score {' or '.join(suited)}, not {layout.score.name}."

@@ -46,7 +46,7 @@ def _vector(value: dict[str, Any], width: int) -> Any:
 def _parallel_lists(value: dict[str, Any]) -> Any:
     """Such as a zero-shot pipeline's {"labels": [...], "scores": [...]}."""
     lists = [key for key, part in value.items() if isinstance(part, list)]
-    classes = [key for key in lists if names.ROW_CLASSES.fullmatch(key)]
+    classes = [key for key in lists if key.lower() in names.SURELY_ROW_CLASSES]
     numbers = [key for key in lists if key in names.ROW_NUMBERS]
     return _paired(value[classes[0]], value[numbers[0]]) if len(classes) == len(numbers) == 1 else value
 
