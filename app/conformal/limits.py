@@ -1,8 +1,11 @@
 """The thresholds that apply to a block of items."""
 
+import math
+import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -11,6 +14,10 @@ import numpy as np
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.rule import Rule
 from app.conformal.thresholds import Cutoff, Sample, tolerances
+
+# Exact sums of weights are kept for runs of this many, and worked out within a run when they are needed.
+RUN = 64
+CACHED_RUNS = 256
 
 
 class Limits(NamedTuple):
@@ -52,25 +59,38 @@ class CutoffTable:
         return Limits(threshold, tolerance, inexact, admits_ties)
 
 
+def _sums_within(weights: Floats, unit: int, run: int) -> list[int]:
+    ratios = map(float.as_integer_ratio, weights[run * RUN : (run + 1) * RUN].tolist())
+    return list(accumulate(top * (unit // bottom) for top, bottom in ratios))
+
+
 class Ladder:
     """All the calibration scores in order, for the answers that one threshold cannot give."""
 
     def __init__(self, sample: Sample, alpha: Fraction) -> None:
         order = np.argsort(sample.scores)
-        ordered = sample.scores[order]
         self._alpha = alpha
-        self._scores = np.append(ordered, np.inf)
-        self._tolerances = np.append(tolerances(ordered, sample.tolerance_of(order)), 0.0)
-        self._reach = (self._scores + self._tolerances)[:-1]
+        self._scores = np.append(sample.scores[order], np.inf)
+        self._tolerances = np.append(tolerances(self._scores[:-1], sample.tolerance_of(order)), 0.0)
         self._inexact = np.isin(self._scores, sample.scores[sample.inexact])
         if (weights := sample.examples.weights) is not None:
             # Whole multiples of one power of two, so that sums are exact: ten times 0.1 is ten of them.
-            ratios = [weight.as_integer_ratio() for weight in weights[order].tolist()]
-            self._unit = max(denominator for _, denominator in ratios)
-            self._sums = list(accumulate(top * (self._unit // bottom) for top, bottom in ratios))
+            _, exponent = math.frexp(weights.min(where=weights > 0, initial=1.0))
+            self._unit = 1 << (sys.float_info.mant_dig - exponent)
+            within = partial(_sums_within, weights[order], self._unit)
+            totals = (within(run)[-1] for run in range(math.ceil(len(weights) / RUN)))
+            self._before = list(accumulate(totals, initial=0))
+            """The sum of the weights before each run, and then of them all."""
+            # An item's weight is usually a small share of the total, so most items meet the same few runs.
+            self._within = lru_cache(CACHED_RUNS)(within)
+
+    @cached_property
+    def _reach(self) -> Floats:
+        reach: Floats = self._scores[:-1] + self._tolerances[:-1]
+        return reach
 
     def __len__(self) -> int:
-        return len(self._reach)
+        return len(self._scores) - 1
 
     def limits(self, items: Batch) -> Limits:
         """Weighted conformal prediction (Tibshirani et al. 2019): a threshold for each item's weight."""
@@ -81,8 +101,12 @@ class Ladder:
     def _place(self, weight: float) -> int:
         top, bottom = weight.as_integer_ratio()
         missed, whole = self._alpha.as_integer_ratio()
-        needed = (whole - missed) * (self._sums[-1] * bottom + top * self._unit)
-        return bisect_left(self._sums, -(-needed // (whole * bottom)))
+        share = (whole - missed) * (self._before[-1] * bottom + top * self._unit)
+        needed = -(-share // (whole * bottom))
+        if needed > self._before[-1]:
+            return len(self)
+        run = bisect_left(self._before, needed, 1) - 1
+        return run * RUN + bisect_left(self._within(run), needed - self._before[run])
 
     def p_values(self, candidates: Floats) -> Array:
         at_least = len(self) - np.searchsorted(self._reach, candidates)
