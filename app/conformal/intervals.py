@@ -36,13 +36,14 @@ def tie_tolerance(band: Band, y: Floats) -> Floats:
 
     It follows the size of the inputs, which can be far larger than that of the score.
     """
-    below, above = band.low - y, y - band.high
-    gap = np.maximum(below, above)
-    sides = leeway(band.high, gap)
+    gap = band.low - y
+    np.maximum(gap, y - band.high, out=gap)
+    room = leeway(band.high, gap)
     if band.low is not band.high:
         # The further side counts only as far as it could overtake the nearer; an infinite one gives NaN.
-        sides = np.fmax(leeway(band.low, gap) - (gap - below), sides - (gap - above))
-    room = sides + leeway(y, gap)
+        room -= gap - (y - band.high)
+        np.fmax(leeway(band.low, gap) - (gap - (band.low - y)), room, out=room)
+    room += leeway(y, gap)
     if band.scale is None:
         return room
     size = np.abs(gap / band.scale)

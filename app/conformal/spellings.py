@@ -5,7 +5,7 @@ Stored thresholds are fitted again from these results, so a change here takes a 
 
 import numpy as np
 
-from app.conformal.batch import Bools, Floats
+from app.conformal.batch import Bools, Floats, blocks
 
 # A float32's text lies within 2⁻²⁴ of it, relatively. Four times that lets the tolerance around any one
 # spelling of a tie hold all of the others.
@@ -24,9 +24,18 @@ def leeway(column: Floats, residuals: Floats) -> Floats:
 
     `residuals`, also (rows,), are in the column's units, and are what a tolerance is large or small beside.
     """
-    room = RELATIVE_TOLERANCE * np.maximum(np.abs(column), _SMALLEST_NORMAL)
+    spans = list(blocks(len(column), 1))
     # The first rows nearly always settle it for float64.
-    if _could_be_float32(column[:16]) and _could_be_float32(column):
+    is_float32 = all(_could_be_float32(column[rows]) for rows in [slice(16), *spans])
+    room = np.empty(len(column))
+    for rows in spans:
+        room[rows] = _leeway(column[rows], residuals[rows], is_float32)
+    return room
+
+
+def _leeway(column: Floats, residuals: Floats, is_float32: bool) -> Floats:
+    room = RELATIVE_TOLERANCE * np.maximum(np.abs(column), _SMALLEST_NORMAL)
+    if is_float32:
         return np.where(_is_short(column), 0.0, room)
     # Timestamps, say, are finer than float32, and its rounding error would swamp their residuals.
     is_fine_fraction = 1024 * column != np.floor(1024 * column)

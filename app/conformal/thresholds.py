@@ -117,6 +117,8 @@ def _worst_of_each_unit(sample: Sample) -> tuple[Sample, Array]:
 def _tolerance_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array) -> float:
     if not isinstance(sample.tolerance, np.ndarray):
         return float(tolerances(ordered[: place + 2], sample.tolerance)[place])
+    if not sample.tolerance.any():
+        return 0.0  # Whole numbers have one spelling, and need no second sort.
     each = sample.tolerance[rows[np.argsort(sample.scores[rows])]]
     found = float(tolerances(ordered, each)[place])
     if rule.tie_rule == "inclusive":

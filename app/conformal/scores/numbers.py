@@ -26,8 +26,8 @@ class NumberScore(Score):
         if self.version == 1:
             return 0.0
         assert examples.labels is not None
-        band = self.band(*examples.outputs.astype(np.float64).T)
-        return intervals.tie_tolerance(band, examples.labels.astype(np.float64))
+        band = self.band(*np.asarray(examples.outputs, np.float64).T)
+        return intervals.tie_tolerance(band, np.asarray(examples.labels, np.float64))
 
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
         assert block.labels is not None
