@@ -43,6 +43,14 @@ def _bits(numbers: Array) -> Array:
     return (numbers.astype(np.float32) + np.float32(0)).view(np.uint32).astype(PRINT)
 
 
+def packed(prints: list[Array]) -> bytes:
+    """Each of them once, in order."""
+    # This is many times faster than np.unique, whose hash table also takes several times the room.
+    ordered = np.concatenate(prints)
+    ordered.sort()
+    return bytes(ordered[np.append(True, ordered[1:] != ordered[:-1])].data)
+
+
 def among(prints: Array, others: bytes) -> Array:
     """Which of `prints` are in a packed list."""
     known = np.sort(np.frombuffer(others, PRINT))

@@ -1,8 +1,11 @@
 """Checks that each example is a separate draw, as far as ids and units can show it."""
 
 from collections.abc import Iterator
+from itertools import chain
 
-from app.conformal.batch import Batch, Texts
+import numpy as np
+
+from app.conformal.batch import Array, Batch, Texts, blocks
 from app.conformal.rule import Rule
 from app.errors import Code, Fault, invalid, quote
 
@@ -19,13 +22,36 @@ def check(examples: Batch, rule: Rule) -> None:
 
 
 def _refuse_repeats(names: Texts | None, field: str, code: Code, advice: str) -> None:
-    if not names or len(set(names)) + max(names.count(None) - 1, 0) == len(names):
+    if not names:
         return
 
     def faults() -> Iterator[Fault]:
-        first: dict[str, int] = {}
-        for row, name in enumerate(names):
-            if name is not None and first.setdefault(name, row) != row:
+        seen: set[str] = set()
+        for row in map(int, _sharing_a_hash(names)):
+            if (name := names[row]) in seen:
                 yield Fault(("examples", row, field), f"{quote(name)} appears more than once; {advice}")
+            elif name is not None:
+                seen.add(name)
 
-    raise invalid(faults(), code)
+    found = faults()
+    if first := next(found, None):
+        raise invalid(chain([first], found), code)
+
+
+def _sharing_a_hash(names: Texts) -> Array:
+    """The rows that may be repeats. A set of millions of names is large, and holds the GIL as it is made."""
+
+    def hashes(rows: slice) -> Array:
+        return np.fromiter(map(hash, names[rows]), np.int64)
+
+    ordered = np.empty(len(names), np.int64)
+    for rows in blocks(len(names), 1):
+        ordered[rows] = hashes(rows)
+    ordered.sort()
+    shared: Array = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(shared):
+        return shared
+    parts = map(hashes, blocks(len(names), 1))
+    return np.flatnonzero(
+        np.concatenate([shared.take(shared.searchsorted(p), mode="clip") == p for p in parts])
+    )

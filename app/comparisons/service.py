@@ -11,7 +11,7 @@ from app.calibrations.service import finite_scores
 from app.calibrations.uploads import Examples, read_examples
 from app.comparisons.schemas import ComparisonView, NewComparison
 from app.comparisons.tables import comparisons
-from app.conformal.batch import Array, Batch, Bools
+from app.conformal.batch import Array, Batch, Bools, distinct_texts
 from app.conformal.comparison import cross_examine, random_halves
 from app.db import records
 from app.db.engine import Database
@@ -47,6 +47,7 @@ class Comparisons:
 
         results = [_result(r, read[r.score.reads, r.score.positive], halves) for r in recipes]
         prints = [p for e in read.values() if (p := fingerprints.of_examples(e.batch, e.layout)) is not None]
+        units = distinct_texts(first.batch.units or [])
         findings = {
             **new.model_dump(include={"description", "model_version", "alpha", *Options.__annotations__}),
             "task": first.layout.score.task,
@@ -55,11 +56,13 @@ class Comparisons:
             "splits": len(halves),
             "results": results,
             "warnings": [
-                *_too_few(recipes[0], first.batch),
+                *_too_few(recipes[0], len(units) if recipes[0].per_unit else len(first.batch)),
                 *labels_reused(self._database, new.model_version, prints, None),
                 *first.notices,
             ],
         }
+        # Packed before the write lock is taken, because other callers wait for that.
+        unit_prints, example_prints = fingerprints.of_texts(units).tobytes(), fingerprints.packed(prints)
         with self._database.write() as connection:
             key = records.append(
                 connection,
@@ -67,8 +70,8 @@ class Comparisons:
                 created_by=created_by,
                 model_version=new.model_version,
                 findings=to_json(findings),
-                unit_fingerprints=fingerprints.of_texts(sorted(_units(first.batch))).tobytes(),
-                fingerprints=np.unique(np.concatenate(prints)).tobytes(),
+                unit_fingerprints=unit_prints,
+                fingerprints=example_prints,
             )
             attempt.settle(connection, id=format_id("cmp", key))
             return self.get(format_id("cmp", key))
@@ -120,10 +123,6 @@ def _refuse(reused: Bools, field: str, names: Any, key: int) -> None:
         raise invalid(faults, "development_data_reused")
 
 
-def _units(examples: Batch) -> set[str]:
-    return {unit for unit in examples.units or () if unit is not None}
-
-
 def _split(examples: Examples, recipe: Recipe) -> list[Bools]:
     with examples.placing():
         if examples.batch.ids is None:
@@ -143,8 +142,8 @@ def _result(recipe: Recipe, examples: Examples, halves: list[Bools]) -> dict[str
     return {"score": recipe.score.model_dump(), **found, "coverage": found["coverage"]["estimate"]}
 
 
-def _too_few(recipe: Recipe, examples: Batch) -> Iterable[Notice]:
-    needed, count = 2 * recipe.rule.min_n, len(_units(examples)) if recipe.per_unit else len(examples)
+def _too_few(recipe: Recipe, count: int) -> Iterable[Notice]:
+    needed = 2 * recipe.rule.min_n
     if count < needed:
         message = (
             f"Half of the examples calibrate, so finite thresholds need {needed}, and there are {count}."

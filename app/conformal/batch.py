@@ -1,7 +1,10 @@
 """Examples and items as columns: the one form in which the mathematics sees data."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from heapq import merge
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -88,8 +91,17 @@ def blocks(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 
+def distinct_texts(texts: Texts) -> list[str]:
+    """Sorted. It goes block by block, since one sort of millions would keep other threads waiting."""
+    parts = (set(texts[rows]) for rows in blocks(len(texts), 1))
+    runs = [sorted(text for text in part if text is not None) for part in parts]
+    return [text for text, _ in groupby(merge(*runs))]
+
+
 def encode_texts(texts: Texts) -> tuple[list[str], Array]:
     """The distinct texts, sorted, and each row's position among them; -1 for a row without one."""
-    names = sorted(text for text in set(texts) if text is not None)
-    positions: dict[str | None, int] = {None: -1} | {name: i for i, name in enumerate(names)}
-    return names, np.fromiter(map(positions.__getitem__, texts), np.int64, len(texts))
+    names, codes = distinct_texts(texts), np.empty(len(texts), np.int64)
+    for rows in blocks(len(texts), 1):
+        positions = {text: -1 if text is None else bisect_left(names, text) for text in set(texts[rows])}
+        codes[rows] = [*map(positions.__getitem__, texts[rows])]
+    return names, codes

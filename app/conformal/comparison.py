@@ -33,6 +33,8 @@ def cross_examine(
 ) -> Diagnostics:
     """Each half calibrates for the other, so every example is judged once in every split."""
     examination = Examination(score, classes, examples.groups)
+    # Each half is a copy, so it leaves out the texts that the rule does not read.
+    examples = replace(examples, ids=None, units=examples.units if rule.per_unit else None)
     for half in halves:
         drawn = replace(examples, draws=draw(example_draws(score, rule), examples))
         first, second = drawn[np.flatnonzero(half)], drawn[np.flatnonzero(~half)]

@@ -6,19 +6,28 @@ from itertools import chain
 
 import numpy as np
 
-from app.conformal.batch import Batch
+from app.conformal.batch import Batch, Texts
+
+_TEXTS = ("ids", "groups", "units")
 
 
 def gather(batches: Iterator[Batch], count: int) -> Batch:
-    """Of `count` rows in all. Outputs go straight to their place, so that they are never held twice."""
+    """Of `count` rows in all. Outputs and texts go straight to their place, and are never held twice."""
     first = next(batches)
     if len(first) == count:
         return first
     matrix, rests, start = np.empty(first.outputs.shape, first.outputs.dtype), [], 0
+    texts: dict[str, Texts] = {}
     for batch in chain([first], batches):
         # It grows in place as rows prove valid: many short rows must not claim a wide matrix.
         matrix.resize((start + len(batch), batch.outputs.shape[1]), refcheck=False)
         matrix[start:] = batch.outputs
+        for name in _TEXTS:
+            if (part := getattr(batch, name)) is not None:
+                if name not in texts:
+                    texts[name] = [None] * count
+                texts[name][start : start + len(batch)] = part
         start += len(batch)
-        rests.append(replace(batch, outputs=np.empty((len(batch), 0))))
-    return replace(Batch.join(rests), outputs=matrix)
+        rests.append(replace(batch, outputs=np.empty((len(batch), 0)), ids=None, groups=None, units=None))
+    ids, groups, units = map(texts.get, _TEXTS)
+    return replace(Batch.join(rests), outputs=matrix, ids=ids, groups=groups, units=units)
