@@ -14,12 +14,19 @@ from app.db.tables import epoch, pending
 
 DIGEST_BYTES = 32
 _EPOCH = "SELECT value FROM epoch"
+# MessagePack's marker for binary data of this many bytes or more.
+_BIN32, _BIN32_FROM = b"\xc6", 1 << 16
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def digest(row: Sequence[Any]) -> bytes:
     """Of a record's columns, in the table's order. docs/audit.md publishes this; it must not change."""
-    return sha256(_encode(row)).digest()
+    if type(last := row[-1]) is not memoryview or last.nbytes < _BIN32_FROM:
+        return sha256(_encode(row)).digest()
+    # The same bytes, without a copy of a long last column. Its header takes the place of a nil's one byte.
+    state = sha256(_encode((*row[:-1], None))[:-1] + _BIN32 + last.nbytes.to_bytes(4, "big"))
+    state.update(last)
+    return state.digest()
 
 
 class Run:

@@ -47,6 +47,10 @@ def pack(
             return [None] * len(spans)
         return [None if (part := column[a:b]).count(None) == b - a else to_json(part) for a, b in spans]
 
+    outputs = narrowed(items.outputs)
+    if outputs.nbytes > UNCOPIED_BYTES:
+        # They are the same numbers, and this frees a wider copy before the database makes its own.
+        items.outputs = outputs
     conditions = split(answered.verdicts["condition"])
     return list(
         zip(
@@ -62,7 +66,7 @@ def pack(
             split(items.weights),
             split(items.draws),
             split(regions),
-            split(narrowed(items.outputs)),
+            split(outputs),
             strict=True,
         )
     )
