@@ -61,6 +61,7 @@ def match(
             counts = np.where(row_codes >= 0, predictions[row_codes], 0)
             raise invalid(_ambiguities(arrivals, counts), "ambiguous_item", int((counts > 1).sum()))
     table = np.concatenate(tables)
+    tables.clear()  # Sorting makes another copy.
     return table.take(np.lexsort(table.T[::-1]), axis=0)
 
 
