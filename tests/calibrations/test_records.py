@@ -42,7 +42,6 @@ OTHER_CONTENT = {
     "groups": lambda body: with_column(body, "group", "aaaabbbbb"),
     "units": lambda body: with_column(body, "unit", "abcdefghi"),
     "class order": lambda body: body | {"classes": ["dog", "cat", "fox"]},
-    "undeclared classes": lambda body: {k: v for k, v in by_name(body).items() if k != "classes"},
 }
 
 
@@ -52,6 +51,14 @@ def test_the_same_content_returns_the_existing_record(api, change):
     first = api.calibrate(body)
     assert ok(api.try_calibrate(change(body)), 200) == first
     assert api.all("/v1/calibrations", model_version=body["model_version"]) == [first]
+
+
+def test_declaring_the_classes_makes_another_calibration_which_later_uploads_follow(api):
+    body = c9()
+    undeclared = {field: value for field, value in by_name(body).items() if field != "classes"}
+    first, second = api.calibrate(undeclared), api.calibrate(body)
+    assert first["digest"] != second["digest"]
+    assert ok(api.try_calibrate(undeclared), 200) == second
 
 
 @pytest.mark.parametrize("change", OTHER_CONTENT.values(), ids=OTHER_CONTENT)
