@@ -17,8 +17,8 @@ from pydantic import ValidationError
 from app.settings import Settings
 
 if TYPE_CHECKING:
-    from app.integrity.checks import Progress
-    from app.services import Services
+    from app.audit.verify.checks import Progress
+    from app.wiring import Services
 
 main = typer.Typer(
     help="Conformal prediction sets and intervals over HTTP. Settings are COVERSET_* environment variables.",
@@ -48,8 +48,8 @@ def _failures() -> Iterator[None]:
     """Turns what an operator can put right into one line and exit status 1."""
     from alembic.util import CommandError
 
-    from app.db.failures import Unavailable, UnusableDatabase
-    from app.integrity.checks import Broken
+    from app.errors import Broken
+    from app.storage.failures import Unavailable, UnusableDatabase
 
     logging.getLogger("app").setLevel(logging.ERROR)
     try:
@@ -65,8 +65,8 @@ def _failures() -> Iterator[None]:
 
 
 def _migrate(settings: Settings) -> None:
-    from app.db.engine import Database
-    from app.db.migrate import migrate
+    from app.storage.engine import Database
+    from app.storage.migrate import migrate
 
     with _failures(), closing(Database(settings)) as database:
         migrate(database)
@@ -79,8 +79,8 @@ def _records() -> Iterator[tuple["Services", "Progress"]]:
     from rich.progress import Progress as Bars
     from rich.progress import TaskID
 
-    from app.db.migrate import is_migrated
-    from app.services import Services
+    from app.storage.migrate import is_migrated
+    from app.wiring import Services
 
     console, tasks = Console(stderr=True), dict[str, TaskID]()
 
@@ -188,8 +188,8 @@ def verify(
     ] = None,
 ) -> None:
     """Exit with 0 if the records are whole; else with 1, naming the first that is not."""
-    from app.integrity.chain import Checkpoint
-    from app.integrity.checks import Broken
+    from app.errors import Broken
+    from app.storage.chain import Checkpoint
 
     try:
         kept = Checkpoint.model_validate(json.loads(checkpoint.read_bytes())) if checkpoint else None
@@ -222,7 +222,7 @@ def archive(
     to: Annotated[Path, typer.Option(metavar="DIR", file_okay=False, help="The folder for the files.")],
 ) -> None:
     """Move old predictions to Parquet files. Safe to interrupt and to run again."""
-    from app.db.windows import read_moment
+    from app.storage.windows import read_moment
 
     try:
         moment = read_moment(before)

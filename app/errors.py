@@ -124,3 +124,7 @@ def listing(values: Sequence[object], spell: Callable[[object], str] = str, most
 
 def quote_all(values: Sequence[object]) -> str:
     return listing(values, quote)
+
+
+class Broken(Exception):
+    """A command found a record or a file that is not as it was sealed."""

@@ -16,33 +16,34 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
-from app.audit import routes as audit
-from app.calibrations import routes as calibrations
-from app.comparisons import routes as comparisons
+from app.access import routes as keys
+from app.access.authentication import Access
+from app.audit.search import routes as audit
+from app.audit.search.schemas import QueuedRecord
+from app.audit.verify import routes as integrity
+from app.calibrating.calibrations import routes as calibrations
+from app.calibrating.comparisons import routes as comparisons
+from app.calibrating.planning import routes as planning
 from app.console import routes as console
-from app.db.patience import arrival
+from app.console.routing import visitor
 from app.errors import Refusal
-from app.integrity import routes as integrity
-from app.keys import routes as keys
-from app.keys.access import Access
-from app.monitoring import routes as monitoring
-from app.outcomes import routes as outcomes
-from app.planning import routes as planning
-from app.predictions import routes as predictions
-from app.predictions.endpoint import PATH, ROUTE, PredictEndpoint
-from app.predictions.service import WRITTEN_TABLES
-from app.predictors import routes as predictors
-from app.reviews import routes as reviews
-from app.services import Services
+from app.feedback import metrics as scraping
+from app.feedback.outcomes import routes as outcomes
+from app.feedback.reports import routes as monitoring
+from app.feedback.reviews import routes as reviews
+from app.serving.predictions import routes as predictions
+from app.serving.predictions.endpoint import PATH, ROUTE, PredictEndpoint
+from app.serving.predictions.service import WRITTEN_TABLES
+from app.serving.predictors import routes as predictors
 from app.settings import Settings
-from app.telemetry import routes as telemetry
+from app.storage.patience import arrival
 from app.telemetry.exchange import Exchange, Journal
-from app.telemetry.gauges import Gauges
 from app.telemetry.logs import RequestLog
 from app.telemetry.metrics import Metrics
 from app.web import health, loopback, openapi, root_path
 from app.web.admission import Admission
 from app.web.problems import MethodNotAllowed, problem
+from app.wiring import Services
 
 MAX_OTHER_REQUESTS = 1024
 HEAVY_AT_ONCE = 3
@@ -76,15 +77,15 @@ class Application:
         for router in (
             calibrations.router(services.calibrations, settings),
             predictors.router(services.predictors),
-            planning.router(settings),
+            planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),
             monitoring.router(services.reports, services.recalibrations),
-            reviews.router(services.reviews),
+            reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit),
             integrity.router(services.database, services.backlog),
             keys.router(services.keys),
-            telemetry.router(self._journal, Gauges(services.database, services.overview)),
+            scraping.router(self._journal, scraping.Gauges(services.database, services.overview)),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),
         ):
             api.router.routes.extend(router.routes)

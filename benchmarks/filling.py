@@ -105,13 +105,15 @@ def table(sizes: list[int], small: Figures, large: Figures) -> str:
     return "\n".join([*lines, "", legend])
 
 
-def predicting(full: contenders.Contender, small_size: int, seconds: int, turns: int = 5) -> list[float]:
+def predicting(full: contenders.Contender, small_size: int, seconds: int, lock_queue: int = 5) -> list[float]:
     """Median rates of a second, small database and of the full one, in turns."""
     with contenders.service(SHAPE) as server:
         history, small = History(server.client), contenders.published(server, SHAPE)
         history.add(small_size)
         contenders.catch_up(server.client, server.database)
-        rounds = [[checked_rate(contender, seconds) for contender in (small, full)] for _ in range(turns)]
+        rounds = [
+            [checked_rate(contender, seconds) for contender in (small, full)] for _ in range(lock_queue)
+        ]
     return [median(rates) for rates in zip(*rounds, strict=True)]
 
 

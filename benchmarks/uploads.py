@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.report import memory_mib
-from tests.support.data import c9, unique
+from tests.support.data import nine_pets, unique
 from tests.support.database import Database
 from tests.support.server import Server
 
@@ -58,7 +58,7 @@ def upload_seconds(server: Server, path: Path) -> float:
 
 def measure(folder: Path, path: Path, array_bytes: int) -> str:
     with Server(Database(f"sqlite:///{folder}/{unique('uploads')}.db")) as server:
-        predictor = server.api.deploy(c9())
+        predictor = server.api.deploy(nine_pets())
         write_file(small := folder / f"small{path.suffix}", 100, 10)
         upload_seconds(server, small)
         idle = memory_mib(server.process.pid, "VmRSS")

@@ -1,4 +1,4 @@
-"""Runs on the connection, and inside the transaction, that `app.db.migrate` provides."""
+"""Runs on the connection, and inside the transaction, that `app.storage.migrate` provides."""
 
 from alembic import context
 

@@ -18,7 +18,7 @@ from packaging.version import Version
 from tests.console.samples import everywhere
 from tests.support import server as launcher
 from tests.support.console import signed_in
-from tests.support.data import c9
+from tests.support.data import nine_pets
 from tests.support.environments import program
 from tests.support.files import WRITERS, assert_as_json, saved
 from tests.support.replies import ok, problem
@@ -84,14 +84,14 @@ def test_the_service_and_its_commands_on_the_lowest_versions(lowest, serve, data
     assert "Coverage" in run("demo", "--url", server.url)
     store_one_of_each(api)
     for name in WRITERS:
-        body = c9()
+        body = nine_pets()
         assert_as_json(api, body, name, saved(name, body["examples"]))
-    predictor = api.deploy(c9())
+    predictor = api.deploy(nine_pets())
     assert predictor.one([1, 0, 0])["set"] == ["cat"]
     problem(predictor.try_predict([2, 0, 0]), 422, loc=["items", 0, "probabilities"])
     problem(predictor.try_predict({"probabilities": "high"}), 422, loc=["items", 0, "probabilities"])
     problem(predictor.send(b"{"), 400)
-    problem(api.try_calibrate(c9(alpha=5)), 422, loc=["alpha"])
+    problem(api.try_calibrate(nine_pets(alpha=5)), 422, loc=["alpha"])
     problem(api.client.get("/v1/predictions", params={"limit": 0}), 422, mentions=["limit"])
 
     console = signed_in(server)

@@ -1,1 +1,1 @@
-"""Finding, reading and replaying recorded predictions."""
+"""What auditors need: searching, replaying, exporting, verifying and archiving predictions."""

@@ -8,8 +8,8 @@ import numpy as np
 from app.conformal.batch import Batch, Bools, encode_texts
 from app.conformal.diagnostics import ClassName, Diagnostics, Examination
 from app.conformal.draws import draw
-from app.conformal.method import Method, example_draws, score_examples
-from app.conformal.rule import Rule
+from app.conformal.procedures.method import Method, example_draws, score_examples
+from app.conformal.procedures.rule import Rule
 from app.conformal.scores import Score
 
 MAX_REPEATS = 20

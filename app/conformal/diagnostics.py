@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.coverage import Coverage, Slice, Tally, coverage
-from app.conformal.method import Method
+from app.conformal.procedures.method import Method
 from app.conformal.scores import Score
 
 Number = float | Literal["Infinity", "-Infinity"]

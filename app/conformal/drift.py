@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import betainccinv
 
 from app.conformal.batch import Bools, Floats
-from app.conformal.rule import Rule
+from app.conformal.procedures.rule import Rule
 from app.conformal.thresholds import Cutoff
 
 FALSE_ALARM_RATE = 0.01

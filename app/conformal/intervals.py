@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from app.conformal.batch import Array, Bools, Floats
-from app.conformal.limits import Limits
+from app.conformal.limits import Thresholds
 from app.conformal.rounding import product_rounded, sum_rounded, was_decimal
-from app.conformal.spellings import leeway
+from app.conformal.scores.tolerances import leeway
 
 
 class Band(NamedTuple):
@@ -55,7 +55,7 @@ def tie_tolerance(band: Band, y: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def around(band: Band, limits: Limits) -> tuple[Array, Floats, Bools]:
+def around(band: Band, limits: Thresholds) -> tuple[Array, Floats, Bools]:
     """Regions, widths and emptiness of {y: score ≤ threshold}; with < where ties are not admitted.
 
     A score within the tolerance is a tie, so that moves the ends: outward if ties are admitted, else inward.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.rule import Rule
+from app.conformal.procedures.rule import Rule
 from app.conformal.thresholds import Cutoff, Sample, tolerances
 
 # Exact sums of weights are kept for runs of this many, and worked out within a run when they are needed.
@@ -20,7 +20,7 @@ RUN = 64
 CACHED_RUNS = 256
 
 
-class Limits(NamedTuple):
+class Thresholds(NamedTuple):
     """Arrays that broadcast against (items, candidates)."""
 
     threshold: Floats
@@ -49,14 +49,14 @@ class CutoffTable:
             return [0] * len(items)
         return [self._groups.get(group, -1) for group in items.groups or ()]
 
-    def limits(self, items: Batch) -> Limits:
+    def limits(self, items: Batch) -> Thresholds:
         columns = self._for_all_items
         if self._rule.condition_on == "group":
             places = np.array(self.places(items))[:, None]
             columns = [column[places] for column in self._columns]
         threshold, tolerance, inexact, draw = columns
         admits_ties = items.draw("tie")[:, None] <= draw if self._rule.tie_rule == "randomized" else None
-        return Limits(threshold, tolerance, inexact, admits_ties)
+        return Thresholds(threshold, tolerance, inexact, admits_ties)
 
 
 def _sums_within(weights: Floats, unit: int, run: int) -> list[int]:
@@ -64,7 +64,7 @@ def _sums_within(weights: Floats, unit: int, run: int) -> list[int]:
     return list(accumulate(top * (unit // bottom) for top, bottom in ratios))
 
 
-class Ladder:
+class SortedScores:
     """All the calibration scores in order, for the answers that one threshold cannot give."""
 
     def __init__(self, sample: Sample, alpha: Fraction) -> None:
@@ -92,11 +92,11 @@ class Ladder:
     def __len__(self) -> int:
         return len(self._scores) - 1
 
-    def limits(self, items: Batch) -> Limits:
+    def limits(self, items: Batch) -> Thresholds:
         """Weighted conformal prediction (Tibshirani et al. 2019): a threshold for each item's weight."""
         assert items.weights is not None
         places = np.array([self._place(weight) for weight in items.weights.tolist()])[:, None]
-        return Limits(self._scores[places], self._tolerances[places], self._inexact[places])
+        return Thresholds(self._scores[places], self._tolerances[places], self._inexact[places])
 
     def _place(self, weight: float) -> int:
         top, bottom = weight.as_integer_ratio()

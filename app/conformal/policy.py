@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.conformal.batch import Array
-from app.conformal.method import Answers
+from app.conformal.procedures.method import Answers
 from app.conformal.scores import Score
 
 # Records hold positions in these two lists, so they may only grow at the end.

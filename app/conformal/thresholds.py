@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Floats, encode_texts
-from app.conformal.rule import Rule
+from app.conformal.procedures.rule import Rule
 
 # One float32 probability can arrive as 0.3 or as 0.30000001192092896. This covers the gap, twice over.
 TIE_TOLERANCE = 2e-7

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.audit.schemas import PredictionRecord
+from app.audit.search.schemas import PredictionRecord
 from app.conformal.scores import ClassScore
 from app.console.charts import Scale
-from app.predictions.answered import Answered
+from app.serving.predictions.answered import AnsweredItems
 
 # Of the classes outside the set, only the nearest are shown.
 OUTSIDE = 10
@@ -31,7 +31,7 @@ class Candidates(NamedTuple):
     scale: Scale
 
 
-def candidates(answered: Answered, record: PredictionRecord) -> Candidates | None:
+def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates | None:
     """None for an interval."""
     layout = answered.calibration.layout
     if not isinstance(layout.score, ClassScore):

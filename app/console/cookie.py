@@ -3,7 +3,7 @@
 from fastapi import Response
 from fastapi.requests import HTTPConnection
 
-from app.console.sessions import LIFETIME
+from app.access.sessions import LIFETIME
 from app.web.root_path import root_of
 
 

@@ -4,8 +4,8 @@ import json
 import math
 from typing import Any
 
-from app.db.packing import to_json
 from app.inputs.spelling import text_of
+from app.storage.packing import to_json
 
 NOTHING = "–"
 

@@ -1,16 +1,16 @@
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
+from app.access.authentication import Access
+from app.access.sessions import Sessions
 from app.console.pages import audit, calibrations, predictors, reviews, sign_in, tools
 from app.console.rendering import STATIC
-from app.console.sessions import Sessions
-from app.keys.access import Access
-from app.services import Services
+from app.wiring import Services
 
 
 def install(api: FastAPI, services: Services, access: Access) -> None:
     api.state.sessions = sessions = Sessions(services.database, services.keys, services.settings)
     routers = [part.router(services) for part in (predictors, calibrations, audit, reviews)]
-    for router in (*routers, sign_in.router(sessions, access), tools.router(), tools.lab_endpoint()):
+    for router in (*routers, sign_in.router(sessions, access), tools.router()):
         api.router.routes.extend(router.routes)
     api.mount("/static", StaticFiles(directory=STATIC))

@@ -10,12 +10,12 @@ from fastapi.datastructures import QueryParams
 from fastapi.requests import HTTPConnection
 from fastapi.routing import APIRoute
 
-from app.callers import Permission
+from app.access.authentication import check_scope
+from app.access.callers import Permission
+from app.access.scopes import Needs
 from app.console import cookie
 from app.console.rendering import redirect, render
 from app.errors import Refusal
-from app.keys.access import check_scope
-from app.web.access import Needs
 from app.web.bodies import SMALL_BODY, read_body
 from app.web.problems import STATUS, as_refusal
 from app.web.root_path import root_of

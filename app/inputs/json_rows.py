@@ -19,7 +19,7 @@ from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.rows import row_type
 from app.inputs.spelling import text_of
-from app.inputs.validation import check, each, read_labels, refuse_rows, rows_of
+from app.inputs.validation import check, each, faults_within, read_labels, refuse_rows
 
 # A shorter list cannot take much memory, however small its rows are.
 UNCOUNTED_BYTES = 4 << 20
@@ -88,7 +88,7 @@ def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     # Step by step, so that few Python floats exist at a time and other threads get their turn.
     def batches() -> Iterator[Batch]:
         for first_row, text in in_steps(rows):
-            with rows_of(layout.noun, first_row):
+            with faults_within(layout.noun, first_row):
                 batch = to_batch(decode(_decoder(layout.labelled, layout.score.reads), text), layout)
             yield batch
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.conformal.batch import Array
-from app.conformal.rule import Rule
+from app.conformal.procedures.rule import Rule
 from app.conformal.scores import Score
 from app.inputs.classes import Classes
 from app.inputs.spelling import Spellings

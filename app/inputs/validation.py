@@ -17,7 +17,7 @@ ROWS_TO_TELL_A_SWAP = 5
 
 
 @contextmanager
-def rows_of(noun: str, first_row: int = 0) -> Iterator[None]:
+def faults_within(noun: str, first_row: int = 0) -> Iterator[None]:
     """Moves faults from their row of a block to their place in the request."""
     try:
         yield

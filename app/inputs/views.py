@@ -35,7 +35,7 @@ def draws_of(batch: Batch) -> list[Any]:
     return [dict(zip(batch.draws.dtype.names or (), row, strict=True)) for row in batch.draws.tolist()]
 
 
-def rows_of(batch: Batch, layout: Layout) -> list[Any]:
+def as_rows(batch: Batch, layout: Layout) -> list[Any]:
     reads, outputs = layout.score.reads, batch.outputs.tolist()
     rows: list[dict[str, Any]] = (
         [{reads[0]: numbers} for numbers in outputs]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from starlette.types import Message, Send
 
-from app.periodic import every
+from app.storage.periodic import every
 from app.telemetry.logs import Finished, RequestLog, request_id
 from app.telemetry.metrics import Metrics
 from app.web.bodies import RawHeaders

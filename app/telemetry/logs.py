@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from app.db.keys import SHIFT, time_of
+from app.storage.record_keys import SHIFT, time_of
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 

@@ -2,15 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from app.conformal.policy import CONDITIONS
-from app.predictions.answered import Answered
+from app.conformal.policy import CONDITIONS, Policy
 from app.telemetry.logs import Finished
 
 MAX_PREDICTORS = 1000
@@ -63,16 +62,14 @@ class Metrics:
             for ms in its_durations:
                 observe(ms / 1000)
 
-    def commit(self, requests: int, answers: Sequence[Answered]) -> None:
+    def commit(self, requests: int, answers: Iterable[tuple[str, Policy, bytes]]) -> None:
+        """Takes, for each revision in a commit: its predictor, its policy, and a byte for each condition."""
         self._batch.observe(requests)
-        for answered in answers:
-            name, conditions = answered.revision.predictor, answered.verdicts["condition"].tobytes()
+        for name, policy, conditions in answers:
             if len(self._predictors) < MAX_PREDICTORS:
                 self._predictors.add(name)
             label: Any = name if name in self._predictors else OTHERS
-            for code, (condition, action) in enumerate(
-                zip(CONDITIONS, answered.revision.policy.actions, strict=True)
-            ):
+            for code, (condition, action) in enumerate(zip(CONDITIONS, policy.actions, strict=True)):
                 if count := conditions.count(code):
                     self._series(self._predictions, label, condition, action).inc(count)
 

@@ -6,8 +6,8 @@ import time
 
 from starlette.types import Message, Receive, Scope
 
-from app.db.patience import arrival
 from app.errors import Refusal
+from app.storage.patience import arrival
 from app.web.protocol import STALLED
 
 COLLECT_AFTER_BYTES = 16 << 20

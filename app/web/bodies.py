@@ -11,7 +11,7 @@ from starlette.types import Receive
 
 from app.errors import Limit, Refusal, quote
 from app.inputs import documents
-from app.inputs.sent import Sent, check_media_type, is_json
+from app.inputs.request_body import RequestBody, check_media_type, is_json
 from app.settings import Settings
 from app.web.routing import check_query
 
@@ -47,7 +47,7 @@ async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> byte
             return body.getvalue()
 
 
-async def read_rows(request: Request, settings: Settings, bare_file: bool = False) -> Sent:
+async def read_rows(request: Request, settings: Settings, bare_file: bool = False) -> RequestBody:
     """A body that holds many rows, as JSON or as a file."""
     headers = dict(request.scope["headers"])
     kind = content_type(headers)
@@ -56,16 +56,17 @@ async def read_rows(request: Request, settings: Settings, bare_file: bool = Fals
         check_query(request.scope["query_string"], ())
     limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
     return _kept(
-        request, Sent(kind, await read_body(headers, request.receive, limit), dict(request.query_params))
+        request,
+        RequestBody(kind, await read_body(headers, request.receive, limit), dict(request.query_params)),
     )
 
 
-def _kept(request: Request, sent: Sent) -> Sent:
+def _kept(request: Request, sent: RequestBody) -> RequestBody:
     request.state.sent = sent  # `retries` compares it with a retry's.
     return sent
 
 
-async def work_on(request: Request, sent: Sent, work: Callable[[], T]) -> T:
+async def work_on(request: Request, sent: RequestBody, work: Callable[[], T]) -> T:
     """Runs off the event loop. Large bodies and files need much memory, so only a few run at once."""
     is_heavy = len(sent.body) > SMALL_BODY.value or not is_json(sent.content_type)
     return await anyio.to_thread.run_sync(work, limiter=request.app.state.heavy_work if is_heavy else None)
@@ -86,7 +87,7 @@ def json_body(model: type[BaseModel]) -> Any:
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
-        body = _kept(request, Sent("application/json", await read_json(request, SMALL_BODY), {})).body
+        body = _kept(request, RequestBody("application/json", await read_json(request, SMALL_BODY), {})).body
         return documents.validate(model, documents.values(documents.members(body or absent)))
 
     return Depends(read)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from app.inputs.sent import MULTIPART
+from app.inputs.request_body import MULTIPART
 from app.web import example_replies as replies
 
 

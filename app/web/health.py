@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 from fastapi import APIRouter
 
-from app.db import probes
-from app.db.engine import Database
-from app.db.migrate import is_migrated
 from app.errors import Refusal
+from app.storage import probes
+from app.storage.engine import Database
+from app.storage.migrate import is_migrated
 from app.web.routing import new_router
 
 PATHS = ("/healthz", "/readyz")

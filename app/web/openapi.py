@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute
 
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.files.options import FileOptions
-from app.inputs.sent import MULTIPART
+from app.inputs.request_body import MULTIPART
 from app.web.examples import EXAMPLES, Example
 from app.web.problems import ERRORS, MEDIA_TYPE, Problem
 

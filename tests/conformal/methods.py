@@ -7,8 +7,8 @@ from pydantic import TypeAdapter
 
 from app.conformal.batch import Batch
 from app.conformal.draws import draw_type
-from app.conformal.method import Method, score_examples
-from app.conformal.rule import Rule
+from app.conformal.procedures.method import Method, score_examples
+from app.conformal.procedures.rule import Rule
 from app.conformal.scores import AnyScore
 from tests.support.methods import columns, score_field
 

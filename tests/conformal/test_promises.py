@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from app.conformal.rule import Rule
+from app.conformal.procedures.rule import Rule
 from tests.conformal.methods import calibrate, named, simulate
 from tests.support.methods import SCORES, allowed_rules
 

@@ -1,19 +1,20 @@
 """Records for pages to show."""
 
-from tests.support.data import c9, named, unique, with_column
+from tests.support.data import named, nine_pets, unique, with_column
 from tests.support.replies import ok
 
 SURE, UNSURE = [1, 0, 0], [0.4, 0.3, 0.3]
-"""Under `c9`, the first gets one class and the second none."""
+"""Under `nine_pets`, the first gets one class and the second none."""
 UPLOAD = "/console/calibrations/new"
 PETS_CSV = "label,p_cat,p_dog,p_fox\n" + "".join(
-    ",".join(map(str, [example["label"], *example["probabilities"]])) + "\n" for example in c9()["examples"]
+    ",".join(map(str, [example["label"], *example["probabilities"]])) + "\n"
+    for example in nine_pets()["examples"]
 )
 
 
 def reviewed(api, body=None):
     """A predictor that sends every empty or oversized answer to review."""
-    return api.deploy(body or c9(), policy={"on_empty": "review", "on_oversized": "review"})
+    return api.deploy(body or nine_pets(), policy={"on_empty": "review", "on_oversized": "review"})
 
 
 def paths_of(predictor, predictions=()):
@@ -30,7 +31,7 @@ def paths_of(predictor, predictions=()):
 def everywhere(api, words):
     """Puts `words` wherever a user may write text. Gives the paths, with the fields that each shows."""
     classes = [f"class{i}{words}" for i in range(3)]
-    body = c9(classes, model_version=f"model{words}{unique('')}", description=f"description{words}")
+    body = nine_pets(classes, model_version=f"model{words}{unique('')}", description=f"description{words}")
     body = with_column(body, "group", [f"group{words}"] * 9)
     predictor = reviewed(api, body | {"condition_on": "group"})
     item = {"group": f"group{words}", "metadata": {f"name{words}": f"value{words}", "list": [words]}}

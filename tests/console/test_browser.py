@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.console.samples import PETS_CSV, SURE, UNSURE, UPLOAD, everywhere, reviewed
 from tests.support.browser import Watch, chromium
 from tests.support.console import COOKIE, signed_in
-from tests.support.data import c9, unique
+from tests.support.data import nine_pets, unique
 from tests.support.keys import new_key
 
 expect.set_options(timeout=30_000)  # Only ends a hang.
@@ -112,7 +112,9 @@ def test_uploading_a_refused_file_and_then_a_good_one(tab, watch, server):
 
 def test_finding_and_replaying_a_record(tab, server):
     wanted = unique("order")
-    _, made = server.api.deploy(c9()).predict(SURE, {"id": wanted, "probabilities": [0.125, 0.75, 0.125]})
+    _, made = server.api.deploy(nine_pets()).predict(
+        SURE, {"id": wanted, "probabilities": [0.125, 0.75, 0.125]}
+    )
     enter(tab, server, "audit", "/console/audit")
     tab.get_by_label("Item or prediction id").fill(wanted)
     press(tab, "Search")

@@ -6,7 +6,7 @@ import pytest
 from tests.console.samples import PETS_CSV, SURE, UNSURE, UPLOAD, reviewed
 from tests.support import methods
 from tests.support.console import page, sent_to, text
-from tests.support.data import c9, r9, simulated, unique
+from tests.support.data import nine_pets, nine_residuals, simulated, unique
 
 
 def upload(visitor, content=PETS_CSV, **fields):
@@ -39,7 +39,7 @@ def test_a_refused_upload_names_the_field_and_stores_nothing(admin, field, value
 
 def test_an_upload_that_is_no_form_or_has_no_rows_is_refused(admin):
     page(upload(admin, ""), 400, 422)
-    page(admin.request("POST", UPLOAD, json=r9()), 400, 415)
+    page(admin.request("POST", UPLOAD, json=nine_residuals()), 400, 415)
     page(admin.post(UPLOAD, alpha="0.1"), 400, 415)
 
 
@@ -56,7 +56,7 @@ def test_an_upload_changes_an_existing_predictor_only_once_its_page_was_seen(adm
 
 def test_a_calibration_that_does_not_fit_the_predictor_is_kept_and_can_go_behind_another(admin):
     api, name = admin.server.api, unique("pets")
-    numbers = api.deploy(r9())
+    numbers = api.deploy(nine_residuals())
     path, _, query = sent_to(upload(admin, predictor=numbers.name)).partition("?")
     assert query == f"predictor={numbers.name}"
     page(admin.post(path, predictor=numbers.name), 409)
@@ -86,8 +86,8 @@ def test_a_decision_is_stored_as_the_api_would_store_it(admin, score, form, labe
 
 def test_a_bad_decision_is_refused_and_the_first_good_one_stands(admin):
     api = admin.server.api
-    sure, unsure = reviewed(api, c9()).predict(SURE, UNSURE)
-    number = reviewed(api, r9(alpha=0.01)).one(1)
+    sure, unsure = reviewed(api, nine_pets()).predict(SURE, UNSURE)
+    number = reviewed(api, nine_residuals(alpha=0.01)).one(1)
     for waiting, labels in [(unsure, ["", "3", "-1", "cat", "other"]), (number, ["", "nan", "1e999", "1,5"])]:
         path = f"/console/reviews/{waiting['id']}"
         for label in labels:

@@ -9,7 +9,7 @@ from tests.console.samples import SURE, UNSURE, UPLOAD, paths_of, reviewed
 from tests.inputs.test_awkward_values import AWKWARD_IN_URLS
 from tests.support import methods
 from tests.support.console import figures, page, python_spellings, sent_to, signed_in, text
-from tests.support.data import c9, classification, named, r9, regression, simulated
+from tests.support.data import classification, named, nine_pets, nine_residuals, regression, simulated
 from tests.support.trail import archive
 
 LARGEST = sys.float_info.max
@@ -90,7 +90,7 @@ def test_extreme_numbers(admin, values):
 def test_empty_sets_and_intervals(admin):
     crossed = regression([{"lower": -9, "upper": 9, "label": 0}] * 9, score="cqr")
     for body, row in [
-        (c9(), {"probabilities": UNSURE, "label": "cat"}),
+        (nine_pets(), {"probabilities": UNSURE, "label": "cat"}),
         (crossed, {"lower": 0, "upper": 1, "label": 0}),
     ]:
         _, report, _, queue, record = tour(admin, body, [row])
@@ -118,7 +118,7 @@ def test_many_classes_make_short_pages_that_still_show_the_true_one(admin):
 
 
 def test_a_predictor_with_no_predictions_then_no_outcomes_then_retired(admin):
-    predictor = admin.server.api.deploy(c9(), policy={"on_empty": "best_guess"})
+    predictor = admin.server.api.deploy(nine_pets(), policy={"on_empty": "best_guess"})
     assert "No predictions here yet" in text(see_all(admin, paths_of(predictor))[1])
     paths = [*paths_of(predictor, predictor.predict(SURE, UNSURE)), "/"]
     assert "No outcomes yet" in text(see_all(admin, paths)[1])
@@ -136,7 +136,7 @@ def test_a_drift_alarm_is_shown(admin):
 
 
 def test_older_pages_keep_the_filters_and_miss_nothing(admin):
-    predictor = admin.server.api.deploy(r9())
+    predictor = admin.server.api.deploy(nine_residuals())
     predictor.predict(*({"id": f"i{i}", "prediction": i} for i in range(30)))
     first = admin.see("/console/audit", predictor=predictor.name)
     second = admin.see(first.find("a", string="Older")["href"])
@@ -164,7 +164,7 @@ def test_with_no_data_and_after_archiving(serve, new_database, tmp_path):
 
 
 def test_bad_values_in_a_url_are_refused_in_words(server):
-    visitor, predictor = signed_in(server), server.api.deploy(r9())
+    visitor, predictor = signed_in(server), server.api.deploy(nine_residuals())
     parameters = {
         "/": ["cursor"],
         "/console/calibrations": ["cursor"],

@@ -5,7 +5,7 @@ from http.cookies import SimpleCookie
 
 import pytest
 
-from app.db.keys import key_at
+from app.storage.record_keys import key_at
 from tests.console.samples import PETS_CSV, UNSURE, UPLOAD, reviewed
 from tests.support.console import COOKIE, Visitor, page, sent_to, signed_in, text
 from tests.support.keys import new_key, revoke

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.data import c9, r9, unique, with_column, with_example
+from tests.support.data import nine_pets, nine_residuals, unique, with_column, with_example
 from tests.support.replies import ok, problem
 
 HERE = "@here@"
@@ -55,11 +55,17 @@ def accepted(api, method, path, body, text):
 @awkward_json
 def test_in_a_calibration(api, text):
     fields = ("model_version", "description", "alpha", "score", "classes", "examples")
-    bodies = [c9() | {field: HERE} for field in fields] + [c9(["cat", HERE, "fox"]), c9([1, HERE, 3])]
-    bodies += [with_column(r9(), field, [HERE, *"abcdefgh"]) for field in ("id", "group", "unit")]
-    bodies += [with_example(r9(), 0, **{field: HERE}) for field in ("prediction", "label")]
-    bodies += [with_example(c9(), 0, **{field: HERE}) for field in ("probabilities", "label")]
-    bodies += [with_column(r9(), "label", [HERE] * 9), with_example(c9([1, 2, 3]), 0, label=HERE)]
+    bodies = [nine_pets() | {field: HERE} for field in fields] + [
+        nine_pets(["cat", HERE, "fox"]),
+        nine_pets([1, HERE, 3]),
+    ]
+    bodies += [with_column(nine_residuals(), field, [HERE, *"abcdefgh"]) for field in ("id", "group", "unit")]
+    bodies += [with_example(nine_residuals(), 0, **{field: HERE}) for field in ("prediction", "label")]
+    bodies += [with_example(nine_pets(), 0, **{field: HERE}) for field in ("probabilities", "label")]
+    bodies += [
+        with_column(nine_residuals(), "label", [HERE] * 9),
+        with_example(nine_pets([1, 2, 3]), 0, label=HERE),
+    ]
     for body in bodies:
         if calibration := accepted(api, "POST", "/v1/calibrations", body, text):
             assert api.get(f"/v1/calibrations/{calibration['id']}") == calibration
@@ -69,7 +75,7 @@ def test_in_a_calibration(api, text):
 
 @awkward_json
 def test_in_a_revision(api, text):
-    classes, numbers = api.deploy(c9()), api.deploy(r9())
+    classes, numbers = api.deploy(nine_pets()), api.deploy(nine_residuals())
     for predictor, output, fields in [
         (classes, [1, 0, 0], {"calibration_id": HERE}),
         (classes, [1, 0, 0], {"policy": HERE}),
@@ -83,7 +89,7 @@ def test_in_a_revision(api, text):
 
 @awkward_json
 def test_in_a_prediction(api, text):
-    classes, numbers = api.deploy(c9()), api.deploy(r9())
+    classes, numbers = api.deploy(nine_pets()), api.deploy(nine_residuals())
     items = [{field: HERE} for field in ("id", "group", "unit", "metadata", "prediction")]
     items.append({"metadata": {"inner": HERE}})
     requests = [(numbers, numbers.body({"prediction": 1} | item)) for item in items]
@@ -102,7 +108,7 @@ def test_in_a_prediction(api, text):
 
 @pytest.mark.parametrize("text", AWKWARD_IN_URLS, ids=lambda text: text[:24])
 def test_in_a_url(api, text):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     prediction = predictor.one({"prediction": 1, "id": "a"})["id"]
     examples = f"/v1/calibrations/{predictor.calibration['id']}/examples"
     lists = ["/v1/calibrations", examples, "/v1/predictors", f"{predictor.path}/revisions", "/v1/predictions"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.data import c9, classification, with_column, with_example
+from tests.support.data import classification, nine_pets, with_column, with_example
 from tests.support.replies import problem
 
 
@@ -17,7 +17,7 @@ def same(left, right):
     "classes", [[10, 2, 33], ["01", "1", "NA"], ["é", "猫", 'a "b"\\'], [-1, 0, 2**53 + 1]]
 )
 def test_declared_classes_are_neither_sorted_nor_retyped(api, classes):
-    predictor = api.deploy(c9(classes), policy={"on_empty": "best_guess"})
+    predictor = api.deploy(nine_pets(classes), policy={"on_empty": "best_guess"})
     tied, last, none = predictor.predict([0.5, 0.5, 0], [0, 0, 1], [0.3, 0.4, 0.3])
     assert same(predictor.calibration["classes"], classes)
     assert predictor.calibration["threshold"] == 0.5
@@ -38,7 +38,7 @@ def test_boolean_classes_take_one_number_as_the_second_class(api):
     [(["01", "1", "NA"], ["01", 1]), ([10, 2, 33], ["10", "2"]), ([10, 2, 33], [10.0, 2.0])],
 )
 def test_a_label_matches_by_its_text(api, classes, labels):
-    calibration = api.calibrate(with_column(c9(classes), "label", (labels * 5)[:9]))
+    calibration = api.calibrate(with_column(nine_pets(classes), "label", (labels * 5)[:9]))
     examples = api.all(f"/v1/calibrations/{calibration['id']}/examples")
     assert [example["score"] for example in examples] == [i / 16 for i in range(1, 10)]
     assert same([example["label"] for example in examples[:2]], classes[:2])
@@ -49,7 +49,7 @@ def test_a_label_matches_by_its_text(api, classes, labels):
     [(["cat", "dog", "fox"], "Cat"), ([1, 2, 3], "01"), ([1, 2, 3], 1.5), ([1, 2, 3], True)],
 )
 def test_a_label_that_is_no_class_is_named(api, classes, label):
-    response = api.try_calibrate(with_example(c9(classes), 3, label=label))
+    response = api.try_calibrate(with_example(nine_pets(classes), 3, label=label))
     problem(response, 422, mentions=[str(label)], loc=["examples", 3, "label"])
 
 
@@ -58,7 +58,7 @@ def test_a_label_that_is_no_class_is_named(api, classes, label):
     [["a", 1, 2], ["a", "b", "a"], [0.5, 1.5, 2.5], [True, False, 2], [True, False, True], ["a", "b", None]],
 )
 def test_classes_must_be_distinct_and_of_one_type(api, classes):
-    problem(api.try_calibrate(c9(classes)), 422, loc=["classes"])
+    problem(api.try_calibrate(nine_pets(classes)), 422, loc=["classes"])
 
 
 def test_named_outputs_give_sorted_classes_that_cannot_be_addressed_by_position(api):
@@ -76,5 +76,5 @@ def test_one_number_is_a_position_too(api):
 
 
 def test_outputs_by_position_need_declared_classes(api):
-    body = classification(c9()["examples"], classes=None)
+    body = classification(nine_pets()["examples"], classes=None)
     problem(api.try_calibrate(body), 422, mentions=["classes"])

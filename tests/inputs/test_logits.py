@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from tests.support.data import PETS, c9, classification
+from tests.support.data import PETS, classification, nine_pets
 from tests.support.files import assert_as_json, npy, npz, predict_form
 from tests.support.load import at_once
 from tests.support.replies import ok, problem
@@ -52,7 +52,7 @@ def test_logits_give_the_same_probabilities_in_every_form(api, case):
 
 
 def test_items_may_mix_logits_and_probabilities_and_each_fault_has_its_own_field(api):
-    predictor = api.deploy(c9())
+    predictor = api.deploy(nine_pets())
     items = [
         {"logits": {"fox": 9, "cat": 0, "dog": 0}},
         [1, 0, 0],

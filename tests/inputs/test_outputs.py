@@ -5,7 +5,7 @@ import math
 
 import pytest
 
-from tests.support.data import c9, r9, with_column, with_example
+from tests.support.data import nine_pets, nine_residuals, with_column, with_example
 from tests.support.replies import problem
 
 GOOD = [0.7, 0.2, 0.1]
@@ -17,13 +17,13 @@ def pairs(**scores):
 
 def test_every_form_of_probabilities_reads_the_same_even_in_one_request(api):
     forms = [GOOD, {"fox": 0.1, "cat": 0.7, "dog": 0.2}, pairs(dog=0.2, fox=0.1, cat=0.7)]
-    predictions = api.deploy(c9()).predict(*({"probabilities": form} for form in forms))
+    predictions = api.deploy(nine_pets()).predict(*({"probabilities": form} for form in forms))
     assert [prediction["set"] for prediction in predictions] == [["cat"]] * 3
     assert [api.record(prediction)["input"]["probabilities"] for prediction in predictions] == [GOOD] * 3
 
 
 def test_integer_classes_are_named_by_their_text(api):
-    predictor = api.deploy(c9([10, 2, 33]))
+    predictor = api.deploy(nine_pets([10, 2, 33]))
     assert predictor.one({"probabilities": {"2": 0.9, "33": 0, "10": 0.1}})["set"] == [2]
 
 
@@ -39,7 +39,7 @@ def test_integer_classes_are_named_by_their_text(api):
     ],
 )
 def test_rounded_probabilities_are_used_as_sent(api, row, expected):
-    prediction = api.deploy(c9()).one(row)
+    prediction = api.deploy(nine_pets()).one(row)
     assert prediction["set"] == expected
     assert api.record(prediction)["input"]["probabilities"] == row
 
@@ -73,10 +73,10 @@ BAD_PROBABILITIES = {
 
 @pytest.mark.parametrize(("bad", "mentions"), BAD_PROBABILITIES.values(), ids=BAD_PROBABILITIES)
 def test_bad_probabilities_are_refused_with_their_row_and_cause(api, bad, mentions):
-    response = api.try_calibrate(with_example(c9(), 5, probabilities=bad))
+    response = api.try_calibrate(with_example(nine_pets(), 5, probabilities=bad))
     problem(response, 422, mentions=mentions, loc=["examples", 5, "probabilities"])
 
-    predictor = api.deploy(c9())
+    predictor = api.deploy(nine_pets())
     response = predictor.try_predict(GOOD, {"probabilities": bad}, GOOD)
     problem(response, 422, mentions=mentions, loc=["items", 1, "probabilities"])
     assert predictor.records() == []
@@ -88,13 +88,16 @@ def test_what_is_no_finite_number_is_refused_with_its_place(api, text):
         return json.dumps(body).replace('"HERE"', text)
 
     for field in ("prediction", "label"):
-        response = api.try_calibrate(spliced(with_example(r9(), 2, **{field: "HERE"})))
+        response = api.try_calibrate(spliced(with_example(nine_residuals(), 2, **{field: "HERE"})))
         problem(response, 422, loc=["examples", 2, field])
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     problem(predictor.send(spliced(predictor.body(1, "HERE"))), 422, loc=["items", 1, "prediction"])
 
 
-@pytest.mark.parametrize(("build", "field"), [(c9, "probabilities"), (r9, "prediction"), (r9, "label")])
+@pytest.mark.parametrize(
+    ("build", "field"),
+    [(nine_pets, "probabilities"), (nine_residuals, "prediction"), (nine_residuals, "label")],
+)
 def test_a_missing_field_is_named(api, build, field):
     body = build()
     del body["examples"][6][field]
@@ -103,32 +106,36 @@ def test_a_missing_field_is_named(api, build, field):
 
 @pytest.mark.parametrize("number", [-1e300, 0, math.nan, math.inf])
 def test_an_output_that_the_score_does_not_use_is_ignored_whatever_number_it_holds(api, number):
-    classes = api.deploy(with_column(c9(), "prediction", [number] * 9))
+    classes = api.deploy(with_column(nine_pets(), "prediction", [number] * 9))
     prediction = classes.one({"probabilities": GOOD, "prediction": number})
     assert prediction["set"] == api.record(prediction)["set"] == ["cat"]
-    numbers = api.deploy(r9())
+    numbers = api.deploy(nine_residuals())
     assert numbers.one({"prediction": 10, "probabilities": [number, 7]})["width"] == 16
 
 
 def test_errors_list_the_first_twenty_bad_rows(api):
-    body = c9(examples=[{"probabilities": GOOD, "label": "owl"}] * 50)
+    body = nine_pets(examples=[{"probabilities": GOOD, "label": "owl"}] * 50)
     errors = problem(api.try_calibrate(body), 422)["errors"]
     assert [error["loc"] for error in errors] == [["examples", row, "label"] for row in range(20)]
 
 
 def test_a_label_belongs_to_examples_and_metadata_to_items(api):
-    problem(api.try_calibrate(with_example(r9(), 0, metadata={"a": 1})), 422, mentions=["metadata"])
-    problem(api.deploy(r9()).try_predict({"prediction": 1, "label": 1}), 422, mentions=["label"])
+    problem(
+        api.try_calibrate(with_example(nine_residuals(), 0, metadata={"a": 1})), 422, mentions=["metadata"]
+    )
+    problem(api.deploy(nine_residuals()).try_predict({"prediction": 1, "label": 1}), 422, mentions=["label"])
 
 
 @pytest.mark.parametrize("bad", [1.5, True, ["a"], {"a": 1}])
 def test_an_id_is_a_string_or_an_integer(api, bad):
-    problem(api.deploy(r9()).try_predict({"prediction": 1, "id": bad}), 422, loc=["items", 0, "id"])
+    problem(
+        api.deploy(nine_residuals()).try_predict({"prediction": 1, "id": bad}), 422, loc=["items", 0, "id"]
+    )
 
 
 @pytest.mark.parametrize("bad", ["text", [1], 3, {"a": math.nan}, {"a": "x" * 4096}, {"a": "é" * 2100}])
 def test_metadata_is_a_json_object_of_at_most_4_kib(api, bad):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     fits = {"a": "x" * 4080}
     assert api.record(predictor.one({"prediction": 1, "metadata": fits}))["input"]["metadata"] == fits
     problem(predictor.try_predict({"prediction": 1, "metadata": bad}), 413, 422, mentions=["metadata"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.database import Database
 from tests.support.load import Load, assert_none_lost
 from tests.support.replies import ok
@@ -31,7 +31,7 @@ def test_a_backup_made_under_load_restores_and_verifies(database_kind, serve, re
             monkeypatch.setenv(name, value)
         monkeypatch.setenv("PATH", str(request.getfixturevalue("postgres_binaries")), prepend=os.pathsep)
     server = serve(database)
-    predictor, operator = server.api.deploy(r9()), Reader(server)
+    predictor, operator = server.api.deploy(nine_residuals()), Reader(server)
     key = ok(server.client.post("/v1/keys", json={"name": "shop", "scopes": ["predict"]}), 201)
     headers = {"Authorization": f"Bearer {key['secret']}", "Idempotency-Key": "once"}
     first = ok(predictor.send(predictor.body(1), headers))

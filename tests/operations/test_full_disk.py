@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.database import Database
 from tests.support.load import Load, assert_none_lost, assert_unavailable
 from tests.support.postgres import Postgres
@@ -48,7 +48,7 @@ def forbidden_to_write(server):
 
 
 def assert_outlives(server, lack_of_room):
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     with Load(predictor, outage=True) as load:
         load.wait_for(100)
         with lack_of_room:

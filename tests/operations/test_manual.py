@@ -5,7 +5,7 @@ import re
 import yaml
 
 from app.settings import Settings
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.system import ROOT
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
@@ -20,7 +20,7 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_the_metrics_that_alerts_and_the_manual_name_exist(shared_server):
     server = shared_server()
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     predictor.label(predictor.predict(1, 2, 3), [1, 2, 3])
     scrape = server.client.get("/metrics").text
     series = set(re.findall(r"^coverset_\w+", scrape, re.MULTILINE))

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.load import Load, assert_none_lost
 from tests.support.replies import ok, problem
 from tests.support.system import wait_until
@@ -28,7 +28,7 @@ def hang_up(server, path, body, *, unsent=0, reset=False):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_hang_ups_and_overload_cost_no_answer_and_little_memory(serve, database):
     server = serve(database, max_waiting=8, max_waiting_bytes=4 * MIB, database_timeout=60)
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     path, body = f"{predictor.path}/predict", json.dumps(predictor.body(-1)).encode()
 
     with Load(predictor, callers=16, outage=True) as load:
@@ -61,7 +61,7 @@ def test_hang_ups_and_overload_cost_no_answer_and_little_memory(serve, database)
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_refused_bodies_are_not_kept(serve):
     server = serve()
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     body = json.dumps(predictor.body({"prediction": "many"})).encode() + b" " * (10 * MIB)
     before = server.peak_memory()
     for _ in range(25):

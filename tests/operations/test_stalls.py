@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.api import outcomes_of
-from tests.support.data import c9, r9
+from tests.support.data import nine_pets, nine_residuals
 from tests.support.database import Database
 from tests.support.keys import bearer, new_key, revoke, through
 from tests.support.load import Load, assert_none_lost, assert_unavailable, at_once
@@ -48,14 +48,14 @@ def stopped(cluster):
 
 def assert_outlives(server, stall):
     """Far more requests wait than there are threads, connections or places in a batch."""
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     answered = predictor.predict(1)
     large = json.dumps(predictor.body(1)).ljust(600_000)
     calls = [
         *[lambda: predictor.try_predict(1)] * 20,
         *[lambda: predictor.send(large)] * 12,
         *[lambda: predictor.try_outcomes(outcomes_of(answered[:1], [1]))] * 60,
-        *[lambda: server.api.try_calibrate(r9())] * 60,
+        *[lambda: server.api.try_calibrate(nine_residuals())] * 60,
         *[lambda: server.anonymous.get("/readyz")] * 4,
     ]
     with Load(predictor, callers=4, outage=True) as load:
@@ -90,7 +90,7 @@ def test_a_postgresql_that_does_not_answer_its_pooler(serve, cluster, stall):
 
 def test_sessions_that_stay_stopped_are_replaced(serve, cluster):
     server = serve(Database(cluster.create_database()), database_timeout=TIMEOUT)
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     predictor.report()
     with cluster.paused(listener=False):
         assert wait_until(lambda: predictor.try_predict(1).is_success, "a new connection", timeout=20)
@@ -98,12 +98,12 @@ def test_sessions_that_stay_stopped_are_replaced(serve, cluster):
 
 def test_what_no_standby_has_confirmed_is_never_answered(serve, cluster):
     server = serve(Database(cluster.create_database()), database_timeout=TIMEOUT)
-    api, body = server.api, r9()
+    api, body = server.api, nine_residuals()
     # Each request has a predictor of its own, so that none waits for another's lock.
-    predictor, labelled, changed = (api.deploy(r9()) for _ in range(3))
+    predictor, labelled, changed = (api.deploy(nine_residuals()) for _ in range(3))
     outcomes, key = outcomes_of(labelled.predict(1), [1]), new_key(api, "audit")
     stored = api.calibrate(body)
-    in_review = api.deploy(c9(), policy={"max_size": 1, "on_oversized": "review"}).one([0.5, 0.5, 0])
+    in_review = api.deploy(nine_pets(), policy={"max_size": 1, "on_oversized": "review"}).one([0.5, 0.5, 0])
     calls = [
         lambda: predictor.send(predictor.body(1), {"Idempotency-Key": "once"}),
         lambda: labelled.try_outcomes(outcomes),
@@ -127,7 +127,7 @@ def test_what_no_standby_has_confirmed_is_never_answered(serve, cluster):
 
 def test_a_commit_whose_wait_an_operator_cancels_is_refused(serve, cluster):
     server = serve(Database(cluster.create_database()), database_timeout=50)
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     with without_standby(cluster), ThreadPoolExecutor(1) as pool:
         call = pool.submit(predictor.try_predict, 1)
         cancel = f"SELECT pg_cancel_backend(pid) {WAITING_FOR_A_STANDBY}"
@@ -140,7 +140,7 @@ def test_a_commit_whose_wait_an_operator_cancels_is_refused(serve, cluster):
 def test_a_replica_that_is_paused_with_the_backlog_lock_is_passed_over(serve, cluster):
     database = Database(cluster.create_database())
     paused = serve(database, database_timeout=50)
-    predictor = paused.api.deploy(r9())
+    predictor = paused.api.deploy(nine_residuals())
     predictor.report()
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'seals'::regclass"
     with database.engine.connect() as connection:  # This holds the replica up inside its pass.

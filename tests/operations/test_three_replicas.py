@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.api import ids
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.load import Load, at_once
 from tests.support.replies import ok, problem
 from tests.support.server import Server
@@ -26,7 +26,7 @@ def replicas(new_database):
 @pytest.fixture
 def predictors(replicas):
     """One new predictor, as reached through each replica."""
-    predictor = replicas[0].api.deploy(r9())
+    predictor = replicas[0].api.deploy(nine_residuals())
     return [replace(predictor, api=replica.api) for replica in replicas]
 
 

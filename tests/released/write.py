@@ -21,7 +21,7 @@ import numpy as np
 
 from tests.support import methods
 from tests.support.api import ids
-from tests.support.data import c9, named, r9, simulated
+from tests.support.data import named, nine_pets, nine_residuals, simulated
 from tests.support.database import Database
 from tests.support.keys import bearer, new_key, revoke
 from tests.support.postgres import Postgres, find_binaries
@@ -43,7 +43,7 @@ METHODS = [(score, {}) for score in methods.SCORES] + [
 
 
 def store_what_is_archived(api):
-    predictor = api.deploy(c9(), "archived", policy={"max_size": 1, "on_oversized": "review"})
+    predictor = api.deploy(nine_pets(), "archived", policy={"max_size": 1, "on_oversized": "review"})
     predictions = predictor.predict({"id": "old", "probabilities": [0.5, 0.5, 0]}, [1, 0, 0])
     predictor.label(predictions, ["cat", "dog"])
     ok(api.try_review(predictions[0], "cat"), 201)
@@ -61,7 +61,7 @@ def store_every_method(api):
 
 def store_a_life(api):
     """One predictor with all that can happen to it. Returns a request that a caller could retry."""
-    predictor = api.deploy(c9(), "pets", policy={"max_size": 1, "on_oversized": "review"})
+    predictor = api.deploy(nine_pets(), "pets", policy={"max_size": 1, "on_oversized": "review"})
     items = [
         {
             "id": f"Zürich-{i}",
@@ -88,8 +88,8 @@ def store_a_life(api):
     predictor.put(label_delay_seconds=60)
     predictor.one([0.2, 0.7, 0.1])
     api.calibrate({"from": predictor.calibration["id"], "alpha": 0.3})
-    api.compare(named(c9()), "lac", "aps")
-    retired = api.deploy(r9(), "retired")
+    api.compare(named(nine_pets()), "lac", "aps")
+    retired = api.deploy(nine_residuals(), "retired")
     retired.one(10)
     api.client.delete(retired.path).raise_for_status()
     return retries

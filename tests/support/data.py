@@ -25,13 +25,13 @@ def classification(examples, classes=PETS, **fields):
     return regression(examples, **{"score": "lac", **declared, **fields})
 
 
-def r9(**fields):
+def nine_residuals(**fields):
     """Nine regression examples whose absolute residuals are 1 to 9."""
     labels = [11, 8, 13, 6, 15, 4, 17, 2, 19]
     return regression([{"prediction": 10, "label": label} for label in labels]) | fields
 
 
-def c9(classes=PETS, **fields):
+def nine_pets(classes=PETS, **fields):
     """Nine examples whose `lac` scores are 1/16 to 9/16. The third class is never a label."""
     examples = []
     for i in range(1, 10):

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.support.data import c9, named, r9
+from tests.support.data import named, nine_pets, nine_residuals
 from tests.support.keys import new_key
 
 CHECKS = (
@@ -18,13 +18,13 @@ CHECKS = (
 
 def _stock(api):
     """Stores records of every kind. Returns the parameters that lead to them, by a pattern of paths."""
-    numbers, pets = api.deploy(r9()), api.deploy(c9())
+    numbers, pets = api.deploy(nine_residuals()), api.deploy(nine_pets())
     numbers.label(numbers.predict(1, 2), [1, 50])
     made = pets.predict([1, 0, 0], [0.5, 0.5, 0], [0.34, 0.33, 0.33])
     pets.label(made, ["cat", "dog", "fox"])
     return {
         "^/v1/calibrations/": {"path.id": pets.calibration["id"]},
-        "^/v1/comparisons/": {"path.id": api.compare(named(c9()))["id"]},
+        "^/v1/comparisons/": {"path.id": api.compare(named(nine_pets()))["id"]},
         "^/v1/predictions/[{]": {"path.id": made[1]["id"]},
         "^/v1/reviews/": {"path.prediction_id": made[2]["id"]},
         "^/v1/keys/": {"path.id": new_key(api, "audit")["id"]},

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from app.integrity.chain import Checkpoint
-from app.services import Services
 from app.settings import Settings
-from tests.support.data import c9, named, unique
+from app.storage.chain import Checkpoint
+from app.wiring import Services
+from tests.support.data import named, nine_pets, unique
 from tests.support.database import RECORD_TABLES, Database
 from tests.support.replies import ok
 from tests.support.server import Server, run_command
@@ -44,7 +44,7 @@ def trail(request, new_database, tmp_path_factory):
 
 
 def store_one_of_each(api):
-    predictor = api.deploy(c9(), policy={"max_size": 1, "on_oversized": "review"})
+    predictor = api.deploy(nine_pets(), policy={"max_size": 1, "on_oversized": "review"})
     items = [
         {"id": unique("item"), "group": "north", "probabilities": [0.5, 0.5, 0]},
         {"id": unique("item"), "group": "south", "probabilities": [1, 0, 0]},
@@ -52,7 +52,7 @@ def store_one_of_each(api):
     predictions = ok(predictor.send(predictor.body(*items), {"Idempotency-Key": "once"}))["predictions"]
     predictor.label(predictions, ["cat", "dog"])
     ok(api.try_review(predictions[0], "cat"), 201)
-    api.compare(named(c9()))
+    api.compare(named(nine_pets()))
     key = ok(api.send("POST", "/v1/keys", {"name": unique("key"), "scopes": ["audit"]}), 201)
     for path in (f"/v1/keys/{key['id']}", predictor.path):
         api.client.delete(path).raise_for_status()

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.data import c9, r9
+from tests.support.data import nine_pets, nine_residuals
 from tests.support.files import upload
 from tests.support.keys import bearer, new_key
 from tests.support.replies import ok, problem
@@ -13,7 +13,7 @@ PRIVATE = "private-7c1f"
 def test_the_log_follows_requests_and_holds_nothing_of_theirs(serve, database):
     server = serve(database)
     api, key = server.api, new_key(server.api, "predict", name=PRIVATE)
-    predictor = api.deploy(c9([PRIVATE, "b", "c"], model_version=PRIVATE), PRIVATE)
+    predictor = api.deploy(nine_pets([PRIVATE, "b", "c"], model_version=PRIVATE), PRIVATE)
     body = predictor.body({"id": PRIVATE, "probabilities": [1, 0, 0]})
     broken_form = {"Content-Type": f"multipart/form-data; boundary={PRIVATE}"}
     replies = [
@@ -21,7 +21,7 @@ def test_the_log_follows_requests_and_holds_nothing_of_theirs(serve, database):
         predictor.send(body, {"Authorization": f"Bearer {PRIVATE}", "X-Request-ID": f'"{PRIVATE}"'}),
         predictor.try_predict({"probabilities": PRIVATE}),
         predictor.send(PRIVATE.encode(), broken_form),
-        upload(api, r9(), f"{PRIVATE}.parquet", PRIVATE.encode()),
+        upload(api, nine_residuals(), f"{PRIVATE}.parquet", PRIVATE.encode()),
         api.client.get(f"/{PRIVATE}?{PRIVATE}"),
         api.client.get("/v1/predictions", params={"item_id": PRIVATE}),
         api.client.delete(f"/v1/keys/{key['secret']}"),

@@ -3,7 +3,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.data import c9, r9, unique
+from tests.support.data import nine_pets, nine_residuals, unique
 from tests.support.load import at_once
 from tests.support.replies import ok
 from tests.support.system import wait_until
@@ -24,7 +24,7 @@ def values(samples, name, **labels):
 
 def test_counts_are_the_sum_over_workers(serve):
     server = serve(workers=2)
-    predictor, requests = server.api.deploy(c9()), 0
+    predictor, requests = server.api.deploy(nine_pets()), 0
     wait_until(lambda: server.logs().count("startup complete") == 2, "both workers")
     body = predictor.body([1, 0, 0], [1, 0, 0], [0.34, 0.33, 0.33])
     for _ in range(5):
@@ -69,7 +69,7 @@ def test_callers_cannot_add_series(shared_server):
 
 
 def test_coverage_and_drift_appear_with_the_first_labels_and_match_the_report(server, api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     made = predictor.predict(*[0] * 200)
 
     def gauge(name):
@@ -83,7 +83,7 @@ def test_coverage_and_drift_appear_with_the_first_labels_and_match_the_report(se
     predictor.label(made[4:], range(100, 296))
     assert predictor.report()["drift"]["status"] == "alarm"
     wait_until(lambda: gauge("drift_alarm") == [1], "the alarm to be scraped")
-    api.deploy(r9(model_version=predictor.model, alpha=0.5), predictor.name)
+    api.deploy(nine_residuals(model_version=predictor.model, alpha=0.5), predictor.name)
     assert (gauge("coverage"), gauge("drift_alarm")) == ([], [0])
     assert api.client.delete(predictor.path).status_code == 204
     assert gauge("drift_alarm") == []

@@ -8,7 +8,7 @@ import pytest
 
 from app.main import Application
 from app.settings import Settings
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.replies import ok, problem
 from tests.support.server import ADMIN_KEY, run_command
 
@@ -59,7 +59,7 @@ def test_with_a_key_the_service_answers_through_a_proxy(keyed):
 
 
 def test_without_a_key_records_name_nobody(keyless):
-    predictor = keyless.api.deploy(r9())
+    predictor = keyless.api.deploy(nine_residuals())
     records = [predictor.calibration, predictor.put(), keyless.api.record(predictor.one(1))]
     assert [record["created_by"] for record in records] == [None] * 3
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.replies import ok
 from tests.support.system import find_program, wait_until
 from tests.support.wire import connect, head, is_closed, read_reply, wait_closed
@@ -38,7 +38,7 @@ def many_files():
 
 
 def prediction_request(server, *headers):
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     body = json.dumps(predictor.body(10)).encode()
     return head(server, f"{predictor.path}/predict", len(body), *headers), body
 
@@ -68,7 +68,7 @@ def test_an_offer_to_upgrade_is_ignored_however_the_bytes_are_cut(shared_server,
 
 def test_curl_that_offers_http2_has_its_body_read(shared_server):
     server = shared_server()
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     predictor.label(predictor.predict(*range(9)), range(9))
     command = [find_program("curl"), "-sS", "--noproxy", "*", "--http2", "--oauth2-bearer", server.admin_key]
     command += ["--json", '{"description": "as sent"}', f"{server.url}{predictor.path}/recalibrate"]
@@ -131,7 +131,7 @@ def test_time_that_we_take_is_not_held_against_the_caller(impatient):
 def test_stalled_callers_keep_nobody_out(serve, many_files):
     with open_files(1024):  # This is the usual limit, which the server must raise by itself.
         server = serve(body_timeout=60, max_waiting_bytes=8 * MIB)
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     with ExitStack() as stack:
         stalls = [("predict", 64 * MIB, 2 * MIB)] * 4 + [("predict", 9, 1), ("outcomes", 9, 1)] * 1030
         for route, announced, sent in stalls:
@@ -144,7 +144,7 @@ def test_stalled_callers_keep_nobody_out(serve, many_files):
 
 def test_the_probes_answer_while_other_requests_are_too_many(serve, new_database, many_files):
     server = serve(new_database("sqlite"), database_timeout=60)
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     with ExitStack() as stack, server.database.write_lock():
         for _ in range(1030):
             stack.enter_context(connect(server)).sendall(head(server, predictor.path, method="DELETE"))

@@ -5,16 +5,16 @@ import re
 
 import pytest
 
-from tests.support.data import r9, with_example
+from tests.support.data import nine_residuals, with_example
 from tests.support.replies import ok, problem
 
 
 @pytest.fixture(params=["calibrate", "put", "predict"])
 def write(request, api):
     """The method, path and a good body for each route that takes one."""
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     return {
-        "calibrate": ("POST", "/v1/calibrations", r9()),
+        "calibrate": ("POST", "/v1/calibrations", nine_residuals()),
         "put": ("PUT", predictor.path, {"calibration_id": predictor.calibration["id"], "policy": {}}),
         "predict": ("POST", f"{predictor.path}/predict", predictor.body(1)),
     }[request.param]
@@ -54,12 +54,14 @@ def test_a_mistyped_field_or_parameter_is_refused_and_stores_nothing(server, wri
 
 
 def test_a_mistyped_field_is_refused_at_any_depth(api):
-    response = api.try_calibrate(with_example(r9(), 3, gruop="a"))
+    response = api.try_calibrate(with_example(nine_residuals(), 3, gruop="a"))
     problem(response, 422, mentions=["gruop"], loc=["examples", 3])
     problem(
-        api.try_calibrate(r9(score={"name": "absolute_residual", "pnealty": 1})), 422, mentions=["pnealty"]
+        api.try_calibrate(nine_residuals(score={"name": "absolute_residual", "pnealty": 1})),
+        422,
+        mentions=["pnealty"],
     )
-    response = api.deploy(r9()).try_predict(1, {"prediction": 1, "gruop": "a"})
+    response = api.deploy(nine_residuals()).try_predict(1, {"prediction": 1, "gruop": "a"})
     problem(response, 422, mentions=["gruop"], loc=["items", 1])
 
 
@@ -71,7 +73,7 @@ def test_every_read_refuses_an_unknown_query_parameter(server, operations):
 
 def test_an_unknown_path_or_method_is_a_problem_too(api):
     problem(api.client.get("/v1/nothing"), 404)
-    response = api.client.get(f"{api.deploy(r9()).path}/predict")
+    response = api.client.get(f"{api.deploy(nine_residuals()).path}/predict")
     problem(response, 405)
     assert response.headers["allow"] == "POST"
 

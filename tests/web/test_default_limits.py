@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.data import classification, r9
+from tests.support.data import classification, nine_residuals
 from tests.support.files import upload
 from tests.support.replies import problem
 from tests.support.server import Server
@@ -24,13 +24,13 @@ def status_bytes(server, field):
 @pytest.fixture(scope="module")
 def capped():
     with Server() as server:
-        server.api.deploy(r9(model_version="m"), "p").one(1)
+        server.api.deploy(nine_residuals(model_version="m"), "p").one(1)
         # Room for the largest body that is allowed, but not for two copies of it.
         cap = status_bytes(server, "VmData") + 900 * MIB
         resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
         yield server
         assert "Unexpected error" not in server.logs()
-        assert server.api.deploy(r9()).one(1)["id"]
+        assert server.api.deploy(nine_residuals()).one(1)["id"]
 
 
 def spaces(size):
@@ -61,7 +61,13 @@ def test_bytes(capped, path, kind, mebibytes, chunked):
     [
         ("/v1/predictors/p/predict", {"model_version": "m"}, "items", {"prediction": 1}, 10_000),
         ("/v1/predictors/p/outcomes", {}, "outcomes", {"item_id": "a", "label": 1}, 1_000_000),
-        ("/v1/calibrations", r9(model_version="m"), "examples", {"prediction": 1, "label": 1}, 2_000_000),
+        (
+            "/v1/calibrations",
+            nine_residuals(model_version="m"),
+            "examples",
+            {"prediction": 1, "label": 1},
+            2_000_000,
+        ),
     ],
     ids=["items", "outcomes", "examples"],
 )
@@ -91,9 +97,13 @@ def test_classes(capped):
 
 def test_rows_of_a_file(capped):
     content = gzip.compress(b"prediction,label\n" + b"1,2\n" * 2_000_001, 1)
-    problem(upload(capped.api, r9(), "a.csv.gz", content), 413, mentions=["COVERSET_MAX_EXAMPLES"])
+    problem(
+        upload(capped.api, nine_residuals(), "a.csv.gz", content), 413, mentions=["COVERSET_MAX_EXAMPLES"]
+    )
 
 
 def test_expanded_bytes_of_a_file(capped):
     content = gzip.compress(b"prediction,label\n1,2") + gzip.compress(b"\n" * MIB) * 512
-    problem(upload(capped.api, r9(), "a.csv.gz", content), 413, mentions=["COVERSET_MAX_FILE_BYTES"])
+    problem(
+        upload(capped.api, nine_residuals(), "a.csv.gz", content), 413, mentions=["COVERSET_MAX_FILE_BYTES"]
+    )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from app.inputs.files.formats import MEDIA_TYPES
-from tests.support.data import PETS, c9, named, r9, unique, with_column
+from tests.support.data import PETS, named, nine_pets, nine_residuals, unique, with_column
 from tests.support.files import saved
 from tests.support.generated import SETTINGS, GeneratedClient, generate
 from tests.support.replies import ok
@@ -64,10 +64,10 @@ def test_every_operation(call, models, api):
     fractions = models.SplitFieldsFractions.from_dict({"a": 0.5, "b": 0.5})
     assert len(call("split", body=models.SplitFields(fractions=fractions, units=["u", 2])).assignments) == 2
 
-    examples = [models.Example.from_dict(example) for example in c9()["examples"]]
+    examples = [models.Example.from_dict(example) for example in nine_pets()["examples"]]
     recipe = {"alpha": 0.2, "classes": PETS, "examples": examples}
     new = models.NewComparison(model_version=unique("model"), scores=["lac", models.Aps()], **recipe)
-    new.examples = [models.Example.from_dict(example) for example in named(c9())["examples"]]
+    new.examples = [models.Example.from_dict(example) for example in named(nine_pets())["examples"]]
     comparison = call("create_comparison", body=new)
     assert call("get_comparison", comparison.id) == comparison
     assert call("list_comparisons", model_version=new.model_version).items == [comparison]
@@ -120,10 +120,12 @@ def test_every_operation(call, models, api):
 @pytest.mark.parametrize(
     "body",
     [
-        c9(tie_rule="randomized", assume_missing_at_random=True, description="Kept", confidence=0.5),
-        with_column(c9(weighted=True), "weight", range(1, 10)),
-        with_column(c9(condition_on="group", score={"name": "raps", "penalty": 0.5}), "group", ["a"] * 9),
-        with_column(c9(per_unit="max"), "unit", range(9)),
+        nine_pets(tie_rule="randomized", assume_missing_at_random=True, description="Kept", confidence=0.5),
+        with_column(nine_pets(weighted=True), "weight", range(1, 10)),
+        with_column(
+            nine_pets(condition_on="group", score={"name": "raps", "penalty": 0.5}), "group", ["a"] * 9
+        ),
+        with_column(nine_pets(per_unit="max"), "unit", range(9)),
     ],
 )
 def test_from_changes_only_what_is_set(call, models, api, body):
@@ -133,7 +135,7 @@ def test_from_changes_only_what_is_set(call, models, api, body):
 
 
 def test_a_new_revision_and_a_recalibration_keep_what_is_left_out(call, models, api):
-    body = with_column(c9(per_unit="max"), "unit", range(9))
+    body = with_column(nine_pets(per_unit="max"), "unit", range(9))
     predictor = api.deploy(body, policy={"max_size": 1, "on_empty": "review"}, label_delay_seconds=60)
     before = api.get(predictor.path)
     after = call("put_predictor", predictor.name, body=models.PredictorChange(predictor.calibration["id"]))
@@ -146,7 +148,7 @@ def test_a_new_revision_and_a_recalibration_keep_what_is_left_out(call, models, 
 
 @pytest.mark.parametrize("classes", [PETS, [2, 0, -1], ["007", "1", "true"], ["[a]", 'b"', "Zoë"]])
 def test_a_form_gives_the_same_calibration_as_json(call, models, api, classes):
-    body = c9(classes, score={"name": "raps", "penalty": 0.5, "own_mass": "full"})
+    body = nine_pets(classes, score={"name": "raps", "penalty": 0.5, "own_mass": "full"})
     text = table(call, body).payload.decode().replace("label", "truth")
     form = models.NewCalibrationForm(
         call.file(text),
@@ -168,13 +170,13 @@ def test_boolean_classes_in_a_form(call, models):
 
 @pytest.mark.parametrize("names", [["lac"], ["aps"], ["lac", "aps", "margin"]])
 def test_scores_in_a_form(call, models, names):
-    body, scores = named(c9()), [models.Aps() if name == "aps" else name for name in names]
+    body, scores = named(nine_pets()), [models.Aps() if name == "aps" else name for name in names]
     form = models.NewComparisonForm(table(call, body), body["model_version"], 0.2, scores, classes=PETS)
     assert sorted(r.score["name"] for r in call("create_comparison", body=form).results) == sorted(names)
 
 
 def test_items_and_outcomes_in_a_form_and_as_a_bare_file(call, models, api):
-    predictor = api.deploy(c9())
+    predictor = api.deploy(nine_pets())
     name, model = predictor.name, predictor.model
     items = call.file("key,p_cat,p_dog,p_fox\na,1,0,0\n")
     form = models.PredictRequestForm(
@@ -198,7 +200,7 @@ def test_items_and_outcomes_in_a_form_and_as_a_bare_file(call, models, api):
 
 def test_intervals_with_and_without_ends(call, models, api):
     for score, lower in ("absolute_residual", 2), ("upper_bound", "-Infinity"):
-        predictor = api.deploy(r9(score=score))
+        predictor = api.deploy(nine_residuals(score=score))
         request = models.PredictRequest(predictor.model, [models.Item(prediction=10)])
         (prediction,) = call("predict", predictor.name, body=request).predictions
         assert prediction.interval.lower == pytest.approx(lower)

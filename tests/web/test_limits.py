@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.support.data import c9, classification, r9, regression
+from tests.support.data import classification, nine_pets, nine_residuals, regression
 from tests.support.replies import ok, problem
 
 LIMITS = {
@@ -29,13 +29,13 @@ def padded(body, size, chunked):
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_bytes_in_a_calibration(limited, chunked):
-    ok(limited.api.try_calibrate(padded(r9(), 4000, chunked)), 201)
-    problem(limited.api.try_calibrate(padded(r9(), 4001, chunked)), 413)
+    ok(limited.api.try_calibrate(padded(nine_residuals(), 4000, chunked)), 201)
+    problem(limited.api.try_calibrate(padded(nine_residuals(), 4001, chunked)), 413)
 
 
 @pytest.mark.parametrize("chunked", [False, True])
 def test_bytes_in_a_prediction_request(limited, chunked):
-    predictor = limited.api.deploy(r9())
+    predictor = limited.api.deploy(nine_residuals())
     ok(predictor.send(padded(predictor.body(1), 1000, chunked)))
     problem(predictor.send(padded(predictor.body(1), 1001, chunked)), 413)
     assert len(predictor.records()) == 1
@@ -48,7 +48,7 @@ def test_examples(limited):
 
 
 def test_items(limited):
-    predictor = limited.api.deploy(c9())
+    predictor = limited.api.deploy(nine_pets())
     assert len(predictor.predict(*[[1, 0, 0]] * 5)) == 5
     problem(predictor.try_predict(*[[1, 0, 0]] * 6), 413, mentions=["5"])
 
@@ -64,7 +64,7 @@ def test_classes(limited, declared):
 
 
 def test_by_default_a_request_holds_10_000_items(api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     last = predictor.predict(*range(10_000))[-1]
     assert api.record(last)["input"]["prediction"] == 9999
     problem(predictor.try_predict(*range(10_001)), 413)

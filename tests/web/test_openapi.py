@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from app.errors import Code
-from app.inputs.sent import MULTIPART
+from app.inputs.request_body import MULTIPART
 from app.web.examples import EXAMPLES
 from app.web.problems import STATUS
 from tests.support.replies import ok

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.data import r9, unique
+from tests.support.data import nine_residuals, unique
 from tests.support.load import Load
 from tests.support.replies import problem
 
@@ -13,21 +13,21 @@ def calibrations(api):
         "/v1/calibrations",
         {"model_version": model},
         "id",
-        lambda i: api.calibrate(r9(model_version=model, alpha=1 / (i + 2))),
+        lambda i: api.calibrate(nine_residuals(model_version=model, alpha=1 / (i + 2))),
     )
 
 
 def predictors(api):
-    return "/v1/predictors", {}, "name", lambda _: api.deploy(r9()).put()
+    return "/v1/predictors", {}, "name", lambda _: api.deploy(nine_residuals()).put()
 
 
 def revisions(api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     return f"{predictor.path}/revisions", {}, "revision", lambda i: predictor.put(policy={"max_width": i + 1})
 
 
 def predictions(api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     return "/v1/predictions", {"predictor": predictor.name}, "id", predictor.one
 
 
@@ -50,7 +50,7 @@ def test_a_bad_limit_or_cursor_is_refused(api, listing):
 
 
 def test_a_predictor_revised_between_pages_is_still_listed_once(api):
-    older, newer = api.deploy(r9()), api.deploy(r9())
+    older, newer = api.deploy(nine_residuals()), api.deploy(nine_residuals())
     pages = api.pages("/v1/predictors", limit=1)
     assert next(pages)[0]["name"] == newer.name
     older.put(policy={"max_width": 1})
@@ -58,7 +58,7 @@ def test_a_predictor_revised_between_pages_is_still_listed_once(api):
 
 
 def test_pages_hold_100_by_default_and_may_end_inside_a_request(api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     assert api.get("/v1/predictions", predictor=predictor.name) == {"items": [], "next": None}
     made = predictor.predict(*range(130)) + predictor.predict(*range(70))
     pages = list(api.pages("/v1/predictions", predictor=predictor.name))
@@ -67,7 +67,7 @@ def test_pages_hold_100_by_default_and_may_end_inside_a_request(api):
 
 
 def test_paging_under_load_repeats_nothing_and_skips_nothing_already_stored(api):
-    predictor = api.deploy(r9())
+    predictor = api.deploy(nine_residuals())
     with Load(predictor, callers=4) as load:
         load.wait_for(100)
         before = {prediction["id"] for prediction in list(load.answered)}

@@ -6,10 +6,10 @@ import pytest
 from pydantic import ValidationError
 
 from app.main import Application
-from app.predictions.endpoint import PATH, ROUTE
+from app.serving.predictions.endpoint import PATH, ROUTE
 from app.settings import Settings
 from app.web import root_path
-from tests.support.data import r9
+from tests.support.data import nine_residuals
 from tests.support.replies import ok, problem
 from tests.support.server import run_command
 
@@ -46,7 +46,7 @@ def test_every_path_is_understood_with_and_without_a_root_that_is_like_our_own(n
 
 def test_without_a_key_the_sub_path_is_for_this_machine_only_too(serve):
     server = serve(admin_key=None, root_path="/ml/coverset/")
-    predictor = server.api.deploy(r9())
+    predictor = server.api.deploy(nine_residuals())
     for root in ("", "/ml/coverset"):
         predict = {"url": f"{root}{predictor.path}/predict", "json": predictor.body(1)}
         ok(server.client.post(**predict))

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.limits import Limits
+from app.conformal.limits import Thresholds
 
 Task = Literal["classification", "multilabel", "regression"]
 
@@ -53,7 +53,7 @@ class Score(BaseModel):
         """The score of each true label, and whether computing it rounded."""
 
     @abstractmethod
-    def regions(self, block: Batch, limits: Limits) -> tuple[Array, Floats, Bools]:
+    def regions(self, block: Batch, limits: Thresholds) -> tuple[Array, Floats, Bools]:
         """Each row's region, its size or width, and whether it is empty."""
 
     @abstractmethod

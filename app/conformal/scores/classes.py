@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.limits import Limits
+from app.conformal.limits import Thresholds
 from app.conformal.scores.base import Score, Task
 from app.conformal.thresholds import TIE_TOLERANCE
 
@@ -35,7 +35,7 @@ class ClassScore(Score):
         # Candidates are compared as scores, so rounding is the same on both sides and cannot cut a tie.
         return scores, np.zeros(len(scores), bool)
 
-    def regions(self, block: Batch, limits: Limits) -> tuple[Array, Floats, Bools]:
+    def regions(self, block: Batch, limits: Thresholds) -> tuple[Array, Floats, Bools]:
         scores = self.candidates(block)
         members = scores <= limits.threshold + limits.tolerance
         if limits.admits_ties is not None:

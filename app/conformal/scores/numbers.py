@@ -8,7 +8,7 @@ import numpy as np
 from app.conformal import intervals
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.intervals import Band
-from app.conformal.limits import Limits
+from app.conformal.limits import Thresholds
 from app.conformal.scores.base import Score, Task
 
 
@@ -33,7 +33,7 @@ class NumberScore(Score):
         assert block.labels is not None
         return intervals.distance(self.band(*block.outputs.T), block.labels)
 
-    def regions(self, block: Batch, limits: Limits) -> tuple[Array, Floats, Bools]:
+    def regions(self, block: Batch, limits: Thresholds) -> tuple[Array, Floats, Bools]:
         return intervals.around(self.band(*block.outputs.T), limits)
 
     def covered(self, regions: Array, labels: Array) -> Floats:

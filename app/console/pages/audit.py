@@ -1,6 +1,6 @@
 from fastapi import APIRouter, Request, Response
 
-from app.audit.schemas import PredictionQuery
+from app.audit.search.schemas import PredictionQuery
 from app.conformal.policy import ACTIONS, CONDITIONS
 from app.console.candidates import candidates
 from app.console.formats import words
@@ -8,9 +8,9 @@ from app.console.rendering import redirect, render
 from app.console.routing import filled, pages, visitor
 from app.errors import Refusal
 from app.inputs import documents
-from app.predictions.ids import parse_prediction_id
-from app.services import Services
+from app.serving.predictions.ids import parse_prediction_id
 from app.web.problems import STATUS
+from app.wiring import Services
 
 PAGE = 25
 AUDITORS = [visitor("audit")]

@@ -4,23 +4,23 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Request, Response
 from fastapi.datastructures import QueryParams
 
-from app.calibrations.requests import read_request
-from app.calibrations.schemas import CalibrationQuery
-from app.callers import Caller
+from app.access.callers import Caller
+from app.calibrating.calibrations.requests import read_request
+from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.conformal.scores import AnyScore
 from app.console import charts
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages, visitor
-from app.db.idempotency import Attempt
-from app.db.packing import to_json
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
-from app.inputs.sent import Sent, parse_form
+from app.inputs.request_body import RequestBody, parse_form
 from app.inputs.sizes import SHORT_FIELDS
-from app.predictors.schemas import NAME_PATTERN, PredictorChange
-from app.services import Services
+from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange
+from app.storage.idempotency import Attempt
+from app.storage.packing import to_json
 from app.web.bodies import read_rows, work_on
 from app.web.problems import STATUS
+from app.wiring import Services
 
 PAGE = 25
 READERS = [visitor("audit", "calibrate")]
@@ -77,7 +77,7 @@ def router(services: Services) -> APIRouter:
             return show(request, calibration_id, refusal)
         return redirect(f"/console/calibrations/{calibration_id}")
 
-    def upload(request: Request, sent: Sent, caller: Caller) -> Response:
+    def upload(request: Request, sent: RequestBody, caller: Caller) -> Response:
         texts: dict[str, Any] = {}
         try:
             sent_texts, file = sent.form()

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from app.callers import Caller
+from app.access.callers import Caller
 from app.console.rendering import redirect, render
 from app.console.routing import filled, pages, visitor
-from app.db.paging import Paging
+from app.feedback.reports.schemas import ReportQuery
 from app.inputs import documents
-from app.monitoring.schemas import ReportQuery
-from app.services import Services
+from app.storage.paging import Paging
+from app.wiring import Services
 
 PAGE = 25
 

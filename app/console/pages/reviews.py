@@ -4,18 +4,17 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from fastapi.datastructures import QueryParams
 
-from app.audit.schemas import ReviewQuery
-from app.callers import Caller
+from app.access.callers import Caller
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, filled, pages, visitor
-from app.db.idempotency import Attempt
 from app.errors import Refusal, invalid_field
+from app.feedback.reviews.schemas import NewReview, ReviewQuery
 from app.inputs import documents
 from app.inputs.layout import Layout
-from app.reviews.schemas import NewReview
-from app.services import Services
+from app.storage.idempotency import Attempt
 from app.web.problems import STATUS
+from app.wiring import Services
 
 PAGE = 25
 UP_NEXT = 6

@@ -5,12 +5,12 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.datastructures import QueryParams
 
+from app.access.authentication import Access
+from app.access.sessions import Sessions
 from app.console import cookie
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages
-from app.console.sessions import Sessions
 from app.errors import Refusal
-from app.keys.access import Access
 from app.web.problems import STATUS
 
 # Only the console's own paths, so that a link cannot send someone elsewhere after they sign in.

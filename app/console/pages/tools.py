@@ -1,17 +1,13 @@
-from typing import Annotated
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Query, Request, Response
-
+from app.calibrating.planning import lab
+from app.calibrating.planning.schemas import PlanQuery
+from app.calibrating.planning.service import plan
 from app.console.rendering import render
 from app.console.routing import filled, pages, visitor
 from app.errors import Refusal
 from app.inputs import documents
-from app.planning import lab
-from app.planning.schemas import PlanQuery
-from app.planning.service import plan
 from app.web.problems import STATUS
-from app.web.replies import reply
-from app.web.routing import new_router
 
 ANYONE = [visitor()]
 _FIRST_PLAN = {"alpha": "0.1", "n": "500"}
@@ -33,16 +29,5 @@ def router() -> APIRouter:
     @routes.get("/lab", dependencies=ANYONE)
     def lab_page(request: Request) -> Response:
         return render(request, "lab", max_trials=lab.MAX_TRIALS)
-
-    return routes
-
-
-def lab_endpoint() -> APIRouter:
-    routes = new_router("Probability lab")
-
-    @routes.get("/v1/lab/errors", response_model=lab.Errors, dependencies=ANYONE)
-    def lab_errors(query: Annotated[lab.LabQuery, Query()]) -> Response:
-        """Errors among n independent trials. Predictions that share a calibration are not such trials."""
-        return reply(lab.errors(query))
 
     return routes

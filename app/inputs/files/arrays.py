@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from app.conformal.batch import Array, blocks
 from app.errors import Limit, Refusal
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 from app.inputs.sizes import STEP_BYTES
 
 # NumPy refuses a header of over 10,000 bytes, but only after it has read all of it.
@@ -69,7 +69,7 @@ class _Member:
 
 
 class Arrays(Table):
-    def __init__(self, members: list[_Member], bounds: Bounds) -> None:
+    def __init__(self, members: list[_Member], bounds: FileLimits) -> None:
         self._members, self._bounds = members, bounds
         self.names = [member.name for member in members]
 
@@ -143,7 +143,7 @@ class _Source(pa.BufferReader):  # type: ignore[misc]
         return super().read(nbytes)
 
 
-def _open_archive(data: memoryview, bounds: Bounds) -> zipfile.ZipFile:
+def _open_archive(data: memoryview, bounds: FileLimits) -> zipfile.ZipFile:
     source, most = _Source(data), bounds.columns.value * DIRECTORY_BYTES_AN_ARRAY
     source.limit = bounds.columns._replace(value=most, what="bytes in its archive's list of arrays")
     archive = zipfile.ZipFile(source)
@@ -151,7 +151,7 @@ def _open_archive(data: memoryview, bounds: Bounds) -> zipfile.ZipFile:
     return archive
 
 
-def npz(data: memoryview, bounds: Bounds, hints: Hints) -> Arrays:
+def npz(data: memoryview, bounds: FileLimits, hints: Hints) -> Arrays:
     with _reading():
         archive = _open_archive(data, bounds)
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
@@ -170,6 +170,6 @@ def npz(data: memoryview, bounds: Bounds, hints: Hints) -> Arrays:
         return Arrays(members, bounds)
 
 
-def npy(data: memoryview, bounds: Bounds, field: str) -> Arrays:
+def npy(data: memoryview, bounds: FileLimits, field: str) -> Arrays:
     with _reading():
         return Arrays([_Member(field, partial(pa.BufferReader, data))], bounds)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from app.inputs.files.arrow_messages import Measure, is_file
 from app.inputs.files.arrow_size import Unmeasurable, written_size
 from app.inputs.files.plain_columns import written_out
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
 BLOCK_BYTES = 4 << 20
 COLUMN_BYTES = 4 << 10
@@ -23,7 +23,7 @@ def _reading() -> AbstractContextManager[None]:
 
 
 class ArrowIpc(Table):
-    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
         self._data, self._bounds = data, bounds
         with _reading():
             Measure(bounds).check(data)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from app.errors import Limit
-from app.inputs.files.table import Bounds
+from app.inputs.files.table import FileLimits
 
 MESSAGES = Limit(100_000, "record batches and dictionaries in its Arrow file")
 SCHEMA_BYTES = Limit(32 << 20, "bytes in the schema and the notes of its Arrow file")
@@ -79,7 +79,7 @@ def is_file(data: memoryview) -> bool:
 
 
 class Measure:
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: FileLimits) -> None:
         self._bounds = bounds
         self._schema_bytes = self._bytes = self._rows = 0
 

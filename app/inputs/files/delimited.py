@@ -16,7 +16,7 @@ from app.inputs import sizes
 from app.inputs.files import text
 from app.inputs.files.decimal_marks import with_points
 from app.inputs.files.headers import MAX_LINE_BYTES, check_title, find_header, lines_of
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
 # Arrow's parser reserves room for a whole block of text in every column, so it only gets narrow files.
 ARROW_COLUMNS = 20
@@ -25,7 +25,7 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum|average):?\s*", re.IGNORECASE)
 
 
 class Delimited(Table):
-    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
         self._bounds, self._hints = bounds, hints
         self._data = text.as_utf8(data, bounds.expanded_bytes)
         with reading("CSV", csv.Error):

@@ -11,7 +11,7 @@ from app.inputs.files.delimited import Delimited
 from app.inputs.files.json_file import JsonFile
 from app.inputs.files.json_lines import JsonLines
 from app.inputs.files.parquet import Parquet
-from app.inputs.files.table import Bounds, Hints, Table
+from app.inputs.files.table import FileLimits, Hints, Table
 from app.inputs.files.workbook import Workbook
 
 Format = Literal["csv", "jsonl", "json", "xlsx", "parquet", "arrow", "npz", "npy"]
@@ -49,7 +49,7 @@ _ENDINGS: dict[str, Format] = {
     "npz": "npz",
     "npy": "npy",
 }
-_READERS: dict[Format, Callable[[memoryview, Bounds, Hints], Table]] = {
+_READERS: dict[Format, Callable[[memoryview, FileLimits, Hints], Table]] = {
     "csv": Delimited,
     "jsonl": JsonLines,
     "json": JsonFile,
@@ -73,7 +73,7 @@ class File:
     format: Format
     data: memoryview
 
-    def open(self, bounds: Bounds, hints: Hints, only_field: str | None = None) -> Table:
+    def open(self, bounds: FileLimits, hints: Hints, only_field: str | None = None) -> Table:
         """`only_field` is what a bare array would hold, where one array is enough."""
         bounds = replace(
             bounds, expanded_bytes=bounds.expanded_bytes._replace(what="bytes once it is expanded")

@@ -10,7 +10,7 @@ from app.errors import Limit, Refusal
 from app.inputs import sizes
 from app.inputs.files import text
 from app.inputs.files.json_lines import JsonLines
-from app.inputs.files.table import Bounds, file_fault
+from app.inputs.files.table import FileLimits, file_fault
 
 _FILLED = re.compile(rb"[^ \t\r\n]")
 _INDENTED_OBJECT = re.compile(rb"\{[ \t\r]{0,100}\n")
@@ -22,7 +22,7 @@ class JsonFile(JsonLines):
     _bounds_of_rows: list[int] | None = None
     """In a list, the offsets of its two brackets and of the commas between its rows."""
 
-    def _find_rows(self, bounds: Bounds) -> None:
+    def _find_rows(self, bounds: FileLimits) -> None:
         data, stop = self._data, self._span.stop
         start = _first_filled(data, 0, stop)
         if data.startswith(b"[", start):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from app.errors import Refusal
 from app.inputs import documents, sizes
 from app.inputs.files import text
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault
 
 BLOCK_CELLS = 1 << 19
 _TEXT = msgspec.json.Decoder(str)
@@ -20,7 +20,7 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 class JsonLines(Table):
     _row_form = "one JSON object on one line"
 
-    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
         self._data = text.as_utf8(data, bounds.expanded_bytes)
         self._span = text.trimmed(self._data, 0, b" \t\r\n")
         self._with_strings: set[int] = set()
@@ -34,7 +34,7 @@ class JsonLines(Table):
             bounds.columns.check(len(names))
         self.names = list(names)
 
-    def _find_rows(self, bounds: Bounds) -> None:
+    def _find_rows(self, bounds: FileLimits) -> None:
         """Refuses too many rows before any is decoded."""
         text.check_lines(self._data, self._span, bounds.rows)
 

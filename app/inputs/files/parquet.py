@@ -11,7 +11,7 @@ import pyarrow.parquet
 from app.errors import Limit
 from app.inputs.files.parquet_size import expanded_size
 from app.inputs.files.plain_columns import written_out
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
 BLOCK_BYTES = 4 << 20
 OPEN_COLUMNS = 32
@@ -22,7 +22,7 @@ Leaves = list[tuple[str, list[int]]]
 
 
 class Parquet(Table):
-    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
         self._data, self._bounds = data, bounds
         if (footer := int.from_bytes(data[-8:-4], "little")) < len(data):
             FOOTER.check(footer)

@@ -15,10 +15,10 @@ from app.inputs.files import cells, labels, names, nested, outputs
 from app.inputs.files.class_outputs import ClassOutputs
 from app.inputs.files.columns import Columns
 from app.inputs.files.formats import File
+from app.inputs.files.locations import placed
 from app.inputs.files.options import FileOptions
-from app.inputs.files.placing import placed
 from app.inputs.files.selection import FIELDS, select
-from app.inputs.files.table import Block, Bounds, file_fault
+from app.inputs.files.table import Block, FileLimits, file_fault
 from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.spelling import respell_column
@@ -27,7 +27,7 @@ MOST_OTHER_COLUMNS = 40
 
 
 class FileRows:
-    def __init__(self, file: File, options: FileOptions, bounds: Bounds, layout: Layout) -> None:
+    def __init__(self, file: File, options: FileOptions, bounds: FileLimits, layout: Layout) -> None:
         """`layout.classes` may be None for a classifier, in which case the file must name them."""
         reads = layout.score.reads
         bare = reads[0] if len(reads) == 1 and not layout.labelled else None
@@ -41,7 +41,7 @@ class FileRows:
     def ignored(self) -> list[str]:
         return [self._table.names[i] for i in self._columns.unused()]
 
-    def placing(self) -> AbstractContextManager[None]:
+    def locate_errors(self) -> AbstractContextManager[None]:
         return placed(self._table, self.layout.noun, self._chosen.single, self.per_class.columns)
 
     def other_labels(self) -> Iterator[tuple[str, Array]]:
@@ -71,10 +71,10 @@ class FileRows:
         count, parts = self._table.read(wanted, numbers)
         if not count:
             raise file_fault("has no rows (with curl, use --data-binary: -d removes line ends)")
-        with self.placing():
+        with self.locate_errors():
             first = next(parts)
             if score.task != "regression":
-                with validation.rows_of(self.layout.noun):
+                with validation.faults_within(self.layout.noun):
                     classes = self.per_class.settle(first, self._bounds.classes)
                 self.layout = replace(self.layout, classes=classes)
             batch = gather(self._batches(chain([first], parts)), count)
@@ -91,7 +91,7 @@ class FileRows:
         refusals = []
         for rows in blocks(len(batch), self.layout.width):
             try:
-                with validation.rows_of(self.layout.noun, rows.start):
+                with validation.faults_within(self.layout.noun, rows.start):
                     validation.check(batch[rows], self.layout)
             except Refusal as refusal:
                 refusals.append((refusal.faults, refusal.count))
@@ -119,7 +119,7 @@ class FileRows:
     def _batches(self, parts: Iterator[Block]) -> Iterator[Batch]:
         start = 0
         for block in parts:
-            with validation.rows_of(self.layout.noun, start):
+            with validation.faults_within(self.layout.noun, start):
                 batch = self._convert(block)
             start += len(batch)
             yield batch

@@ -18,7 +18,7 @@ Block = dict[int, Any]
 
 
 @dataclass(frozen=True)
-class Bounds:
+class FileLimits:
     expanded_bytes: Limit
     rows: Limit
     classes: Limit
@@ -70,7 +70,7 @@ class Table(ABC):
     def line(self, row: int) -> int | None:
         return self.lines({row}).get(row)
 
-    def check_names(self, bounds: Bounds) -> None:
+    def check_names(self, bounds: FileLimits) -> None:
         bounds.columns.check(len(self.names))
         for name, count in Counter(self.names).items():
             if name and count > 1:

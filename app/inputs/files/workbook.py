@@ -13,7 +13,7 @@ from app.errors import Refusal, invalid, quote
 from app.inputs.files import sheet_to_csv
 from app.inputs.files.delimited import Delimited
 from app.inputs.files.sheet_to_csv import BREAKS, Failure
-from app.inputs.files.table import Block, Bounds, Hints, Table, file_fault, reading
+from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
 # Far more rows than a title and a header take. `Delimited` applies the exact limit.
 SPARE_ROWS = 1000
@@ -22,7 +22,7 @@ _INEXACT = r"^-?\d[.,]\d{17}e\+\d+$"
 
 
 class Workbook(Table):
-    def __init__(self, data: memoryview, bounds: Bounds, hints: Hints) -> None:
+    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
         sheet = _as_csv(data, bounds, hints)
         # A table may start further down than a header is looked for.
         self._rows_above = len(sheet) - len(sheet := sheet.lstrip(b"\n"))
@@ -79,7 +79,7 @@ class Workbook(Table):
         return cells
 
 
-def _as_csv(data: memoryview, bounds: Bounds, hints: Hints) -> bytes:
+def _as_csv(data: memoryview, bounds: FileLimits, hints: Hints) -> bytes:
     arguments = (bounds.expanded_bytes.value, bounds.rows.value + SPARE_ROWS, hints.decimal or ".")
     # -P keeps this folder off the import path. In its own session, it outlives a Ctrl-C as its request does.
     command = [sys.executable, "-P", sheet_to_csv.__file__, *map(str, arguments)]

@@ -1,0 +1,64 @@
+"""From a request's key to its caller."""
+
+import hmac
+
+from fastapi.concurrency import run_in_threadpool
+
+from app.access.callers import ADMIN, LOCAL, Caller, Permission
+from app.access.keys import Keys, hashed
+from app.errors import Refusal
+from app.settings import Settings
+from app.storage.failures import Unavailable
+from app.web.bodies import RawHeaders
+
+
+class Access:
+    def __init__(self, keys: Keys, settings: Settings) -> None:
+        self._keys = keys
+        self._admin_key = settings.admin_key.get_secret_value().encode() if settings.admin_key else None
+
+    async def authorize(
+        self, headers: RawHeaders, any_of: tuple[Permission, ...], current: bool = True
+    ) -> Caller:
+        """Without `current` the key may have been revoked, and the service that is called must check that."""
+        if self._admin_key is None:
+            return check_scope(LOCAL, any_of)  # `loopback` has already turned everyone else away.
+        if hmac.compare_digest(secret := _secret(headers), self._admin_key):
+            return ADMIN
+        digest = hashed(secret)
+        caller = self._keys.holder.peek(digest) or await run_in_threadpool(self._keys.holder, digest)
+        if current or not caller.may(*any_of):
+            await run_in_threadpool(self._keys.check_current, caller)
+        return check_scope(caller, any_of)
+
+    async def authorize_scrape(self, headers: RawHeaders, any_of: tuple[Permission, ...]) -> bool:
+        """As `authorize`, but in an outage a key that has lately scraped passes too. That gives False."""
+        scrapers = self._keys.scrapers
+        try:
+            caller = await self.authorize(headers, any_of)
+        except Unavailable:
+            if not scrapers.knows(digest := hashed(_secret(headers))):
+                raise
+            scrapers.remember(digest)
+            return False
+        except Refusal:
+            scrapers.forget(hashed(_secret(headers)))
+            raise
+        if caller.key:
+            scrapers.remember(hashed(_secret(headers)))
+        return True
+
+
+def _secret(headers: RawHeaders) -> bytes:
+    scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise Refusal("unauthorized", "This needs a key. Send 'Authorization: Bearer <key>'.")
+    return secret.strip()
+
+
+def check_scope(caller: Caller, any_of: tuple[Permission, ...]) -> Caller:
+    if caller.may(*any_of):
+        return caller
+    if caller is LOCAL:
+        raise Refusal("forbidden", "Keys would guard nothing until COVERSET_ADMIN_KEY is set. Set it first.")
+    raise Refusal("forbidden", f"This needs a key with the scope {' or '.join(any_of)}.")

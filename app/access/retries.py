@@ -1,0 +1,65 @@
+"""The header Idempotency-Key, as routes honour it."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Header, Request
+
+from app.access.callers import Caller
+from app.errors import invalid_field
+from app.storage import idempotency
+from app.storage.idempotency import Attempt, Receipt
+
+T = TypeVar("T")
+
+MAX_KEY_BYTES = 255
+REPLAYED = (b"idempotent-replayed", b"true")
+_QUOTED = re.compile(rb'"((?:[^"\\]|\\["\\])*)"')
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        description=f"1 to {MAX_KEY_BYTES} characters. A retry with the same key and body gets the first "
+        "reply, and stores nothing."
+    ),
+]
+
+
+def read_key(header: bytes) -> bytes:
+    """The header's draft standard puts the key in quotes, and most clients do not."""
+    quoted = _QUOTED.fullmatch(header)
+    key = re.sub(rb"\\(.)", rb"\1", quoted[1]) if quoted else header
+    if not 0 < len(key) <= MAX_KEY_BYTES:
+        raise invalid_field(
+            "Idempotency-Key", f"must have 1 to {MAX_KEY_BYTES} characters; a UUID is a good one"
+        )
+    return key
+
+
+class _Once:
+    def __init__(self, request: Request, key: bytes | None) -> None:
+        self._request, self._key = request, key
+
+    def __call__(self, caller: Caller, store: Callable[[Attempt], T], recall: Callable[[Receipt], T]) -> T:
+        """See `Attempt.run`. Call it off the event loop, after the body has been read."""
+        request, attempt = self._request, Attempt()
+        if self._key is not None:
+            target = f"{request.method} {request.scope['route'].path.format(**request.path_params)}"
+            sent = getattr(request.state, "sent", None)
+            content = sent.content() if sent else [request.scope["query_string"]]
+            attempt.idempotency_digest = idempotency.idempotency_digest(
+                self._key, target, caller.name, content
+            )
+        result = attempt.run(request.app.state.database, store, recall)
+        if attempt.was_replayed:
+            request.state.reply_headers = [REPLAYED]
+        return result
+
+
+async def _once(request: Request, idempotency_key: IdempotencyKey = None) -> _Once:
+    return _Once(request, None if idempotency_key is None else read_key(idempotency_key.encode("latin-1")))
+
+
+Once = Annotated[_Once, Depends(_once)]
+"""A route's parameter that stores a request at most once. List it after the one that checks the API key."""

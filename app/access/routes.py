@@ -1,0 +1,38 @@
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from app.access.callers import Caller
+from app.access.keys import Keys
+from app.access.retries import Once
+from app.access.schemas import KeyView, KeyWithSecret, NewKey
+from app.access.scopes import needs
+from app.storage.paging import Page, Paging
+from app.web.bodies import json_body
+from app.web.openapi import takes_json
+from app.web.replies import reply
+from app.web.routing import new_router
+
+Admin = Annotated[Caller, needs("admin")]
+
+
+def router(keys: Keys) -> APIRouter:
+    routes = new_router("Keys")
+
+    @routes.post("/v1/keys", status_code=201, response_model=KeyWithSecret, openapi_extra=takes_json(NewKey))
+    def create_key(caller: Admin, new: Annotated[NewKey, json_body(NewKey)]) -> Response:
+        """The secret is shown this once, and stored only as a hash."""
+        return reply(keys.create(new, caller.name), 201, {"Cache-Control": "no-store"})
+
+    @routes.get("/v1/keys", response_model=Page[KeyView])
+    def list_keys(_: Admin, paging: Annotated[Paging, Query()]) -> Response:
+        return reply(keys.find(paging))
+
+    @routes.delete("/v1/keys/{id}", status_code=204)
+    def revoke_key(caller: Admin, id: str, once: Once) -> Response:
+        """Once this is answered, no worker or replica accepts the key."""
+        once(caller, partial(keys.revoke, id, caller.name), lambda _: None)
+        return Response(status_code=204)
+
+    return routes

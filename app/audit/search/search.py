@@ -1,0 +1,100 @@
+"""Finding predictions. Indexes only narrow the search; the records themselves decide what matches."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array, Bools
+from app.feedback.outcomes import history
+from app.feedback.reviews.service import decisions
+from app.serving.indexes import facts, items
+from app.serving.indexes.facts import Source
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.stored import Stored
+from app.serving.predictions.tables import requests
+from app.storage.backlog import Backlog
+from app.storage.engine import Database
+from app.storage.paging import MAX_PAGE_NUMBERS
+
+Address = tuple[int, int]
+
+
+class Search:
+    def __init__(self, database: Database, backlog: Backlog, reader: Reader) -> None:
+        self._database = database
+        self._backlog = backlog
+        self._reader = reader
+
+    def page(
+        self, wanted: dict[str, Any], keys: range, before: Address | None, limit: int
+    ) -> tuple[list[Stored], Address | None]:
+        """The newest matches before an address, by revision; and where to go on, if there are more."""
+        if before:
+            keys = range(keys.start, min(keys.stop, before[0] + 1))
+        if wanted and not before:  # Later pages hold only what the first one had caught up with.
+            self._backlog.catch_up()
+        with self._database.read() as connection:
+            found, count, numbers = [], 0, 0
+            for chunk in self._chunks(connection, wanted, keys, limit + 1):
+                for stored in chunk:
+                    if len(
+                        rows := np.flatnonzero(_matches(connection, stored, wanted, before))[-limit - 1 :]
+                    ):
+                        found.append(stored[rows])
+                        count += len(rows)
+                        numbers += len(rows) * stored.answered.calibration.layout.width
+                if count > limit or (count > 1 and numbers > MAX_PAGE_NUMBERS):
+                    return _newest(found, min(limit, count - 1, max(1, count * MAX_PAGE_NUMBERS // numbers)))
+        return found, None
+
+    def _chunks(
+        self, connection: sa.Connection, wanted: dict[str, Any], keys: range, step: int
+    ) -> Iterator[list[Stored]]:
+        where = [requests.c[field] == wanted[field] for field in Source._fields if field in wanted]
+        for some in _candidates(connection, wanted, keys, step):
+            for start in range(0, len(some), step):
+                yield from self._reader.chunks(some[start : start + step].tolist(), step, *where)
+
+
+def _candidates(connection: sa.Connection, wanted: dict[str, Any], keys: range, step: int) -> Iterator[Array]:
+    if "item_id" in wanted:
+        yield items.candidates(connection, [wanted["item_id"]], keys)
+    elif wanted:
+        yield from facts.matching_requests(connection, wanted, keys)
+    else:
+        # Every request holds a match, and one more makes up for the request that the cursor is in.
+        query = sa.select(requests.c.key).where(requests.c.key >= keys.start, requests.c.key < keys.stop)
+        yield np.array(connection.scalars(query.order_by(requests.c.key.desc()).limit(step + 1)).all())
+
+
+def _matches(
+    connection: sa.Connection, stored: Stored, wanted: dict[str, Any], before: Address | None
+) -> Bools:
+    mask = facts.matches(
+        stored.answered.verdicts, {f: wanted[f] for f in ("condition", "action") if f in wanted}
+    )
+    for field, texts in (("item_id", stored.answered.items.ids), ("group", stored.answered.items.groups)):
+        if field in wanted:
+            mask &= np.array([text == wanted[field] for text in texts or [None] * len(stored)])
+    if "covered" in wanted:
+        labels = history.read(connection, set(stored.keys.tolist()))
+        mask &= np.array(
+            [a in labels and (labels[a][-1].share == 1) == wanted["covered"] for a in stored.addresses()]
+        )
+    if "reviewed" in wanted:
+        decided = decisions(connection, set(stored.keys.tolist()))
+        mask &= np.array([(address in decided) == wanted["reviewed"] for address in stored.addresses()])
+    if before:
+        mask &= (stored.keys < before[0]) | (stored.positions < before[1])
+    return mask
+
+
+def _newest(found: list[Stored], count: int) -> tuple[list[Stored], Address]:
+    keys = np.concatenate([stored.keys for stored in found])
+    positions = np.concatenate([stored.positions for stored in found])
+    last = np.lexsort((positions, keys))[-count]
+    key, position = int(keys[last]), int(positions[last])
+    kept = (s[np.flatnonzero((s.keys > key) | ((s.keys == key) & (s.positions >= position)))] for s in found)
+    return [stored for stored in kept if len(stored)], (key, position)

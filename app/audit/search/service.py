@@ -1,0 +1,84 @@
+from collections.abc import Iterator
+from typing import Any
+
+from app.audit.search import views
+from app.audit.search.schemas import (
+    Filters,
+    PredictionQuery,
+    PredictionRecord,
+    QueuedRecord,
+    Replay,
+)
+from app.audit.search.search import Search
+from app.calibrating.calibrations.service import Calibrations
+from app.feedback.outcomes import history
+from app.feedback.reviews.schemas import ReviewQuery
+from app.feedback.reviews.service import decisions
+from app.serving.predictions.answered import AnsweredItems
+from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.stored import Stored
+from app.storage.engine import Database
+from app.storage.paging import Page, Paging, bad_cursor
+from app.storage.record_keys import MAX_KEY
+
+EXPORT_PAGE = 2000
+
+
+class Audit:
+    def __init__(
+        self, database: Database, calibrations: Calibrations, reader: Reader, search: Search
+    ) -> None:
+        self._database = database
+        self._calibrations = calibrations
+        self._reader = reader
+        self._search = search
+
+    def get(self, prediction_id: str) -> PredictionRecord:
+        return self.records([self._reader.one(prediction_id)])[0]
+
+    def find(self, query: PredictionQuery) -> Page[PredictionRecord]:
+        return self._page(query.wanted(), query.keys, query)
+
+    def export(self, filters: Filters) -> Iterator[list[PredictionRecord]]:
+        """Page after page, each from its own snapshot, so that a slow reader holds nothing open."""
+        wanted, keys, before = filters.wanted(), filters.keys, None
+        while True:
+            found, before = self._search.page(wanted, keys, before, EXPORT_PAGE)
+            yield self.records(found)
+            if before is None:
+                return
+
+    def queue(self, query: ReviewQuery) -> Page[QueuedRecord]:
+        page = self._page(query.wanted(), range(MAX_KEY), query)
+        items: list[Any] = [
+            {**record, "prediction_id": record["id"], "status": "resolved" if record["review"] else "open"}
+            for record in page["items"]
+        ]
+        return {"items": items, "next": page["next"]}
+
+    def _page(self, wanted: dict[str, Any], keys: range, paging: Paging) -> Page[PredictionRecord]:
+        before = None
+        if paging.cursor is not None and not (before := parse_prediction_id(paging.cursor)):
+            raise bad_cursor()
+        found, last = self._search.page(wanted, keys, before, paging.limit)
+        return {"items": self.records(found), "next": format_prediction_id(*last) if last else None}
+
+    def records(self, found: list[Stored]) -> list[PredictionRecord]:
+        """Newest first."""
+        keys = {key for stored in found for key in stored.keys.tolist()}
+        with self._database.read() as connection:
+            labels, reviews = history.read(connection, keys), decisions(connection, keys)
+        placed = [
+            entry
+            for stored in found
+            for entry in zip(stored.addresses(), views.records(stored, labels, reviews), strict=True)
+        ]
+        return [record for _, record in sorted(placed, reverse=True)]
+
+    def replay(self, prediction_id: str) -> Replay:
+        recorded = self._reader.one(prediction_id).answered
+        refitted = self._calibrations.refit(recorded.calibration, sorted_scores=recorded.with_p_values)
+        again = AnsweredItems.compute(recorded.revision, refitted, recorded.items, recorded.with_p_values)
+        (before,), (after,) = (views.decisions(answered, [prediction_id]) for answered in (recorded, again))
+        return {"matches": before == after, "recorded": before, "replayed": after}

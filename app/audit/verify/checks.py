@@ -1,0 +1,65 @@
+"""What the parts of `verify` share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.errors import Broken
+from app.storage.bulk import one_of
+from app.storage.failures import Unavailable
+from app.storage.record_keys import format_id, time_of
+
+Progress = Callable[[str, int, int], None]
+"""Takes a stage's name, the amount just done, and the stage's total."""
+
+PAGE_ROWS = 2000
+PAGE_BYTES = 8 << 20
+_PREFIXES = {"requests": "pred", "calibrations": "cal", "comparisons": "cmp", "api_keys": "key"}
+
+
+def name_of(table: str, key: int) -> str:
+    """A record as people can find it: by its id, or by SQL."""
+    its_id = (
+        f" ({format_id(_PREFIXES[table], key)}{'_0' * (table == 'requests')})" if table in _PREFIXES else ""
+    )
+    return f"record {key} of {table}{its_id}, dated {time_of(key)}"
+
+
+@contextmanager
+def checking(what: str) -> Iterator[None]:
+    """What was tampered with need not even be readable."""
+    try:
+        yield
+    except (Broken, Unavailable, sa.exc.DBAPIError):
+        raise
+    except Exception as error:
+        raise Broken(f"{what} cannot be read ({type(error).__name__})") from error
+
+
+def count(connection: sa.Connection, table: sa.Table, *where: Any) -> int:
+    return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
+
+
+def pages(connection: sa.Connection, table: sa.Table, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
+    """A table's rows in the order of its key, in bounded memory."""
+    (key,) = table.primary_key
+    large = [
+        c
+        for c in table.c
+        if isinstance(c.type, sa.LargeBinary) or c.name in ("findings", "labels", "item_metadata")
+    ]
+    size = sum((sa.func.coalesce(sa.func.length(column), 0) for column in large), sa.literal(0))
+    query = first = sa.select(key, size).where(*where).order_by(key).limit(PAGE_ROWS)
+    while sizes := connection.execute(query).all():
+        some, total = [], 0
+        for index, (its_key, its_size) in enumerate(sizes, 1):
+            some.append(its_key)
+            total += its_size
+            if total >= PAGE_BYTES or index == len(sizes):
+                yield connection.execute(
+                    sa.select(table).where(one_of(connection, key, some)).order_by(key)
+                ).all()
+                some, total = [], 0
+        query = first.where(key > sizes[-1][0])

@@ -1,0 +1,173 @@
+"""The look-up tables against the records that they are derived from.
+
+They are outside the chain, but a false one could hide a record from a search or bend a report.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.audit.verify.checks import Progress, checking, count, name_of, pages
+from app.audit.verify.ledger import Ledger
+from app.conformal.batch import Array
+from app.errors import Broken
+from app.feedback.outcomes import indexer as outcomes
+from app.feedback.reviews import indexer as reviews
+from app.serving.indexes import facts, items
+from app.serving.indexes.indexer import derive
+from app.serving.indexes.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
+from app.serving.predictions.tables import requests
+from app.storage.bulk import one_of
+from app.storage.idempotency import HALF
+from app.storage.packing import from_json
+from app.storage.record_keys import MAX_KEY, key_at
+from app.storage.tables import idempotency
+
+FACTS_AT_ONCE = 20_000
+# The shortest life that an idempotency key can be given, less an hour for clocks that differ.
+SURELY_REMEMBERED = timedelta(hours=23)
+
+
+class _Checksum:
+    """Of a collection in any order. Its key is secret and new each time, so nobody can prepare a match."""
+
+    def __init__(self) -> None:
+        self._factors = [np.uint64(secrets.randbits(64) | 1) for _ in range(3)]
+        self.balance = 0
+
+    def add(self, sign: int, first: Array, second: Array) -> None:
+        mixed = first.astype(np.uint64) * self._factors[0] + second.astype(np.uint64) * self._factors[1] + 1
+        for _ in range(2):
+            mixed = (mixed ^ mixed >> 32) * self._factors[2]
+        self.balance = (self.balance + sign * int(mixed.sum())) % 2**64
+
+
+def check_indexes(connection: sa.Connection, ledger: Ledger, progress: Progress) -> None:
+    entries, indexed, tags = _Checksum(), _Checksum(), 0
+    total = count(connection, fact_blocks)
+    with checking("a look-up table"):
+        for blocks in _few_blocks(connection):
+            tags += _check_blocks(connection, blocks, ledger, entries)
+            found = facts.unpack(blocks)
+            firsts = found["key"][found["position"] == 0]
+            indexed.add(1, firsts, firsts)
+            progress("Look-up tables", len(blocks), total)
+        for keys in _request_keys(connection, ledger):
+            indexed.add(-1, keys, keys)
+        if indexed.balance:
+            raise Broken(f"the look-up table fact_blocks {_miscounted(connection, ledger)}")
+        if tags != count(connection, block_tags):
+            raise Broken("the look-up table block_tags has rows that belong to no block")
+        _check_item_index(connection, entries)
+        for page in pages(connection, group_names):
+            if any(facts.tag("group", from_json(row.name)) != row.tag for row in page):
+                raise Broken("the look-up table group_names gives a group another name")
+        _check_idempotency(connection)
+
+
+def _few_blocks(connection: sa.Connection) -> Iterator[list[sa.Row[Any]]]:
+    some, size = [], 0
+    for page in pages(connection, fact_blocks):
+        for block in page:
+            some.append(block)
+            if (size := size + len(block.facts)) >= FACTS_AT_ONCE * facts.FACT.itemsize:
+                yield some
+                some, size = [], 0
+    if some:
+        yield some
+
+
+def _check_blocks(
+    connection: sa.Connection, blocks: Sequence[sa.Row[Any]], ledger: Ledger, entries: _Checksum
+) -> int:
+    """Returns the number of their tags."""
+    keys = np.unique(facts.unpack(blocks)["key"]).tolist()
+    derived = derive(connection, keys)
+    entries.add(1, derived.entries["hash"], derived.entries["key"])
+    named = one_of(connection, group_names.c.tag, (facts.tag("group", name) for name in derived.groups))
+    if count(connection, group_names, named) != len(derived.groups):
+        raise Broken("the look-up table group_names lacks a group")
+    for kind, later in (("outcomes", outcomes), ("reviews", reviews)):
+        changes = later.changes(connection, "request_key", keys, ledger.unsealed.get(kind, ()))
+        for source, expected in derived.facts.items():
+            if source[:2] in changes:
+                facts.apply(expected, changes[source[:2]])
+
+    tagged = sa.select(block_tags).where(
+        one_of(connection, block_tags.c.last_key, (b.last_key for b in blocks))
+    )
+    tags, seen = set(map(tuple, connection.execute(tagged))), 0
+    for block in blocks:
+        source, found = facts.Source.of(block), facts.unpack([block])
+        expected = derived.facts.get(source, found[:0])
+        expected = expected[np.isin(expected["key"], found["key"])]
+        row, its_tags = facts.rows_for(source, expected) if len(expected) else ((), [])
+        if row != tuple(block) or not tags.issuperset(its_tags):
+            same = [a.tobytes() == b.tobytes() for a, b in zip(found, expected, strict=False)]
+            key = int(found["key"][same.index(False) if False in same else 0])
+            table = "block_tags" if row == tuple(block) else "fact_blocks"
+            raise Broken(f"the look-up table {table} does not match {name_of(requests.name, key)}")
+        seen += len(its_tags)
+    return seen
+
+
+def _request_keys(connection: sa.Connection, ledger: Ledger) -> Iterator[Array]:
+    """Of the requests that should be indexed."""
+    query = first = sa.select(requests.c.key).order_by(requests.c.key).limit(FACTS_AT_ONCE)
+    while keys := connection.scalars(query).all():
+        yield np.setdiff1d(
+            keys, np.array(ledger.unsealed.get(requests.name, ()), np.int64), assume_unique=True
+        )
+        query = first.where(requests.c.key > keys[-1])
+
+
+def _miscounted(connection: sa.Connection, ledger: Ledger) -> str:
+    for keys in filter(len, _request_keys(connection, ledger)):
+        for blocks in facts.blocks_holding(connection, keys):
+            keys = np.setdiff1d(keys, facts.unpack(blocks)["key"])
+        if len(keys):
+            return f"lacks {name_of(requests.name, int(keys[0]))}"
+    return "holds a request twice"
+
+
+def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
+    runs = {run.id: run for run in connection.execute(sa.select(item_runs))}
+    held = dict.fromkeys(runs, (0, MAX_KEY, 0))
+    for some in pages(connection, item_pages):
+        for page in some:
+            run, found = runs.get(page.id >> items.PAGE_BITS), np.frombuffer(page.entries, items.ENTRY)
+            if run is None or (items.page_ids(run.id, run.bits, found["hash"]) != page.id).any():
+                raise Broken(
+                    f"the look-up table item_pages has entries in the wrong place, in page {page.id}"
+                )
+            entries.add(-1, found["hash"], found["key"])
+            size, first, last = held[run.id]
+            held[run.id] = size + len(found), found["key"].min(initial=first), found["key"].max(initial=last)
+    if entries.balance:
+        raise Broken("the look-up table item_pages does not match the item ids in the records")
+    # A search skips a run by its range of keys, so a false range would hide records.
+    for run in runs.values():
+        if held[run.id] != (run.entries, run.first_key, run.last_key) or run.bits != items.bits_for(
+            run.entries
+        ):
+            raise Broken(f"the look-up table item_runs does not match the pages of run {run.id}")
+
+
+def _check_idempotency(connection: sa.Connection) -> None:
+    differs = sa.func.substr(requests.c.idempotency, 1, HALF).is_distinct_from(idempotency.c.digest)
+    query = sa.select(requests.c.key).join_from(
+        idempotency, requests, idempotency.c.request_key == requests.c.key
+    )
+    if key := connection.scalar(query.where(differs, idempotency.c.receipt.is_(None)).limit(1)):
+        raise Broken(f"the look-up table idempotency does not match {name_of(requests.name, key)}")
+    unclaimed = sa.select(requests.c.key).where(
+        requests.c.key >= key_at(datetime.now(UTC) - SURELY_REMEMBERED),
+        requests.c.idempotency.is_not(None),
+        ~sa.exists().where(idempotency.c.request_key == requests.c.key),
+    )
+    if key := connection.scalar(unclaimed.limit(1)):
+        raise Broken(f"the look-up table idempotency lacks {name_of(requests.name, key)}")

@@ -1,0 +1,51 @@
+"""`coverset verify`. It only reads, and reads one snapshot, so the service may go on writing."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.audit.verify.checks import Progress
+from app.audit.verify.indexes import check_indexes
+from app.audit.verify.ledger import Ledger
+from app.audit.verify.records import check_archives, check_table
+from app.audit.verify.results import check_calibrations, replay_all
+from app.calibrating.calibrations.service import Calibrations
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.tables import archives
+from app.storage.chain import Checkpoint
+from app.storage.engine import Database
+from app.storage.tables import metadata
+
+
+@dataclass(frozen=True)
+class Verified:
+    records: int
+    unsealed: int
+    seals: int
+    calibrations: int
+    archived_predictions: int
+
+
+class Verifier:
+    def __init__(self, database: Database, calibrations: Calibrations, reader: Reader) -> None:
+        self._database, self._calibrations, self._reader = database, calibrations, reader
+
+    def verify(
+        self, checkpoint: Checkpoint | None, replay: bool, folder: Path | None, progress: Progress
+    ) -> Verified:
+        """Raises Broken at the first fault."""
+        # Archives first: they excuse missing requests, so they must be known to be whole.
+        tables = sorted(
+            (t for t in metadata.tables.values() if t.info.get("record")), key=lambda t: t is not archives
+        )
+        with self._database.read() as connection, closing(Ledger()) as ledger:
+            ledger.read(connection, checkpoint, progress)
+            records = sum(check_table(connection, table, ledger, progress) for table in tables)
+            archived = check_archives(connection, ledger, folder, progress)
+            calibrations = check_calibrations(self._database, connection, progress)
+            check_indexes(connection, ledger, progress)
+            if replay:
+                replay_all(connection, self._calibrations, self._reader, progress)
+        return Verified(
+            records, sum(map(len, ledger.unsealed.values())), ledger.seals, calibrations, archived
+        )

@@ -1,0 +1,1 @@
+"""Everything that comes before serving: calibrations, comparisons of scores, and planning."""

@@ -1,0 +1,255 @@
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations import examples as stored_examples
+from app.calibrating.calibrations import fingerprints, independence
+from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe, view
+from app.calibrating.calibrations.digest import digest
+from app.calibrating.calibrations.findings import examine
+from app.calibrating.calibrations.reuse import labels_reused
+from app.calibrating.calibrations.schemas import (
+    CalibrationQuery,
+    CalibrationView,
+    ExampleView,
+    NewCalibration,
+    Notice,
+    Recipe,
+)
+from app.calibrating.calibrations.tables import calibrations
+from app.calibrating.calibrations.uploads import Examples
+from app.conformal.batch import Array, Batch
+from app.conformal.diagnostics import ClassName
+from app.conformal.draws import draw
+from app.conformal.limits import SortedScores
+from app.conformal.procedures.method import Method, example_draws, score_examples
+from app.conformal.thresholds import Sample
+from app.errors import Fault, Refusal, invalid, invalid_field, quote
+from app.inputs.views import as_rows, draws_of
+from app.settings import Settings
+from app.storage import records
+from app.storage.cache import Cache
+from app.storage.engine import Database
+from app.storage.failures import Unavailable
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.packing import from_json, to_json
+from app.storage.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
+from app.storage.record_keys import format_id, new_keys, parse_id
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+# Capacities. A calibration weighs as much as its classes and strata, and a little more.
+CACHED_CLASSES = 500_000
+CACHED_SCORES = 4_000_000
+
+
+def _weight(calibration: Calibration) -> int:
+    return 100 + calibration.layout.width + len(calibration.method.cutoffs)
+
+
+def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
+    """Hashing, arithmetic and writing all release the GIL, so two of them can share the time."""
+    with ThreadPoolExecutor(1) as helper:
+        one, other = helper.submit(first), second()
+        return one.result(), other
+
+
+def _with_notices(calibration: CalibrationView, notices: list[Notice]) -> CalibrationView:
+    calibration["warnings"] += [notice for notice in notices if notice not in calibration["warnings"]]
+    return calibration
+
+
+def finite_scores(recipe: Recipe, examples: Batch) -> Sample:
+    """The examples' scores, under any draws that they still lacked."""
+    draws = draw(example_draws(recipe.score, recipe.rule), examples)
+    sample = score_examples(recipe.score, replace(examples, draws=draws))
+    if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
+        message = "has a score that overflows float64; rescale the labels and the outputs"
+        raise invalid(Fault(("examples", int(row)), message) for row in overflows)
+    return sample
+
+
+class Calibrations:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self.guards: list[Callable[[str, Batch, Array | None], None]] = []
+        """Each may refuse a new calibration, given its model, examples and their fingerprints."""
+        # Calibrations never change, so nothing here goes stale.
+        self.load: Cache[str, Calibration] = Cache(
+            lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, _weight
+        )
+        self.with_sorted_scores: Cache[str, Calibration] = Cache(
+            self._with_sorted_scores,
+            CACHED_SCORES,
+            lambda calibration: calibration.examples + 8 * _weight(calibration),
+        )
+
+    def create(
+        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
+    ) -> tuple[CalibrationView, bool]:
+        """The calibration with this content, and whether it is new."""
+        if sent.layout.classes and sent.layout.classes.declared:
+            new = new.model_copy(update={"classes": sent.layout.class_names})  # An .npz can declare them.
+        with sent.locate_errors():
+            return self._create(new, sent, created_by, attempt)
+
+    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+        """What `create` gave to an earlier attempt."""
+        return _with_notices(self.get(receipt["id"]), receipt["notices"]), receipt["is_new"]
+
+    def declared_classes(self, model_version: str) -> Iterator[list[ClassName]]:
+        """The classes of each of the model's calibrations that declared them, newest first."""
+        query = sa.select(calibrations.c.key).where(calibrations.c.model_version == model_version)
+        with self._database.read() as connection:
+            keys = connection.scalars(query.order_by(calibrations.c.key.desc())).all()
+        for key in keys:
+            with self._database.read() as connection:
+                recipe = connection.scalar(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
+            if classes := from_json(recipe or "")["classes"]:
+                yield classes
+
+    def _create(
+        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
+    ) -> tuple[CalibrationView, bool]:
+        layout, examples = sent.layout, sent.batch
+        independence.check(examples, new.rule)
+        if new.condition_on == "group":
+            self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
+        content, sample = _together(
+            lambda: digest(new, layout.classes, examples), lambda: finite_scores(new, examples)
+        )
+        same_content = sa.select(calibrations).where(calibrations.c.digest == content)
+
+        def settled(
+            connection: sa.Connection, row: sa.Row[Any], is_new: bool
+        ) -> tuple[CalibrationView, bool]:
+            # The stored warnings are of the first upload, and this one's file may have had other columns.
+            notices = [notice for notice in sent.notices if notice["code"] != "ignored_columns"]
+            attempt.settle(connection, id=row.id, is_new=is_new, notices=notices)
+            return _with_notices(view(row), notices), is_new
+
+        with self._database.read() as connection:
+            existing = connection.execute(same_content).first()
+        if existing:
+            with self._database.write() as connection:
+                return settled(connection, existing, False)
+        prints = fingerprints.of_examples(examples, layout)
+        for guard in self.guards:
+            guard(new.model_version, examples, prints)
+        reused = labels_reused(
+            self._database, new.model_version, [] if prints is None else [prints], new.score
+        )
+        method = Method.fit(new.score, new.rule, sample, layout.width)
+
+        key = new_keys().start
+        try:
+            findings, examples_sha256 = _together(
+                lambda: examine(new, method, layout, sample.examples),
+                lambda: stored_examples.write(self._database, key, layout, sample, prints),
+            )
+            findings["warnings"] += reused + sent.notices
+            with self._database.write(lock="calibrations") as connection:
+                if existing := connection.execute(same_content).first():
+                    return settled(connection, existing, False)
+                if stored_examples.count(connection, key) != len(examples):
+                    raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
+                records.append(
+                    connection,
+                    calibrations,
+                    key,
+                    created_by=created_by,
+                    id=format_id("cal", key),
+                    model_version=new.model_version,
+                    score=new.score.name,
+                    alpha=format(new.alpha, "f"),
+                    digest=content,
+                    description=new.description,
+                    examples=len(examples),
+                    examples_sha256=examples_sha256,
+                    recipe=pack_recipe(new, layout.classes),
+                    cutoffs=pack_cutoffs(method.cutoffs),
+                    findings=to_json(findings),
+                )
+                return settled(connection, connection.execute(same_content).one(), True)
+        finally:
+            with suppress(Unavailable):  # A later upload sweeps up what this one cannot.
+                stored_examples.discard_unpublished(self._database, key)
+
+    def get(self, calibration_id: str) -> CalibrationView:
+        return view(self._row(calibration_id))
+
+    def find(self, query: CalibrationQuery) -> Page[CalibrationView]:
+        select = sa.select(calibrations)
+        if query.model_version is not None:
+            select = select.where(calibrations.c.model_version == query.model_version)
+        with self._database.read() as connection:
+            return page(connection, select, calibrations.c.key, query, view)
+
+    def examples(self, calibration_id: str, paging: Paging) -> Page[ExampleView]:
+        calibration = self.load(calibration_id)
+        start = paging.position() or 0
+        if start >= calibration.examples:
+            raise bad_cursor()
+        stop = min(start + rows_per_page(paging.limit, calibration.layout.width), calibration.examples)
+        sample = stored_examples.read(self._database, calibration, range(start, stop))
+        scores: list[Any] = sample.scores.tolist()
+        if calibration.recipe.rule.multilabel:
+            scores = [scores[a:b] for a, b in pairwise(sample.offsets())]
+        columns = as_rows(sample.examples, calibration.layout), scores, draws_of(sample.examples)
+        items: list[Any] = [
+            {"id": str(position), **row, "score": score} | ({"draws": draws} if draws else {})
+            for position, row, score, draws in zip(range(start, stop), *columns, strict=True)
+        ]
+        return {"items": items, "next": cursor_at(stop) if stop < calibration.examples else None}
+
+    def all_examples(self, calibration: Calibration) -> Batch:
+        return stored_examples.read(self._database, calibration, range(calibration.examples)).examples
+
+    def sample(self, calibration: Calibration) -> Sample:
+        return stored_examples.read(self._database, calibration, range(calibration.examples), outputs=False)
+
+    def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
+        """With all that it needs to answer items."""
+        calibration = self.load(calibration_id)
+        return (
+            self.with_sorted_scores(calibration_id)
+            if with_p_values or calibration.recipe.weighted
+            else calibration
+        )
+
+    def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
+        """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
+        layout = calibration.layout
+        method = Method.fit(layout.score, layout.rule, self.sample(calibration), layout.width, sorted_scores)
+        return replace(calibration, method=method)
+
+    def referenced(self, field: str, calibration_id: object) -> Calibration:
+        """The calibration that a field of a request names. If there is none, the field is at fault."""
+        try:
+            return self.load(str(calibration_id))
+        except Refusal as refusal:
+            if refusal.code != "not_found":
+                raise
+            raise invalid_field(field, refusal.detail) from None
+
+    def _with_sorted_scores(self, calibration_id: str) -> Calibration:
+        calibration = self.load(calibration_id)
+        method = calibration.method
+        sorted_scores = SortedScores(self.sample(calibration), method.rule.alpha)
+        return replace(calibration, method=Method(method.score, method.rule, method.cutoffs, sorted_scores))
+
+    def _row(self, calibration_id: str) -> sa.Row[Any]:
+        query = sa.select(calibrations).where(calibrations.c.key == parse_id("cal", calibration_id))
+        with self._database.read() as connection:
+            row = connection.execute(query).first()
+        if row is None:
+            raise Refusal("not_found", f"There is no calibration {quote(calibration_id)}.")
+        return row

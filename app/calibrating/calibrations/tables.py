@@ -1,0 +1,39 @@
+import sqlalchemy as sa
+
+from app.storage.tables import metadata, primary, record_table, required
+
+calibrations = record_table(
+    "calibrations",
+    # These four repeat parts of the key and the recipe, for those who query with SQL.
+    required("id", sa.Text),
+    required("model_version", sa.Text),
+    required("score", sa.Text),
+    required("alpha", sa.Text),
+    required("digest", sa.Text),
+    sa.Column("description", sa.Text),
+    required("examples", sa.Integer),
+    required("examples_sha256", sa.Text),
+    required("recipe", sa.Text),
+    required("cutoffs", sa.Text),
+    required("findings", sa.Text),
+    sa.UniqueConstraint("digest", name="calibrations_unique"),
+    sa.Index("calibrations_by_model", "model_version", "key"),
+)
+
+# Written before their calibration, one small transaction each, so that an upload never holds the write
+# lock for long. Until the calibration's row exists nothing reads them, and they may be deleted.
+example_chunks = sa.Table(
+    "example_chunks",
+    metadata,
+    primary("calibration_key"),
+    primary("first_row", sa.Integer),
+    required("examples", sa.Integer),
+    required("scores", sa.LargeBinary),
+    required("inexact", sa.LargeBinary),
+    required("labels", sa.LargeBinary),
+    sa.Column("weights", sa.LargeBinary),
+    sa.Column("draws", sa.LargeBinary),
+    sa.Column("fingerprints", sa.LargeBinary),
+    required("texts", sa.Text),
+    required("outputs", sa.LargeBinary),
+)

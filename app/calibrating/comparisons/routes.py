@@ -1,0 +1,47 @@
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from app.access.callers import Caller
+from app.access.retries import Once
+from app.access.scopes import needs
+from app.calibrating.calibrations.routes import EXAMPLES, READERS
+from app.calibrating.calibrations.schemas import CalibrationQuery
+from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
+from app.calibrating.comparisons.service import Comparisons
+from app.settings import Settings
+from app.storage.paging import Page
+from app.web.bodies import read_rows, work_on
+from app.web.openapi import takes_rows
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
+    routes = new_router("Before calibrating")
+
+    @routes.post(
+        "/v1/comparisons",
+        status_code=201,
+        response_model=ComparisonView,
+        openapi_extra=takes_rows(NewComparison, examples=EXAMPLES),
+    )
+    async def create_comparison(
+        request: Request, caller: Annotated[Caller, needs("calibrate")], once: Once
+    ) -> Response:
+        """Tries several scores on development data, which can then no longer calibrate this model."""
+        sent = await read_rows(request, settings)
+        create = partial(comparisons.create, sent, caller.name)
+        comparison = await work_on(request, sent, lambda: once(caller, create, comparisons.recall))
+        return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
+
+    @routes.get("/v1/comparisons", response_model=Page[ComparisonView], dependencies=READERS)
+    def list_comparisons(query: Annotated[CalibrationQuery, Query()]) -> Response:
+        return reply(comparisons.find(query))
+
+    @routes.get("/v1/comparisons/{id}", response_model=ComparisonView, dependencies=READERS)
+    def get_comparison(id: str) -> Response:
+        return reply(comparisons.get(id))
+
+    return routes

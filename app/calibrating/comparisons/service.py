@@ -1,0 +1,156 @@
+from collections.abc import Iterable
+from typing import Any, cast
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations import fingerprints, independence
+from app.calibrating.calibrations.reuse import labels_reused
+from app.calibrating.calibrations.schemas import CalibrationQuery, Notice, Options, Recipe, RecipeBase
+from app.calibrating.calibrations.service import finite_scores
+from app.calibrating.calibrations.uploads import Examples, read_examples
+from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
+from app.calibrating.comparisons.tables import comparisons
+from app.conformal.batch import Array, Batch, Bools, distinct_texts
+from app.conformal.comparison import cross_examine, random_halves
+from app.errors import Fault, Refusal, invalid, invalid_field, quote
+from app.inputs import documents
+from app.inputs.request_body import RequestBody
+from app.settings import Settings
+from app.storage import records
+from app.storage.engine import Database
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.packing import from_json, to_json
+from app.storage.paging import Page, page
+from app.storage.record_keys import format_id, parse_id
+
+_SHOWN = sa.select(*comparisons.c["key", "created_at", "created_by", "findings"])
+
+
+class Comparisons:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+
+    def create(self, sent: RequestBody, created_by: str | None, attempt: Attempt) -> ComparisonView:
+        fields, rows = sent.split("examples")
+        new = documents.validate(NewComparison, fields)
+        if len({score.task for score in new.scores}) > 1:
+            raise invalid_field("scores", "must all be for one task: classes, multilabel or numbers")
+        shared = new.model_dump(include=set(RecipeBase.model_fields))
+        recipes = [documents.validate(Recipe, shared | {"score": score}) for score in new.scores]
+        # Scores that read and check the same fields share one reading.
+        readings = {(r.score.reads, r.score.positive): r for r in recipes}
+        read = {fields: read_examples(recipe, rows, self._settings) for fields, recipe in readings.items()}
+        first = next(iter(read.values()))
+        halves = _split(first, recipes[0])
+
+        results = [_result(r, read[r.score.reads, r.score.positive], halves) for r in recipes]
+        prints = [p for e in read.values() if (p := fingerprints.of_examples(e.batch, e.layout)) is not None]
+        units = distinct_texts(first.batch.units or [])
+        findings = {
+            **new.model_dump(include={"description", "model_version", "alpha", *Options.__annotations__}),
+            "task": first.layout.score.task,
+            "classes": first.layout.class_names or None,
+            "n": len(first.batch),
+            "splits": len(halves),
+            "results": results,
+            "warnings": [
+                *_too_few(recipes[0], len(units) if recipes[0].per_unit else len(first.batch)),
+                *labels_reused(self._database, new.model_version, prints, None),
+                *first.notices,
+            ],
+        }
+        # Packed before the write lock is taken, because other callers wait for that.
+        unit_prints, example_prints = fingerprints.of_texts(units).tobytes(), fingerprints.packed(prints)
+        with self._database.write() as connection:
+            key = records.append(
+                connection,
+                comparisons,
+                created_by=created_by,
+                model_version=new.model_version,
+                findings=to_json(findings),
+                unit_fingerprints=unit_prints,
+                fingerprints=example_prints,
+            )
+            attempt.settle(connection, id=format_id("cmp", key))
+            return self.get(format_id("cmp", key))
+
+    def recall(self, receipt: Receipt) -> ComparisonView:
+        """What `create` gave to an earlier attempt."""
+        return self.get(receipt["id"])
+
+    def get(self, comparison_id: str) -> ComparisonView:
+        with self._database.read() as connection:
+            row = connection.execute(
+                _SHOWN.where(comparisons.c.key == parse_id("cmp", comparison_id))
+            ).first()
+        if row is None:
+            raise Refusal("not_found", f"There is no comparison {quote(comparison_id)}.")
+        return _view(row)
+
+    def find(self, query: CalibrationQuery) -> Page[ComparisonView]:
+        where = [] if query.model_version is None else [comparisons.c.model_version == query.model_version]
+        with self._database.read() as connection:
+            return page(connection, _SHOWN.where(*where), comparisons.c.key, query, _view)
+
+    def refuse_development_data(self, model: str, examples: Batch, prints: Array | None) -> None:
+        """Labels that helped to choose a score are no longer exchangeable with new ones under that score."""
+        if prints is None and examples.units is None:
+            return
+        with self._database.read() as connection:
+            keys = connection.scalars(
+                sa.select(comparisons.c.key).where(comparisons.c.model_version == model)
+            ).all()
+        has_unit = np.array([unit is not None for unit in examples.units or ()] if keys else [], bool)
+        units = fingerprints.of_texts(unit or "" for unit in examples.units or () if keys)
+        for key in keys:
+            with self._database.read() as connection:
+                used = connection.execute(sa.select(comparisons).where(comparisons.c.key == key)).one()
+            if prints is not None:
+                _refuse(fingerprints.among(prints, used.fingerprints), "id", examples.ids, key)
+            _refuse(fingerprints.among(units, used.unit_fingerprints) & has_unit, "unit", examples.units, key)
+
+
+def _refuse(reused: Bools, field: str, names: Any, key: int) -> None:
+    if len(rows := np.flatnonzero(reused)):
+        more = f", like {len(rows) - 1:,} more of these" if len(rows) > 1 else ""
+        why = (
+            f"was development data in {format_id('cmp', key)}{more}; "
+            "calibrate on examples that played no part in choosing the score"
+        )
+        faults = (Fault(("examples", int(row), field), f"{quote(names[row])} {why}") for row in rows)
+        raise invalid(faults, "development_data_reused")
+
+
+def _split(examples: Examples, recipe: Recipe) -> list[Bools]:
+    with examples.locate_errors():
+        if examples.batch.ids is None:
+            why = "is required in a comparison: ids are how development data is kept out of calibrations"
+            raise invalid([Fault(("examples", 0, "id"), why)])
+        independence.check(examples.batch, recipe.rule)
+    if halves := random_halves(examples.batch):
+        return halves
+    raise invalid_field("examples", "cannot be split: send at least two, of different units")
+
+
+def _result(recipe: Recipe, examples: Examples, halves: list[Bools]) -> dict[str, Any]:
+    with examples.locate_errors():
+        finite_scores(recipe, examples.batch)
+    found = cross_examine(recipe.score, recipe.rule, examples.layout.class_names, examples.batch, halves)
+    assert found["coverage"] is not None
+    return {"score": recipe.score.model_dump(), **found, "coverage": found["coverage"]["estimate"]}
+
+
+def _too_few(recipe: Recipe, count: int) -> Iterable[Notice]:
+    needed = 2 * recipe.rule.min_n
+    if count < needed:
+        message = (
+            f"Half of the examples calibrate, so finite thresholds need {needed}, and there are {count}."
+        )
+        yield {"code": "too_few_examples", "message": message}
+
+
+def _view(row: sa.Row[Any]) -> ComparisonView:
+    head = {"id": format_id("cmp", row.key), "created_at": row.created_at, "created_by": row.created_by}
+    return cast(ComparisonView, head | from_json(row.findings))

@@ -1,0 +1,45 @@
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.access.scopes import needs
+from app.calibrating.planning import lab, service, splits
+from app.calibrating.planning.schemas import Plan, PlanQuery, SplitFields, Splits
+from app.settings import Settings
+from app.web.bodies import read_json
+from app.web.openapi import takes_json
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(settings: Settings, any_visitor: Any) -> APIRouter:
+    """`any_visitor` guards the lab, whose page calls it with the console's session in place of a key."""
+    routes = new_router("Before calibrating")
+
+    @routes.get("/v1/plan", response_model=Plan, dependencies=[needs()])
+    def plan(query: Annotated[PlanQuery, Query()]) -> Response:
+        """What n examples would give, or how many are needed."""
+        return reply(service.plan(query))
+
+    @routes.post(
+        "/v1/splits",
+        response_model=Splits,
+        dependencies=[needs()],
+        openapi_extra=takes_json(SplitFields, units=splits.UNITS),
+    )
+    async def split(request: Request) -> Response:
+        """A part for each unit. It stays the same when more units are added later."""
+        body = await read_json(request, settings.limit("max_calibration_bytes"))
+        limit = settings.limit("max_examples")._replace(what="units")
+        return await run_in_threadpool(lambda: reply(splits.split(body, limit)))
+
+    lab_routes = new_router("Probability lab")
+
+    @lab_routes.get("/v1/lab/errors", response_model=lab.Errors, dependencies=[any_visitor])
+    def lab_errors(query: Annotated[lab.LabQuery, Query()]) -> Response:
+        """Errors among n independent trials. Predictions that share a calibration are not such trials."""
+        return reply(lab.errors(query))
+
+    routes.routes += lab_routes.routes
+    return routes

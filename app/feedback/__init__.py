@@ -1,0 +1,1 @@
+"""What comes back after an answer: outcomes, reviews, and the reports that they make possible."""

@@ -1,0 +1,94 @@
+"""GET /metrics, with gauges that are read from the database and so agree across workers and replicas."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+from fastapi.requests import HTTPConnection
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from app.access.scopes import Needs
+from app.feedback.reports.overview import Overview
+from app.storage.engine import Database
+from app.storage.failures import Unavailable
+from app.telemetry.exchange import Journal
+from app.telemetry.metrics import MAX_PREDICTORS
+from app.web.routing import new_router
+
+_BY_MODEL = {
+    "coverage": "Observed coverage of the revision in service.",
+    "coverage_lower": "The lower end of its 95% interval.",
+    "coverage_upper": "The upper end of its 95% interval.",
+    "coverage_target": "1 - alpha.",
+    "labelled_predictions": "Predictions of that revision that have an outcome.",
+    "drift_alarm": "1 once the drift test of its calibration has fired.",
+    "drift_evidence": "From 0 to 1, where the alarm fires.",
+}
+
+
+def _database_up(is_up: bool) -> GaugeMetricFamily:
+    return GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
+
+
+class Outage(Collector):
+    """Stands for the gauges when the database has already failed this scrape."""
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _database_up(False)
+
+
+class Gauges(Collector):
+    def __init__(self, database: Database, overview: Overview) -> None:
+        self._database, self._overview = database, overview
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        is_up = False
+        # The counters matter most while the database is down, so the scrape must not fail with it.
+        with suppress(Unavailable):
+            waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
+            is_up = True
+            yield GaugeMetricFamily(
+                "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
+            )
+            yield from self._coverage()
+        yield _database_up(is_up)
+
+    def _coverage(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["predictor", "model_version"]
+        gauges = {
+            name: GaugeMetricFamily(f"coverset_{name}", text, labels=labels)
+            for name, text in _BY_MODEL.items()
+        }
+        for revision, report in self._overview.labelled(MAX_PREDICTORS):
+            values = {"coverage_target": report["target"], "labelled_predictions": report["labelled"]}
+            if coverage := report["coverage"]:
+                values |= {"coverage": coverage["estimate"], "coverage_lower": coverage["lower"]}
+                values["coverage_upper"] = coverage["upper"]
+            if (drift := report["drift"])["status"] != "not_applicable":
+                values |= {"drift_alarm": drift["status"] == "alarm", "drift_evidence": drift["evidence"]}
+            for name, value in values.items():
+                gauges[name].add_metric([revision.predictor, revision.model_version], float(value or 0))
+        yield from gauges.values()
+
+
+class _Scraper(Needs):
+    async def __call__(self, request: HTTPConnection) -> Any:
+        """Gives False if the database is down, and the key passed only because it has lately scraped."""
+        headers = dict(request.scope["headers"])
+        return await request.app.state.access.authorize_scrape(headers, self.any_of)
+
+
+def router(journal: Journal, gauges: Gauges) -> APIRouter:
+    routes = new_router("Health")
+
+    @routes.get("/metrics", response_class=PlainTextResponse)
+    def get_metrics(is_checked: Annotated[bool, Depends(_Scraper(("audit",)))]) -> Response:
+        """For Prometheus; the sum over this server's workers."""
+        text = journal.scrape() + generate_latest(gauges if is_checked else Outage())
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    return routes

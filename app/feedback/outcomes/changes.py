@@ -1,0 +1,92 @@
+"""The records that an upload of outcomes adds, worked out before the write lock is taken."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from app.feedback.outcomes import history
+from app.feedback.outcomes.tables import outcomes
+from app.storage import records
+from app.storage.bulk import one_of
+from app.storage.packing import from_json, to_json
+from app.storage.record_keys import new_keys
+
+T = TypeVar("T")
+
+# Each row may touch a block of facts of its own, so it weighs more in the backlog than its labels do.
+ROW_WEIGHT = 20
+# The backlog cannot split a row or a run, and on SQLite it holds the write lock while it works on one.
+LABELS_A_ROW = 10_000
+RUN_WEIGHT = 5000
+TEXT_AT_ONCE = 256 << 10
+
+Labelled = dict[tuple[int, int], list[str]]
+"""By request key and revision: JSON lists of (position, label, covered share), by position and then in the
+order sent. As text they take a tenth of the memory."""
+
+
+class Changes:
+    def __init__(
+        self, connection: sa.Connection, predictor: str, labelled: Labelled, created_by: str | None
+    ) -> None:
+        self._request_keys = [key for key, _ in labelled]
+        self._known_records = self._count(connection)
+        self.relabelled = 0
+        """The number of predictions whose label is new or changed."""
+        rows, weights = [], []
+        # Later than what they label and what they correct, whatever another replica's clock said.
+        after = max(self._request_keys, default=0)
+        for some in _cut(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
+            before = history.newest(connection, (key for key, _ in some)) if self._known_records else {}
+            after = max([after, *(entry.key for entry in before.values())])
+            for key, revision in some:
+                news = self._news(key, labelled[key, revision], before)
+                while kept := list(islice(news, LABELS_A_ROW)):
+                    rows.append((created_by, predictor, revision, key, to_json(kept)))
+                    weights.append(ROW_WEIGHT + len(kept))
+        self._runs = [
+            records.Run(
+                outcomes, new_keys(len(run), after), [rows[i] for i in run], sum(weights[i] for i in run)
+            )
+            for run in _cut(range(len(rows)), weights.__getitem__, RUN_WEIGHT)
+        ]
+
+    def _news(
+        self, key: int, texts: Sequence[str], before: Mapping[tuple[int, int], history.Entry]
+    ) -> Iterator[Any]:
+        """A label that the same request corrects is kept too; one that it only repeats is not."""
+        final = {entry[0]: entry[1] for text in texts for entry in from_json(text)}
+        held = {p: before[key, p].label for p in final if (key, p) in before}
+        changed = {p for p, label in final.items() if held.get(p) != label}
+        self.relabelled += len(changed)
+        for entry in chain.from_iterable(map(from_json, texts if changed else ())):
+            position, label, _ = entry
+            if position in changed and held.get(position) != label:
+                held[position] = label
+                yield entry
+
+    def still_hold(self, connection: sa.Connection) -> bool:
+        """Outcomes are only ever added, so an unchanged number of them means an unchanged history."""
+        return self._count(connection) == self._known_records
+
+    def append(self, connection: sa.Connection) -> None:
+        for run in self._runs:
+            run.append(connection)
+
+    def _count(self, connection: sa.Connection) -> int | None:
+        named = one_of(connection, outcomes.c.request_key, self._request_keys)
+        return connection.scalar(sa.select(sa.func.count()).select_from(outcomes).where(named))
+
+
+def _cut(things: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Lists that each end as soon as they weigh enough."""
+    some, weight = [], 0
+    for thing in things:
+        some.append(thing)
+        if (weight := weight + weigh(thing)) >= enough:
+            yield some
+            some, weight = [], 0
+    if some:
+        yield some

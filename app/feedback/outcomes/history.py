@@ -1,0 +1,65 @@
+"""The labels that are on record for predictions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from app.feedback.outcomes.schemas import LabelView, OutcomeView
+from app.feedback.outcomes.tables import outcomes
+from app.storage.bulk import one_of
+from app.storage.packing import from_json
+from app.storage.record_keys import time_of
+
+
+class Entry(NamedTuple):
+    label: Any
+    share: float
+    key: int
+    created_by: str | None
+
+
+History = dict[tuple[int, int], list[Entry]]
+"""By request key and position, oldest first."""
+
+
+def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
+    history = defaultdict(list)
+    for address, entry in _entries(connection, request_keys):
+        history[address].append(entry)
+    return history
+
+
+def newest(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], Entry]:
+    """Only the labels that hold, by request key and position."""
+    return dict(_entries(connection, request_keys))
+
+
+def _entries(
+    connection: sa.Connection, request_keys: Iterable[int]
+) -> Iterator[tuple[tuple[int, int], Entry]]:
+    query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels"])
+    query = query.where(one_of(connection, outcomes.c.request_key, request_keys))
+    for request_key, key, caller, labels in connection.execute(
+        query.order_by(*outcomes.c["request_key", "key"])
+    ).all():
+        for position, label, share in from_json(labels):
+            yield (request_key, position), Entry(label, share, key, caller)
+
+
+def view(entries: Sequence[Entry]) -> OutcomeView:
+    newest, *older = map(_label_view, reversed(entries))
+    return {**newest, "superseded": older}
+
+
+def _label_view(entry: Entry) -> LabelView:
+    found: LabelView = {
+        "label": entry.label,
+        "covered": entry.share == 1,
+        "created_at": time_of(entry.key),
+        "created_by": entry.created_by,
+    }
+    if isinstance(entry.label, list):
+        found["covered_share"] = entry.share
+    return found

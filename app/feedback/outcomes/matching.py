@@ -1,0 +1,116 @@
+"""Which predictions the outcomes of a request are about."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array
+from app.errors import Fault, Limit, invalid, quote
+from app.feedback.outcomes.schemas import OutcomeFields
+from app.feedback.outcomes.uploads import NOUN, OutcomeRows
+from app.serving.indexes import items
+from app.serving.predictions.ids import parse_prediction_id
+from app.serving.predictions.tables import requests
+from app.storage.backlog import Backlog
+from app.storage.bulk import one_of
+from app.storage.engine import Database
+from app.storage.packing import from_json
+
+KEYS_AT_ONCE = 2000
+ITEMS_AT_ONCE = 50_000
+
+
+def match(
+    database: Database,
+    backlog: Backlog,
+    predictor: str,
+    outcome_rows: OutcomeRows,
+    fields: OutcomeFields,
+    most: Limit,
+) -> Array:
+    """Shape (matches, 3): request key, position and row, sorted so. An id that is sent may name nothing."""
+    named: list[tuple[int, int, int]] = []
+    codes: dict[str, int] = {}
+    row_codes = np.full(len(outcome_rows.item_ids), -1)
+    for row, (prediction_id, item_id) in enumerate(
+        zip(outcome_rows.prediction_ids, outcome_rows.item_ids, strict=True)
+    ):
+        if prediction_id is not None:
+            if address := parse_prediction_id(prediction_id):
+                named.append((*address, row))
+        elif item_id is not None:
+            row_codes[row] = codes.setdefault(item_id, len(codes))
+        else:
+            raise invalid([Fault((NOUN, row, "prediction_id"), "is required, or an item_id in its place")])
+    tables = [np.array(named, np.int64).reshape(-1, 3)]
+    if codes:
+        backlog.catch_up()
+        by_code = _RowsByCode(row_codes)
+        predictions, total = np.zeros(len(codes), np.int64), len(named)
+        with database.read() as connection:
+            for found in _predictions_of(connection, predictor, codes, fields.keys):
+                np.add.at(predictions, found[:, 2], 1)
+                if not fields.all_matches:  # What is ambiguous is only counted.
+                    found = found[predictions[found[:, 2]] == 1]
+                # Outcomes and predictions that share an id multiply, so count them before pairing them.
+                total += int(by_code.counts[found[:, 2]].sum())
+                most._replace(what="matches between outcomes and predictions").check(total)
+                tables.append(by_code.pair(found))
+        if not fields.all_matches and (predictions > 1).any():
+            counts = np.where(row_codes >= 0, predictions[row_codes], 0)
+            raise invalid(_ambiguities(outcome_rows, counts), "ambiguous_item", int((counts > 1).sum()))
+    table = np.concatenate(tables)
+    tables.clear()  # Sorting makes another copy.
+    return table.take(np.lexsort(table.T[::-1]), axis=0)
+
+
+class _RowsByCode:
+    """The outcomes' rows, grouped by the code of their item id."""
+
+    def __init__(self, row_codes: Array) -> None:
+        rows = np.flatnonzero(row_codes >= 0)
+        self._rows = rows[np.argsort(row_codes[rows], kind="stable")]
+        self.counts = np.bincount(row_codes[rows])
+        self._ends = np.cumsum(self.counts)
+
+    def pair(self, found: Array) -> Array:
+        """Repeats each (key, position, code) for every row with that code, and puts the row in its place."""
+        counts = self.counts[found[:, 2]]
+        pairs = np.repeat(found, counts, axis=0)
+        from_end = np.repeat(np.cumsum(counts), counts) - np.arange(len(pairs))
+        pairs[:, 2] = self._rows[self._ends[pairs[:, 2]] - from_end]
+        return pairs
+
+
+def _ambiguities(outcome_rows: OutcomeRows, counts: Array) -> Iterator[Fault]:
+    for row in np.flatnonzero(counts > 1):
+        yield Fault(
+            (NOUN, int(row), "item_id"),
+            f"{quote(outcome_rows.item_ids[row])} matches {counts[row]} predictions; send a prediction_id, "
+            'or since and until to leave one, or "all_matches": true',
+        )
+
+
+def _predictions_of(
+    connection: sa.Connection, predictor: str, codes: Mapping[str, int], keys: range
+) -> Iterator[Array]:
+    """The request key, position and code of each prediction that has one of these ids, some at a time."""
+    candidates = items.candidates(connection, codes, keys)
+    sizes = sa.select(requests.c.key, requests.c["items"]).where(requests.c.predictor == predictor)
+    for start in range(0, len(candidates), KEYS_AT_ONCE):
+        some = one_of(connection, requests.c.key, candidates[start : start + KEYS_AT_ONCE].tolist())
+        pieces: dict[int, list[int]] = {}
+        count = 0
+        for key, its_items in connection.execute(sizes.where(some)).all():
+            pieces.setdefault(count // ITEMS_AT_ONCE, []).append(key)
+            count += its_items
+        for piece in pieces.values():
+            query = sa.select(*requests.c["key", "item_ids"]).where(one_of(connection, requests.c.key, piece))
+            found = [
+                (key, position, codes[item_id])
+                for key, listed in connection.execute(query).all()
+                for position, item_id in enumerate(from_json(listed or "[]"))
+                if item_id in codes
+            ]
+            yield np.array(found, np.int64).reshape(-1, 3)

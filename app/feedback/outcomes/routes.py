@@ -1,0 +1,34 @@
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Request, Response
+
+from app.access.callers import Caller
+from app.access.retries import Once
+from app.access.scopes import needs
+from app.feedback.outcomes.schemas import Outcome, OutcomeFields, Recorded
+from app.feedback.outcomes.service import Outcomes
+from app.settings import Settings
+from app.web.bodies import read_rows, work_on
+from app.web.openapi import takes_rows
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
+    routes = new_router("After predicting")
+
+    @routes.post(
+        "/v1/predictors/{name}/outcomes",
+        response_model=Recorded,
+        openapi_extra=takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome]),
+    )
+    async def record_outcomes(
+        name: str, request: Request, caller: Annotated[Caller, needs("predict")], once: Once
+    ) -> Response:
+        """True labels, in any order and any number of times. Another label supersedes the first."""
+        sent = await read_rows(request, settings, bare_file=True)
+        record = partial(outcomes.record, name, sent, caller.name)
+        return reply(await work_on(request, sent, lambda: once(caller, record, outcomes.recall)))
+
+    return routes

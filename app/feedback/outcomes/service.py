@@ -1,0 +1,122 @@
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import cast
+
+import numpy as np
+
+from app.calibrating.calibrations.service import Calibrations
+from app.conformal.batch import Array, Bools, blocks
+from app.errors import Fault, invalid, quote
+from app.feedback.outcomes.changes import Changes, Labelled
+from app.feedback.outcomes.matching import match
+from app.feedback.outcomes.schemas import OutcomeFields, Recorded
+from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes
+from app.inputs import documents
+from app.inputs.files.table import FileLimits
+from app.inputs.request_body import RequestBody
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.stored import places
+from app.serving.predictions.tables import requests
+from app.serving.predictors.service import Predictors
+from app.settings import Settings
+from app.storage.backlog import Backlog
+from app.storage.engine import Database
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.packing import to_json
+
+ITEMS_AT_ONCE = 20_000
+CELLS_A_MATCH = 20
+"""The memory of a match's Python objects, counted in the cells of an array."""
+TRIES_OUTSIDE_THE_LOCK = 2
+
+
+class Outcomes:
+    def __init__(
+        self,
+        database: Database,
+        backlog: Backlog,
+        calibrations: Calibrations,
+        predictors: Predictors,
+        reader: Reader,
+        settings: Settings,
+    ) -> None:
+        self._database, self._backlog, self._settings = database, backlog, settings
+        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+
+    def record(self, predictor: str, sent: RequestBody, created_by: str | None, attempt: Attempt) -> Recorded:
+        newest = self._calibrations.load(self._predictors.get(predictor).newest.calibration_id)
+        fields, rows = sent.split(NOUN)
+        options = documents.validate(OutcomeFields, fields)
+        bounds = FileLimits(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
+        outcome_rows = read_outcomes(rows, newest.layout, bounds)
+        with outcome_rows.locate_errors():
+            matches = match(self._database, self._backlog, predictor, outcome_rows, options, bounds.rows)
+            labelled, known = self._judge(predictor, outcome_rows, matches)
+            if options.on_unknown == "error" and not known.all():
+                raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
+
+        work_out = partial(Changes, predictor=predictor, labelled=labelled, created_by=created_by)
+        tries = 0
+        while True:
+            with self._database.read() as connection:
+                changes = work_out(connection)
+            # All of them or none. On SQLite that holds the write lock, hence the limit on rows.
+            with self._database.write(lock=f"outcomes of {predictor}") as connection:
+                if not changes.still_hold(connection):
+                    if (tries := tries + 1) < TRIES_OUTSIDE_THE_LOCK:
+                        continue
+                    changes = work_out(connection)
+                changes.append(connection)
+                result: Recorded = {"recorded": changes.relabelled}
+                if options.on_unknown == "skip":
+                    result["skipped"] = int((~known).sum())
+                if outcome_rows.inferred:
+                    result["columns"] = outcome_rows.inferred
+                attempt.settle(connection, **result)
+                return result
+
+    def recall(self, receipt: Receipt) -> Recorded:
+        """What `record` gave to an earlier attempt."""
+        return cast(Recorded, receipt)
+
+    def _judge(self, predictor: str, outcome_rows: OutcomeRows, matches: Array) -> tuple[Labelled, Bools]:
+        """Whether each answer covered its label; and which rows named a prediction at all."""
+        keys, positions, rows = np.ascontiguousarray(matches.T)
+        distinct = np.unique(keys).tolist()
+        self._settings.limit("max_labelled_requests")._replace(what="requests to label").check(len(distinct))
+        labelled: Labelled = defaultdict(list)
+        known = np.zeros(len(outcome_rows.item_ids), bool)
+        for chunk in self._reader.chunks(
+            distinct, ITEMS_AT_ONCE, requests.c.predictor == predictor, outputs=False
+        ):
+            for stored in chunk:
+                near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
+                found = places(stored.keys, keys[near], positions[near])
+                near, found = near[found >= 0], found[found >= 0]
+                answered, layout = stored.answered, stored.answered.calibration.layout
+                for block in blocks(len(near), layout.width + CELLS_A_MATCH):
+                    some = near[block]
+                    labels = outcome_rows.labels(rows[some], layout)
+                    shares = layout.score.covered(answered.regions[found[block]], labels)
+                    entries = zip(
+                        positions[some].tolist(), layout.spell_labels(labels), shares.tolist(), strict=True
+                    )
+                    for key, its_matches in groupby(keys[some].tolist()):
+                        its_entries = [next(entries) for _ in its_matches]
+                        labelled[key, answered.revision.number].append(to_json(its_entries))
+                known[rows[near]] = True
+        return labelled, known
+
+
+def _unknown(predictor: str, outcome_rows: OutcomeRows, known: Bools) -> Iterator[Fault]:
+    for row in np.flatnonzero(~known).tolist():
+        field, name = "prediction_id", outcome_rows.prediction_ids[row]
+        if name is None:
+            field, name = "item_id", outcome_rows.item_ids[row]
+        yield Fault(
+            (NOUN, row, field),
+            f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived "
+            'ones take no outcomes); "on_unknown": "skip" skips it',
+        )

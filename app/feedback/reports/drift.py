@@ -1,0 +1,72 @@
+"""The drift test, run over a calibration's predictions in their order."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations.calibration import Calibration
+from app.conformal import drift
+from app.conformal.batch import Array
+from app.feedback.reports.schemas import Drift
+from app.serving.indexes import facts
+from app.storage.record_keys import MAX_KEY, key_at, time_of
+
+
+def watch(
+    connection: sa.Connection,
+    predictor: str,
+    calibration: Calibration | None,
+    delay: int,
+    until: int = MAX_KEY,
+) -> Drift:
+    """Always from the first prediction: each other start would be one more chance of a false alarm."""
+    result: Drift = {
+        "status": "no_outcomes",
+        "message": "No prediction of this calibration is labelled, and older than label_delay_seconds, yet.",
+        "calibration_id": calibration.id if calibration else None,
+        "outcomes": 0,
+        "evidence": 0.0,
+        "alarm_at": None,
+        "alarm_after_outcomes": None,
+        "false_alarm_rate": drift.FALSE_ALARM_RATE,
+        "label_delay_seconds": delay,
+    }
+    if calibration is None:
+        return result
+    if obstacle := drift.obstacle(calibration.recipe.rule):
+        return result | {"status": "not_applicable", "message": obstacle}
+    if delay:
+        until = min(until, key_at(datetime.now(UTC) - timedelta(seconds=delay)))
+
+    test, bounds = drift.DriftTest(), np.append(drift.miss_bounds(calibration.method.cutoffs), 0.0)
+    for some in facts.scan(
+        connection, {"calibration_id": calibration.id, "predictor": predictor}, range(until)
+    ):
+        labelled = some.compress(~np.isnan(some["covered"]))
+        before = test.outcomes
+        test.read(labelled["covered"] < 1, bounds[_strata(calibration, labelled)])
+        if test.alarm_after and not result["alarm_at"]:
+            result["alarm_at"] = time_of(int(labelled["key"][test.alarm_after - before - 1]))
+    result |= {"outcomes": test.outcomes, "evidence": test.evidence, "alarm_after_outcomes": test.alarm_after}
+    if test.alarm_after:
+        message = (
+            "Misses became more frequent than this calibration can explain. Recalibrate on recent outcomes."
+        )
+        return result | {"status": "alarm", "message": message}
+    if test.outcomes:
+        return result | {"status": "ok", "message": "The misses so far give no sufficient evidence of drift."}
+    return result
+
+
+def _strata(calibration: Calibration, labelled: Array) -> Array:
+    """Each fact's place among the cutoffs; -1 for a group that has none, and so cannot miss."""
+    if calibration.recipe.condition_on == "class":
+        return facts.places_of(
+            labelled["label"], [facts.tag("label", name) for name in calibration.class_names]
+        )
+    if calibration.recipe.condition_on == "group":
+        return facts.places_of(
+            labelled["group"], [facts.tag("group", c.group) for c in calibration.method.cutoffs]
+        )
+    return np.zeros(1, np.int64)

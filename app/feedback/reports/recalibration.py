@@ -1,0 +1,167 @@
+"""A new calibration from a window's predictions and their outcomes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations.calibration import Calibration
+from app.calibrating.calibrations.schemas import CalibrationView, NewCalibration, Notice
+from app.calibrating.calibrations.service import Calibrations
+from app.calibrating.calibrations.uploads import Examples
+from app.conformal.batch import Batch
+from app.errors import Fault, Refusal, invalid_field, quote, quote_all
+from app.feedback.outcomes import history
+from app.feedback.reports.drift import watch
+from app.feedback.reports.schemas import Recalibration
+from app.inputs import documents, validation
+from app.inputs.layout import Layout
+from app.serving.indexes import facts
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.stored import Stored
+from app.serving.predictors.service import Predictors
+from app.settings import Settings
+from app.storage.backlog import Backlog
+from app.storage.engine import Database
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.record_keys import time_of
+
+COMPLETE_PERCENT = 99
+ITEMS_AT_ONCE = 20_000
+_UNWEIGHTED: Notice = {
+    "code": "weights_dropped",
+    "message": "These examples come from production itself, so the old weights do not apply to them. "
+    "Once you promote this calibration, send items without a weight.",
+}
+
+
+_UNWATCHED: Notice = {
+    "code": "no_drift_test",
+    "message": 'Under per_unit there is no drift alarm. Later recalibrations keep it until "per_unit": null.',
+}
+
+
+class Recalibrations:
+    def __init__(
+        self,
+        database: Database,
+        backlog: Backlog,
+        calibrations: Calibrations,
+        predictors: Predictors,
+        reader: Reader,
+        settings: Settings,
+    ) -> None:
+        self._database, self._backlog, self._limit = database, backlog, settings.limit("max_examples")
+        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+
+    def create(
+        self, name: str, request: Recalibration, created_by: str | None, attempt: Attempt
+    ) -> tuple[CalibrationView, bool]:
+        predictor = self._predictors.get(name)
+        model = request.model_version or predictor.newest.model_version
+        if model not in predictor.latest:
+            models = quote_all(list(predictor.latest))
+            raise Refusal("model_mismatch", f"{quote(name)} has no model {quote(model)}, only {models}.")
+        newest = self._calibrations.load(predictor.latest[model].calibration_id)
+        changes = request.model_dump(include={"per_unit"}, exclude_unset=True) | {"weighted": False}
+        new = documents.validate(NewCalibration, newest.recipe.carried_over() | changes)
+        layout = replace(newest.layout, score=new.score, rule=new.rule, labelled=True)
+
+        self._backlog.catch_up()
+        with self._database.read() as connection:
+            keys, count, labelled = self._labelled_requests(connection, name, model, request)
+            batch = self._examples(connection, keys, newest, layout)
+            alarm_at = watch(connection, name, newest, 0, request.keys.stop)["alarm_at"]
+        notices = [_UNWEIGHTED] * newest.recipe.weighted + [_UNWATCHED] * bool(new.per_unit)
+        if alarm_at and time_of(keys[0]) < alarm_at:
+            message = (
+                f"The window begins before the drift alarm at {alarm_at}, so it may mix old and new data."
+            )
+            notices.append({"code": "window_spans_drift", "message": f"{message} Consider a later `since`."})
+        with _naming_predictions(batch), validation.faults_within(layout.noun):
+            validation.check(batch, layout)
+        origin = f"From {labelled:,} labelled predictions, of {count:,} that {name} made in the window."
+        new = new.model_copy(
+            update={
+                "description": request.description or origin,
+                "assume_missing_at_random": request.assume_missing_at_random and labelled < count,
+            }
+        )
+        return self._calibrations.create(
+            new,
+            Examples(layout, batch, notices, partial(_naming_predictions, batch)),
+            created_by,
+            attempt,
+        )
+
+    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+        """What `create` gave to an earlier attempt."""
+        return self._calibrations.recall(receipt)
+
+    def _labelled_requests(
+        self, connection: sa.Connection, name: str, model: str, request: Recalibration
+    ) -> tuple[list[int], int, int]:
+        keys, count, labelled = [], 0, 0
+        for some in facts.scan(connection, {"model_version": model, "predictor": name}, request.keys):
+            found = some["key"][~np.isnan(some["covered"])]
+            count, labelled = count + len(some), labelled + len(found)
+            self._limit._replace(what="labelled predictions in its window").check(labelled)
+            keys += np.unique(found).tolist()
+        if not labelled or (
+            100 * labelled < COMPLETE_PERCENT * count and not request.assume_missing_at_random
+        ):
+            advice = "Send their outcomes." if count else "Choose another window."
+            if labelled:
+                advice = (
+                    "Labels that arrive first are often the easy ones, which would bias the threshold. End "
+                    "the window earlier with `until`; or, if chance alone decides which are missing, send "
+                    '"assume_missing_at_random": true.'
+                )
+            raise Refusal(
+                "incomplete_outcomes",
+                f"{labelled:,} of the window's {count:,} predictions are labelled. {advice}",
+            )
+        return keys, count, labelled
+
+    def _examples(
+        self, connection: sa.Connection, keys: list[int], newest: Calibration, layout: Layout
+    ) -> Batch:
+        parts, addresses = [], []
+        for chunk in self._reader.chunks(keys, ITEMS_AT_ONCE):
+            for stored in chunk:
+                known = history.newest(connection, np.unique(stored.keys).tolist())
+                rows = [row for row, address in enumerate(stored.addresses()) if address in known]
+                labelled = stored[np.array(rows, np.int64)]
+                labels = [known[address].label for address in labelled.addresses()]
+                parts.append(_as_examples(labelled, validation.read_labels(labels, layout), newest))
+                addresses.append(np.stack([labelled.positions, labelled.keys]))
+        return Batch.join(parts)[np.lexsort(np.hstack(addresses))]
+
+
+@contextmanager
+def _naming_predictions(examples: Batch) -> Iterator[None]:
+    """The caller sent no examples, so a fault names the prediction that one was made from."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not (ids := examples.ids):
+            raise
+        raise refusal.changed(lambda f: Fault((str(ids[int(f.loc[1])]), *f.loc[2:]), f.message)) from None
+
+
+def _as_examples(stored: Stored, labels: np.ndarray, newest: Calibration) -> Batch:
+    items, revision, score = stored.answered.items, stored.answered.revision, newest.layout.score
+    outputs = stored.answered.calibration.layout.outputs_for(score, items.outputs)
+    if outputs is None:
+        raise invalid_field(
+            "since",
+            f"lets in revision {revision.number}, whose inputs lack what {score.name} needs; start later",
+        )
+    ids, nothing = stored.ids(), [None] * len(items)
+    names = zip(items.units or nothing, items.ids or nothing, ids, strict=True)
+    # An item that was predicted twice is one unit, unless the caller said otherwise.
+    units = [next(name for name in choices if name is not None) for choices in names]
+    return Batch(outputs, labels, ids=[*ids], groups=items.groups, units=[*units])

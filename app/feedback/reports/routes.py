@@ -1,0 +1,45 @@
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from app.access.callers import Caller
+from app.access.retries import Once
+from app.access.scopes import needs
+from app.calibrating.calibrations.routes import SAME_CONTENT, created
+from app.calibrating.calibrations.schemas import CalibrationView
+from app.feedback.reports.recalibration import Recalibrations
+from app.feedback.reports.report import Reports
+from app.feedback.reports.schemas import Recalibration, Report, ReportQuery
+from app.web.bodies import json_body
+from app.web.openapi import takes_json
+from app.web.replies import reply
+from app.web.routing import new_router
+
+
+def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
+    routes = new_router("After predicting")
+
+    @routes.get("/v1/predictors/{name}/report", response_model=Report, dependencies=[needs("audit")])
+    def report(name: str, query: Annotated[ReportQuery, Query()]) -> Response:
+        """Observed coverage with 95% intervals, sizes, actions, and the drift alarm."""
+        return reply(reports.report(name, query))
+
+    @routes.post(
+        "/v1/predictors/{name}/recalibrate",
+        status_code=201,
+        response_model=CalibrationView,
+        responses=SAME_CONTENT,
+        openapi_extra=takes_json(Recalibration),
+    )
+    def recalibrate(
+        caller: Annotated[Caller, needs("calibrate")],
+        name: str,
+        request: Annotated[Recalibration, json_body(Recalibration)],
+        once: Once,
+    ) -> Response:
+        """A new calibration from predictions and their outcomes. It serves nothing until a PUT says so."""
+        create = partial(recalibrations.create, name, request, caller.name)
+        return created(*once(caller, create, recalibrations.recall))
+
+    return routes

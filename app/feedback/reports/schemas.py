@@ -1,0 +1,65 @@
+from typing import Literal
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from app.calibrating.calibrations.schemas import Notice
+from app.conformal.coverage import Coverage, Slice
+from app.conformal.diagnostics import Number
+from app.conformal.policy import Action
+from app.conformal.procedures.rule import PerUnit
+from app.inputs.fields import Fields, Name, Prose
+from app.serving.predictors.schemas import RevisionNumber
+from app.storage.windows import Window
+
+
+class ReportQuery(Window):
+    model_version: Name | None = None
+    revision: RevisionNumber | None = None
+
+
+class Recalibration(Window, Fields):
+    model_version: Name | None = Field(None, description="Left out: the newest revision's.")
+    per_unit: PerUnit | None = Field(None, description="Left out: as before. Null removes it.")
+    assume_missing_at_random: bool = False
+    description: Prose | None = None
+
+
+class Drift(TypedDict):
+    status: Literal["ok", "alarm", "no_outcomes", "not_applicable"]
+    message: str
+    calibration_id: str | None
+    outcomes: int
+    evidence: float
+    """From 0 to 1, where the alarm fires."""
+    alarm_at: str | None
+    alarm_after_outcomes: int | None
+    false_alarm_rate: float
+    label_delay_seconds: int
+
+
+class Sizes(TypedDict):
+    """Numbers of classes, or widths."""
+
+    mean: Number | None
+    empty_rate: float | None
+    counts: dict[str, int]
+
+
+class Report(TypedDict):
+    predictor: str
+    predictions: int
+    labelled: int
+    labelled_share: float | None
+    target: float | None
+    coverage: Coverage | None
+    sizes: Sizes
+    actions: dict[Action, int]
+    by_class: list[Slice]
+    by_group: list[Slice]
+    by_size: list[Slice]
+    by_action: list[Slice]
+    over_time: list[Slice]
+    period_seconds: int
+    drift: Drift
+    warnings: list[Notice]

@@ -1,0 +1,37 @@
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import PlainValidator
+from typing_extensions import TypedDict
+
+from app.inputs.fields import Fields, Name, Prose
+from app.storage.paging import Paging
+
+_Scalar = str | int | float | bool
+
+
+def _as_label(value: Any) -> Any:
+    """What else it must be depends on the prediction."""
+    return float(value) if isinstance(value, Decimal) else value
+
+
+class NewReview(Fields):
+    label: Annotated[Any, PlainValidator(_as_label, json_schema_input_type=_Scalar | list[_Scalar])]
+    note: Prose | None = None
+
+
+class ReviewView(TypedDict):
+    prediction_id: str
+    label: Any
+    note: str | None
+    created_at: str
+    created_by: str | None
+
+
+class ReviewQuery(Paging):
+    predictor: Name | None = None
+    status: Literal["open", "resolved"] | None = None
+
+    def wanted(self) -> dict[str, Any]:
+        wanted = {"reviewed": self.status == "resolved"} if self.status else {}
+        return wanted | {"action": "review"} | self.model_dump(include={"predictor"}, exclude_none=True)

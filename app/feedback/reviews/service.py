@@ -1,0 +1,83 @@
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+
+from app.conformal.policy import ACTIONS
+from app.errors import Refusal, invalid_field, quote
+from app.feedback.reviews.schemas import NewReview, ReviewView
+from app.feedback.reviews.tables import reviews
+from app.inputs.validation import read_labels
+from app.serving.predictions.ids import format_prediction_id
+from app.serving.predictions.reader import Reader
+from app.storage import records
+from app.storage.bulk import one_of
+from app.storage.engine import Database
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.packing import from_json, to_json
+from app.storage.record_keys import new_keys
+
+
+def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], ReviewView]:
+    """By request key and position."""
+    query = sa.select(reviews).where(one_of(connection, reviews.c.request_key, request_keys))
+    return {
+        (row.request_key, row.position): {
+            "prediction_id": format_prediction_id(row.request_key, row.position),
+            "label": from_json(row.label),
+            "note": row.note,
+            "created_at": row.created_at,
+            "created_by": row.created_by,
+        }
+        for row in connection.execute(query)
+    }
+
+
+class Reviews:
+    def __init__(self, database: Database, reader: Reader) -> None:
+        self._database = database
+        self._reader = reader
+
+    def decide(
+        self, prediction_id: str, review: NewReview, created_by: str | None, attempt: Attempt
+    ) -> ReviewView:
+        stored = self._reader.one(prediction_id)
+        answered, address = stored.answered, (int(stored.keys[0]), int(stored.positions[0]))
+        if (action := ACTIONS[answered.verdicts["action"][0]]) != "review":
+            raise Refusal(
+                "not_in_review", f"This prediction's action is {action}, so it is not up for review."
+            )
+        layout = answered.calibration.layout
+        try:
+            (label,) = layout.spell_labels(read_labels([review.label], layout))
+        except Refusal as refusal:
+            raise invalid_field("label", refusal.faults[0].message) from None
+        with self._database.write(lock=f"review of {prediction_id}") as connection:
+            if first := decisions(connection, address[:1]).get(address):
+                name = quote((answered.items.ids or [None])[0] or prediction_id)
+                by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
+                raise Refusal(
+                    "already_reviewed",
+                    f"Your decision was not recorded: {name} was decided{by} "
+                    f"at {first['created_at']}: {quote(first['label'])}.",
+                )
+            records.append(
+                connection,
+                reviews,
+                new_keys(after=address[0]).start,
+                created_by=created_by,
+                predictor=answered.revision.predictor,
+                revision=answered.revision.number,
+                request_key=address[0],
+                position=address[1],
+                label=to_json(label),
+                note=review.note,
+            )
+            attempt.settle(connection, request_key=address[0], position=address[1])
+            return decisions(connection, address[:1])[address]
+
+    def recall(self, receipt: Receipt) -> ReviewView:
+        """What `decide` gave to an earlier attempt."""
+        with self._database.read() as connection:
+            return decisions(connection, [receipt["request_key"]])[
+                receipt["request_key"], receipt["position"]
+            ]

@@ -1,1 +1,0 @@
-"""Tamper evidence and retention: the hash chain, its verification, and archives."""

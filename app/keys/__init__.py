@@ -1,1 +1,0 @@
-"""Keys with scopes: who is calling, and whether they may."""

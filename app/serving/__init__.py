@@ -1,0 +1,1 @@
+"""Answering items: predictors, the predict pipeline, its stored requests, and their indexes."""

@@ -1,0 +1,223 @@
+"""Blocks of facts about predictions, which filters and reports read in place of the records."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array, Bools
+from app.conformal.policy import ACTIONS, CONDITIONS
+from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks
+from app.serving.predictions.stored import places
+from app.storage import bulk
+
+FACT = np.dtype(
+    [
+        ("key", "<i8"),
+        ("position", "<u4"),
+        ("condition", "u1"),
+        ("action", "u1"),
+        ("size", "<f8"),
+        ("group", "<i8"),  # A tag, or NONE.
+        (
+            "covered",
+            "<f4",
+        ),  # The share of the true labels that the answer holds; NaN until there is an outcome.
+        ("label", "<i8"),  # The tag of the true class, or NONE.
+        ("reviewed", "?"),
+    ]
+)
+NONE = -1
+BLOCK_FACTS = 2048
+BLOCKS_AT_ONCE = 64
+
+
+class Source(NamedTuple):
+    """What all the predictions of a block have in common."""
+
+    predictor: str
+    revision: int
+    model_version: str
+    calibration_id: str
+
+    @classmethod
+    def of(cls, row: sa.Row[Any]) -> "Source":
+        return cls(row.predictor, row.revision, row.model_version, row.calibration_id)
+
+
+@lru_cache(maxsize=16384, typed=True)
+def tag(field: str, value: object) -> int:
+    return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
+
+
+def tags_of(source: Source, facts: Array) -> set[int]:
+    tags = {tag(field, value) for field, value in zip(Source._fields, source, strict=True)}
+    conditions, taken = facts["condition"].tobytes(), facts["action"].tobytes()
+    tags.update(tag("condition", name) for code, name in enumerate(CONDITIONS) if code in conditions)
+    actions = {name for code, name in enumerate(ACTIONS) if code in taken}
+    tags.update(tag("action", action) for action in actions)
+    later = [("reviewed", True), ("reviewed", False)] if "review" in actions else []
+    later += [] if np.isnan(facts["covered"]).all() else [("covered", True), ("covered", False)]
+    tags.update(tag(field, value) for field, value in later if matches(facts, {field: value}).any())
+    return tags.union(facts["group"][facts["group"] != NONE].tolist())
+
+
+def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
+    """Which facts have these filter values. What a whole block has in common is left to the tags."""
+    mask = np.ones(len(facts), bool)
+    for field, value in wanted.items():
+        if field in ("condition", "action"):
+            mask &= facts[field] == (CONDITIONS if field == "condition" else ACTIONS).index(value)
+        elif field == "group":
+            mask &= facts["group"] == tag("group", value)
+        elif field == "covered":
+            mask &= facts["covered"] == 1 if value else facts["covered"] < 1
+        elif field == "reviewed":
+            mask &= (facts["action"] == ACTIONS.index("review")) & (facts["reviewed"] == value)
+    return mask
+
+
+def places_of(tags: Array, known: Sequence[int]) -> Array:
+    """Each tag's place in a list of tags; -1 if it is not there."""
+    listed = np.array(known, np.int64)
+    order = np.argsort(listed)
+    found = order.take(np.searchsorted(listed[order], tags), mode="clip")
+    return np.where(listed[found] == tags, found, -1)
+
+
+def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
+    return np.frombuffer(b"".join(block.facts for block in blocks), FACT)
+
+
+def add(connection: sa.Connection, new: dict[Source, Array]) -> None:
+    """Takes facts in the order of their keys."""
+    still_open = sa.select(fact_blocks).where(
+        fact_blocks.c.predictions < sa.literal_column(str(OPEN_BELOW)),
+        fact_blocks.c.predictor.in_({source.predictor for source in new}),
+    )
+    reopened = []
+    for block in connection.execute(still_open).all():
+        if (source := Source.of(block)) in new:
+            joined = np.frombuffer(block.facts + new[source].tobytes(), FACT)
+            new[source] = joined.take(np.argsort(joined["key"], kind="stable"))
+            reopened.append(block.last_key)
+    replace(connection, reopened, [(source, part) for source, facts in new.items() for part in _cut(facts)])
+
+
+def _cut(facts: Array) -> Iterator[Array]:
+    """Between requests only, and so that none but the last part is small."""
+    while len(facts) >= 2 * BLOCK_FACTS:
+        end = int(np.searchsorted(facts["key"], facts["key"][BLOCK_FACTS], "right"))
+        yield facts[:end]
+        facts = facts[end:]
+    if len(facts):
+        yield facts
+
+
+def replace(connection: sa.Connection, old: Sequence[int], new: Sequence[tuple[Source, Array]]) -> None:
+    for table in (fact_blocks, block_tags) if old else ():
+        connection.execute(table.delete().where(bulk.one_of(connection, table.c.last_key, old)))
+    rows = [rows_for(source, facts) for source, facts in new if len(facts)]
+    bulk.insert(connection, fact_blocks, [block for block, _ in rows])
+    bulk.insert(connection, block_tags, sorted(its_tag for _, tags in rows for its_tag in tags))
+
+
+def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[int, int, int]]]:
+    """A block's row, and its rows of tags."""
+    first, last = int(facts["key"][0]), int(facts["key"][-1])
+    tags = [(its_tag, last, first) for its_tag in tags_of(source, facts)]
+    return (last, first, *source, len(facts), facts.tobytes()), tags
+
+
+def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
+    """The last keys of the blocks that may hold a match. Put the rarest filter first."""
+    first, *others = (tag(field, value) for field, value in wanted.items())
+    query = sa.select(block_tags.c.last_key).where(
+        block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
+    )
+    for its_tag in others:
+        other = block_tags.alias()
+        query = query.where(
+            sa.exists().where(other.c.tag == its_tag, other.c.last_key == block_tags.c.last_key)
+        )
+    return query
+
+
+def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row[Any]]:
+    query = sa.select(fact_blocks).where(bulk.one_of(connection, fact_blocks.c.last_key, last_keys))
+    return connection.execute(query.order_by(fact_blocks.c.last_key)).all()
+
+
+def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+    """Keys of the requests that hold a match, newest first. Blocks move, so read within one snapshot."""
+    newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
+    query, step, held = newest_first, 2, np.empty(0, np.int64)
+    while last_keys := connection.scalars(query.limit(step)).all():
+        facts = unpack(read(connection, last_keys))
+        found = facts["key"][matches(facts, wanted)]
+        held = np.sort(np.concatenate([held, found[(found >= keys.start) & (found < keys.stop)]]))
+        held = held[np.diff(held, prepend=-1) != 0]
+        # Blocks overlap in time, but every block still to come ends before this one does.
+        settled = held >= last_keys[-1]
+        yield held[settled][::-1]
+        held = held[~settled]
+        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, BLOCKS_AT_ONCE)
+    yield held[::-1]
+
+
+def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+    """The facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
+        if (np.diff(facts["key"]) < 0).any():
+            facts = facts.take(np.argsort(facts["key"], kind="stable"))
+        inside = slice(*np.searchsorted(facts["key"], [keys.start, keys.stop]))
+        yield facts[inside]
+
+
+def span(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> range:
+    """The part of a window that holds matching blocks."""
+    ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
+    first, last = connection.execute(tagged(wanted, keys).with_only_columns(*ends)).one()
+    return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
+
+
+def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
+    """The blocks whose range holds any of these sorted request keys, a few at a time."""
+    query = sa.select(fact_blocks.c.first_key, fact_blocks.c.last_key).where(
+        *where, fact_blocks.c.last_key >= int(keys[0]), fact_blocks.c.first_key <= int(keys[-1])
+    )
+    first, last = np.array([tuple(row) for row in connection.execute(query)], np.int64).reshape(-1, 2).T
+    last_keys = last[np.searchsorted(keys, first) < np.searchsorted(keys, last, "right")].tolist()
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        yield read(connection, last_keys[start : start + BLOCKS_AT_ONCE])
+
+
+def apply(facts: Array, changes: Array) -> None:
+    """Sets the fields that `changes` has, where its key and position are. Of two changes the later holds."""
+    found = places(facts["key"], changes["key"], changes["position"])
+    for field in (changes.dtype.names or ())[2:]:
+        facts[field][found[found >= 0]] = changes[field][found >= 0]
+
+
+def update(connection: sa.Connection, by_revision: Mapping[tuple[str, int], Array]) -> None:
+    for (predictor, revision), unordered in by_revision.items():
+        changes = unordered.take(np.argsort(unordered["key"], kind="stable"))
+        keys = np.ascontiguousarray(changes["key"])
+        where = fact_blocks.c.predictor == predictor, fact_blocks.c.revision == revision
+        for blocks in blocks_holding(connection, keys, *where):
+            changed = [(Source.of(block), unpack([block]).copy()) for block in blocks]
+            for block, (_, facts) in zip(blocks, changed, strict=True):
+                apply(facts, changes[slice(*np.searchsorted(keys, [block.first_key, block.last_key + 1]))])
+            replace(connection, [block.last_key for block in blocks], changed)
+
+
+def remove(connection: sa.Connection, keys: Array) -> None:
+    for blocks in blocks_holding(connection, keys):
+        old = [(Source.of(block), unpack([block])) for block in blocks]
+        kept = [(source, facts[~np.isin(facts["key"], keys)]) for source, facts in old]
+        replace(connection, [block.last_key for block in blocks], kept)

@@ -1,0 +1,76 @@
+"""Reading recorded predictions by key."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations.service import Calibrations
+from app.errors import Refusal, quote
+from app.serving.predictions.ids import parse_prediction_id
+from app.serving.predictions.stored import Stored
+from app.serving.predictions.tables import archives, requests
+from app.serving.predictors.service import Predictors
+from app.storage.bulk import one_of
+from app.storage.engine import Database
+
+MAX_CHUNK_BYTES = 8 << 20
+
+
+class Reader:
+    def __init__(self, database: Database, calibrations: Calibrations, predictors: Predictors) -> None:
+        self._database = database
+        self._calibrations = calibrations
+        self._predictors = predictors
+
+    def one(self, prediction_id: str) -> Stored:
+        if address := parse_prediction_id(prediction_id):
+            key, position = address
+            for stored in self.unpack(self.rows([key])):
+                if position < len(stored):
+                    return stored[position : position + 1]
+        raise self.missing(prediction_id)
+
+    def missing(self, prediction_id: str) -> Refusal:
+        key, _ = parse_prediction_id(prediction_id) or (-1, 0)
+        query = sa.select(archives).where(archives.c.last_key >= key, archives.c.first_key <= key)
+        with self._database.read() as connection:
+            for archive in connection.execute(query).all():
+                if key in np.frombuffer(archive.request_keys, "<i8"):
+                    return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        return Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
+
+    def chunks(
+        self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
+    ) -> Iterator[list[Stored]]:
+        """Those of these requests that exist, newest first, about `items` predictions at a time."""
+        sizes = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs))
+        with self._database.read() as connection:
+            query = sizes.where(one_of(connection, requests.c.key, keys), *where)
+            found = connection.execute(query.order_by(requests.c.key.desc())).all()
+        chunk, count, size = [], 0, 0
+        for index, (key, its_items, its_size) in enumerate(found, 1):
+            chunk.append(key)
+            count, size = count + its_items, size + its_size * outputs
+            if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
+                yield self.unpack(self.rows(chunk, outputs))
+                chunk, count, size = [], 0, 0
+
+    def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
+        by_revision = defaultdict(list)
+        for row in rows:
+            by_revision[(row.predictor, row.revision), row.with_p_values].append(row)
+        found = []
+        for (name, with_p_values), its_rows in by_revision.items():
+            revision = self._predictors.revision(name)
+            load = self._calibrations.with_sorted_scores if with_p_values else self._calibrations.load
+            found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
+        return found
+
+    def rows(self, keys: Sequence[int], outputs: bool = True) -> Sequence[sa.Row[Any]]:
+        with self._database.read() as connection:
+            columns = (column for column in requests.c if outputs or column is not requests.c.outputs)
+            query = sa.select(*columns).where(one_of(connection, requests.c.key, keys))
+            return connection.execute(query.order_by(requests.c.key)).all()

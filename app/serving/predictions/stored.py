@@ -1,0 +1,149 @@
+"""Answered items to rows of `requests`, and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import sqlalchemy as sa
+
+from app.calibrating.calibrations.calibration import Calibration
+from app.conformal.batch import Array, Batch
+from app.conformal.draws import draw_type
+from app.conformal.policy import EMPTY, OVERSIZED
+from app.serving.predictions.answered import VERDICT, AnsweredItems
+from app.serving.predictions.ids import format_prediction_id
+from app.serving.predictors.predictor import Revision
+from app.storage.packing import narrowed, to_json, unpack_bits, unpack_floats
+
+# A longer column is stored from where it lies.
+UNCOPIED_BYTES = 1 << 20
+
+
+def pack(
+    answered: AnsweredItems,
+    counts: Sequence[int],
+    callers: Sequence[str | None],
+    digests: Sequence[bytes | None],
+) -> list[tuple[Any, ...]]:
+    """One row for each request, whose items follow one another in `answered`."""
+    revision, items, regions = answered.revision, answered.items, answered.regions
+    served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
+    regions = np.packbits(regions, axis=1) if regions.dtype == bool else regions.astype("<f8")
+    spans, start = [], 0
+    for count in counts:
+        spans.append((start, start + count))
+        start += count
+
+    def split(array: Array | None) -> list[Any]:
+        if array is None:
+            return [None] * len(spans)
+        if len(spans) == 1 and array.nbytes > UNCOPIED_BYTES:
+            return [np.ascontiguousarray(array).view(np.uint8).ravel().data]
+        # sqlite3 binds a bytearray at once, but looks for an adapter for bytes.
+        packed, step = bytearray(array.tobytes()), array.nbytes // len(array)
+        return [packed] if len(spans) == 1 else [packed[a * step : b * step] for a, b in spans]
+
+    def texts(column: list[Any] | None) -> list[str | None]:
+        if column is None:
+            return [None] * len(spans)
+        return [None if (part := column[a:b]).count(None) == b - a else to_json(part) for a, b in spans]
+
+    outputs = narrowed(items.outputs)
+    if outputs.nbytes > UNCOPIED_BYTES:
+        # They are the same numbers, and this frees a wider copy before the database makes its own.
+        items.outputs = outputs
+    conditions = split(answered.verdicts["condition"])
+    return list(
+        zip(
+            callers,
+            *([value] * len(spans) for value in served_by),
+            counts,
+            [part.count(EMPTY) for part in conditions],
+            [part.count(OVERSIZED) for part in conditions],
+            [int(answered.with_p_values)] * len(spans),
+            digests,
+            split(answered.verdicts),
+            *map(texts, (items.ids, items.groups, items.units, items.metadata)),
+            split(items.weights),
+            split(items.draws),
+            split(regions),
+            split(outputs),
+            strict=True,
+        )
+    )
+
+
+def addresses(keys: Sequence[int], counts: Sequence[int]) -> tuple[Array, Array]:
+    """The request key and the position of every item of these requests."""
+    starts = np.cumsum(counts) - counts
+    return np.repeat(np.array(keys, np.int64), counts), np.arange(sum(counts)) - np.repeat(starts, counts)
+
+
+def places(all_keys: Array, keys: Array, positions: Array) -> Array:
+    """Where these predictions stand among all those of some requests, in order; -1 if they are not there."""
+    found = np.searchsorted(all_keys, keys) + positions
+    return np.where((found < len(all_keys)) & (all_keys.take(found, mode="clip") == keys), found, -1)
+
+
+def joined_texts(packed: Sequence[str | None], counts: Sequence[int], entry: Any = Any) -> list[Any] | None:
+    """One of the JSON columns, over several requests."""
+    if not any(packed):
+        return None
+    parts = (text[1:-1] if text else ",".join(["null"] * n) for text, n in zip(packed, counts, strict=True))
+    values: list[Any] = msgspec.json.decode(f"[{','.join(parts)}]", type=list[entry])
+    return values
+
+
+@dataclass(slots=True)
+class Stored:
+    """Recorded predictions of one revision."""
+
+    answered: AnsweredItems
+    keys: Array
+    positions: Array
+    created_by: Array
+
+    @classmethod
+    def unpack(cls, rows: Sequence[sa.Row[Any]], revision: Revision, calibration: Calibration) -> Self:
+        column = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+        counts, width = column["items"], calibration.layout.width
+        items = Batch(np.empty((sum(counts), 0)))
+        if "outputs" in column:
+            outputs = zip(column["outputs"], counts, strict=True)
+            items.outputs = np.concatenate([unpack_floats(raw, n * width) for raw, n in outputs]).reshape(
+                -1, width
+            )
+        items.ids, items.groups, items.units = (
+            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units")
+        )
+        items.metadata = joined_texts(column["item_metadata"], counts, msgspec.Raw)
+        if calibration.layout.rule.weighted:
+            items.weights = np.frombuffer(b"".join(column["weights"]), "<f8")
+        if calibration.method.draws:
+            items.draws = np.frombuffer(b"".join(column["draws"]), draw_type(calibration.method.draws))
+        packed = b"".join(column["regions"])
+        regions = (
+            unpack_bits(packed, width)
+            if calibration.layout.classes
+            else np.frombuffer(packed, "<f8").reshape(len(items), 3)
+        )
+        verdicts = np.frombuffer(b"".join(column["verdicts"]), VERDICT)
+        return cls(
+            AnsweredItems(revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values)),
+            *addresses(column["key"], counts),
+            np.repeat(np.array(column["created_by"], object), counts),
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        return type(self)(self.answered[rows], self.keys[rows], self.positions[rows], self.created_by[rows])
+
+    def ids(self) -> list[str]:
+        return [format_prediction_id(key, position) for key, position in self.addresses()]
+
+    def addresses(self) -> list[tuple[int, int]]:
+        return list(zip(self.keys.tolist(), self.positions.tolist(), strict=True))

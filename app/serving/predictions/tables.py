@@ -1,0 +1,42 @@
+import sqlalchemy as sa
+
+from app.storage.tables import Key, record_table, required
+
+# One row for all the predictions of a request, and no index but the key: both keep a commit short.
+# Large columns come last, because SQLite must read through a row to reach a later column.
+requests = record_table(
+    "requests",
+    required("predictor", sa.Text),
+    required("revision", sa.Integer),
+    required("model_version", sa.Text),
+    required("calibration_id", sa.Text),
+    # How many items the request held, and how many of their answers were empty or oversized.
+    required("items", sa.Integer),
+    required("empty", sa.Integer),
+    required("oversized", sa.Integer),
+    required("with_p_values", sa.Integer),
+    sa.Column("idempotency", sa.LargeBinary),
+    required("verdicts", sa.LargeBinary),
+    # JSON lists with one entry an item; null where no item has a value.
+    sa.Column("item_ids", sa.Text),
+    sa.Column("item_groups", sa.Text),
+    sa.Column("item_units", sa.Text),
+    sa.Column("item_metadata", sa.Text),
+    sa.Column("weights", sa.LargeBinary),
+    sa.Column("draws", sa.LargeBinary),
+    required("regions", sa.LargeBinary),
+    required("outputs", sa.LargeBinary),
+)
+
+# Requests that were moved to a file. The trigger on `requests` lets a row go only inside such a range.
+archives = record_table(
+    "archives",
+    required("first_key", Key),
+    required("last_key", Key),
+    required("predictions", sa.Integer),
+    required("file", sa.Text),
+    required("file_sha256", sa.Text),
+    required("records_sha256", sa.Text),
+    required("request_keys", sa.LargeBinary),
+    sa.Index("archives_by_range", "last_key", "first_key"),
+)

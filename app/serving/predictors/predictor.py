@@ -1,0 +1,129 @@
+"""A predictor's state at one moment, worked out from its revisions and retirements."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from app.conformal.policy import Policy
+from app.errors import Refusal, quote, quote_all
+from app.serving.predictors.schemas import NAME_PATTERN, RevisionView
+from app.serving.predictors.tables import retirements, revisions
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    key: int
+    predictor: str
+    number: int
+    model_version: str
+    calibration_id: str
+    policy: Policy
+    label_delay_seconds: int
+    created_at: str
+    created_by: str | None
+
+    @classmethod
+    def from_row(cls, row: sa.Row[Any]) -> Self:
+        policy = Policy.model_validate_json(row.policy)
+        return cls(
+            row.key,
+            row.predictor,
+            row.revision,
+            row.model_version,
+            row.calibration_id,
+            policy,
+            row.label_delay_seconds,
+            row.created_at,
+            row.created_by,
+        )
+
+    def view(self) -> RevisionView:
+        return {
+            "name": self.predictor,
+            "revision": self.number,
+            "calibration_id": self.calibration_id,
+            "model_version": self.model_version,
+            "policy": self.policy,
+            "label_delay_seconds": self.label_delay_seconds,
+            "created_at": self.created_at,
+            "created_by": self.created_by,
+        }
+
+
+@dataclass(frozen=True)
+class Predictor:
+    latest: dict[str, Revision]
+    """The newest revision of each model that it has ever served, newest first."""
+    serving: dict[str, Revision]
+    """Those of them that are not retired."""
+    retirements: int
+
+    @classmethod
+    def read(
+        cls, connection: sa.Connection, name: str, version: tuple[int, int] | None = None
+    ) -> Self | None:
+        """The predictor as it is now, or as it was at an earlier `version`."""
+        if not re.fullmatch(NAME_PATTERN, name):
+            return None
+        named = revisions.c.predictor == name
+        endings = sa.select(retirements).where(retirements.c.predictor == name)
+        if version:
+            named &= revisions.c.revision <= version[0]
+            endings = endings.order_by(*retirements.c["after_revision", "key"]).limit(version[1])
+        numbers = (
+            sa.select(sa.func.max(revisions.c.revision)).where(named).group_by(revisions.c.model_version)
+        )
+        query = sa.select(revisions).where(named, revisions.c.revision.in_(numbers))
+        rows = connection.execute(query.order_by(revisions.c.revision.desc()))
+        latest = {row.model_version: Revision.from_row(row) for row in rows}
+        if not latest:
+            return None
+        ended = connection.execute(endings).all()
+        serving = {
+            model: revision
+            for model, revision in latest.items()
+            if not any(
+                e.model_version in (None, model) and e.after_revision >= revision.number for e in ended
+            )
+        }
+        return cls(latest, serving, len(ended))
+
+    @property
+    def newest(self) -> Revision:
+        return next(iter(self.latest.values()))
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """The numbers of its revisions and of its retirements so far."""
+        return self.newest.number, self.retirements
+
+    @property
+    def etag(self) -> str:
+        """Changes with every revision and every retirement."""
+        return f'"{self.newest.number}.{self.retirements}"' if self.retirements else f'"{self.newest.number}"'
+
+    def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:
+        newest = self.newest
+        same = (newest.calibration_id, newest.policy, newest.label_delay_seconds) == (
+            calibration_id,
+            policy,
+            delay,
+        )
+        return same and newest.model_version in self.serving
+
+    def revision_for(self, model_version: str) -> Revision:
+        if revision := self.serving.get(model_version):
+            return revision
+        name = quote(self.newest.predictor)
+        if not self.serving:
+            raise Refusal("retired", f"The predictor {name} is retired. A PUT revives it.")
+        served = f"It serves {quote_all(list(self.serving))}."
+        if model_version in self.latest:
+            raise Refusal("retired", f"The predictor {name} has retired {quote(model_version)}. {served}")
+        raise Refusal(
+            "model_mismatch",
+            f"The predictor {name} has no calibration for {quote(model_version)}, and a threshold holds only "
+            f"for the model that it was calibrated on. {served}",
+        )

@@ -1,0 +1,71 @@
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Path, Query, Response
+
+from app.access.callers import Caller
+from app.access.retries import Once
+from app.access.scopes import needs
+from app.inputs.fields import Name
+from app.serving.predictors.predictor import Predictor
+from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView, RevisionView
+from app.serving.predictors.service import Predictors
+from app.storage.paging import Page, Paging
+from app.web.bodies import json_body
+from app.web.openapi import takes_json
+from app.web.replies import reply
+from app.web.routing import new_router
+
+READERS = [needs("calibrate", "audit")]
+IfMatch = Annotated[str | None, Header(description="The `ETag` that was read; 412 if it has changed since.")]
+
+
+def router(predictors: Predictors) -> APIRouter:
+    routes = new_router("Predictors")
+
+    def show(predictor: Predictor, status: int = 200) -> Response:
+        return reply(predictors.view(predictor), status, {"ETag": predictor.etag})
+
+    @routes.put(
+        "/v1/predictors/{name}",
+        response_model=PredictorView,
+        responses={201: {"model": PredictorView, "description": "The name is new."}},
+        openapi_extra=takes_json(PredictorChange),
+    )
+    def put_predictor(
+        caller: Annotated[Caller, needs("calibrate")],
+        name: Annotated[str, Path(pattern=NAME_PATTERN)],
+        change: Annotated[PredictorChange, json_body(PredictorChange)],
+        once: Once,
+        if_match: IfMatch = None,
+    ) -> Response:
+        """Appends a revision. Once this is answered, every worker and replica uses it."""
+        put = partial(predictors.put, name, change, if_match, caller.name)
+        predictor, is_new = once(caller, put, partial(predictors.recall, name))
+        return show(predictor, 201 if is_new else 200)
+
+    @routes.get("/v1/predictors", response_model=Page[PredictorView], dependencies=READERS)
+    def list_predictors(paging: Annotated[Paging, Query()]) -> Response:
+        return reply(predictors.find(paging))
+
+    @routes.get("/v1/predictors/{name}", response_model=PredictorView, dependencies=READERS)
+    def get_predictor(name: str) -> Response:
+        return show(predictors.get(name))
+
+    @routes.get("/v1/predictors/{name}/revisions", response_model=Page[RevisionView], dependencies=READERS)
+    def list_revisions(name: str, paging: Annotated[Paging, Query()]) -> Response:
+        return reply(predictors.history(name, paging))
+
+    @routes.delete("/v1/predictors/{name}", status_code=204)
+    def retire_predictor(
+        caller: Annotated[Caller, needs("calibrate")],
+        name: str,
+        once: Once,
+        model_version: Name | None = None,
+        if_match: IfMatch = None,
+    ) -> Response:
+        """Stops serving the predictor, or one of its models. Its records stay, and a PUT revives it."""
+        once(caller, partial(predictors.retire, name, model_version, if_match, caller.name), lambda _: None)
+        return Response(status_code=204)
+
+    return routes

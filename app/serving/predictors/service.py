@@ -1,0 +1,191 @@
+import sqlalchemy as sa
+
+from app.calibrating.calibrations.calibration import Calibration
+from app.calibrating.calibrations.service import Calibrations
+from app.conformal.policy import Policy
+from app.errors import Fault, Refusal, invalid, quote, quote_all
+from app.serving.predictors.predictor import Predictor, Revision
+from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
+from app.serving.predictors.tables import retirements, revisions
+from app.storage import records
+from app.storage.cache import Cache
+from app.storage.engine import Database
+from app.storage.idempotency import Attempt, Receipt
+from app.storage.packing import to_json
+from app.storage.paging import Page, Paging, page
+from app.storage.record_keys import new_keys
+
+CACHED = 4096
+
+
+class Predictors:
+    def __init__(self, database: Database, calibrations: Calibrations) -> None:
+        self._database = database
+        self._calibrations = calibrations
+        # By name and epoch. Every change advances the epoch, so no entry ever needs to be withdrawn.
+        self.as_of: Cache[tuple[str, int], Predictor] = Cache(lambda key: self.get(key[0]), CACHED)
+        self.revision: Cache[tuple[str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
+
+    def put(
+        self,
+        name: str,
+        change: PredictorChange,
+        if_match: str | None,
+        created_by: str | None,
+        attempt: Attempt,
+    ) -> tuple[Predictor, bool]:
+        """The predictor after the change, and whether the name is new."""
+        calibration = self._calibrations.referenced("calibration_id", change.calibration_id)
+        model = calibration.recipe.model_version
+        with self._database.write(lock="predictors") as connection:
+            before = Predictor.read(connection, name)
+            _check_precondition(before, if_match)
+            if before:
+                self._check_compatible(before, calibration)
+            policy = _policy(change.policy, before, calibration)
+            delay = change.label_delay_seconds
+            if delay is None:
+                delay = before.newest.label_delay_seconds if before else 0
+            if before and before.already_serves(calibration.id, policy, delay):
+                attempt.settle(connection, version=before.version, is_new=False)
+                return before, False
+            records.append(
+                connection,
+                revisions,
+                new_keys(after=before.newest.key if before else 0).start,
+                created_by=created_by,
+                predictor=name,
+                revision=before.newest.number + 1 if before else 1,
+                model_version=model,
+                calibration_id=calibration.id,
+                policy=to_json(policy.model_dump()),
+                label_delay_seconds=delay,
+            )
+            records.advance_epoch(connection)
+            after = self.get(name)
+            attempt.settle(connection, version=after.version, is_new=before is None)
+            return after, before is None
+
+    def recall(self, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
+        """What `put` gave to an earlier attempt."""
+        return self.get(name, receipt["version"]), receipt["is_new"]
+
+    def retire(
+        self,
+        name: str,
+        model_version: str | None,
+        if_match: str | None,
+        created_by: str | None,
+        attempt: Attempt,
+    ) -> None:
+        with self._database.write(lock="predictors") as connection:
+            predictor = self.get(name)
+            _check_precondition(predictor, if_match)
+            if model_version is not None and model_version not in predictor.latest:
+                served = quote_all(list(predictor.latest))
+                raise Refusal(
+                    "not_found", f"{quote(name)} has no model {quote(model_version)}, only {served}."
+                )
+            if any(model_version in (None, model) for model in predictor.serving):
+                records.append(
+                    connection,
+                    retirements,
+                    created_by=created_by,
+                    predictor=name,
+                    model_version=model_version,
+                    after_revision=predictor.newest.number,
+                )
+                records.advance_epoch(connection)
+            attempt.settle(connection)
+
+    def get(self, name: str, version: tuple[int, int] | None = None) -> Predictor:
+        with self._database.read() as connection:
+            predictor = Predictor.read(connection, name, version)
+        if predictor is None:
+            raise Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
+        return predictor
+
+    def exists(self, name: str) -> bool:
+        with self._database.read() as connection:
+            return Predictor.read(connection, name) is not None
+
+    def view(self, predictor: Predictor) -> PredictorView:
+        return {
+            **predictor.newest.view(),
+            "task": self._calibrations.load(predictor.newest.calibration_id).recipe.score.task,
+            "retired": not predictor.serving,
+            "models": list(predictor.serving),
+            "serving": [revision.view() for revision in predictor.serving.values()],
+        }
+
+    def find(self, paging: Paging) -> Page[PredictorView]:
+        # In the order of first revisions, which no later change can disturb.
+        firsts = sa.select(revisions.c.key, revisions.c.predictor).where(revisions.c.revision == 1)
+        with self._database.read() as connection:
+            return page(
+                connection, firsts, revisions.c.key, paging, lambda r: self.view(self.get(r.predictor))
+            )
+
+    def serving(self, calibration_id: str) -> list[Revision]:
+        """The revisions in service that have this calibration."""
+        names = (
+            sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
+        )
+        with self._database.read() as connection:
+            found = [self.get(name) for name in sorted(connection.scalars(names))]
+        return [
+            r for predictor in found for r in predictor.serving.values() if r.calibration_id == calibration_id
+        ]
+
+    def history(self, name: str, paging: Paging) -> Page[RevisionView]:
+        query = sa.select(revisions).where(revisions.c.predictor == name)
+        with self._database.read() as connection:
+            self.get(name)
+            return page(
+                connection, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
+            )
+
+    def _revision(self, name: str, number: int) -> Revision:
+        query = sa.select(revisions).where(revisions.c.predictor == name, revisions.c.revision == number)
+        with self._database.read() as connection:
+            return Revision.from_row(connection.execute(query).one())
+
+    def _check_compatible(self, predictor: Predictor, calibration: Calibration) -> None:
+        task, model = calibration.recipe.score.task, calibration.recipe.model_version
+        earlier = self._calibrations.load(predictor.latest.get(model, predictor.newest).calibration_id)
+        if earlier.recipe.score.task != task:
+            raise Refusal(
+                "model_mismatch",
+                f"This predictor is for {earlier.recipe.score.task}, and the calibration for {task}. "
+                "Use another name.",
+            )
+        # Callers send outputs by position, so another order would silently swap classes.
+        if model in predictor.latest and to_json(earlier.class_names) != to_json(calibration.class_names):
+            raise Refusal(
+                "model_mismatch",
+                f"The model {quote(model)} has the classes {quote_all(earlier.class_names)}, in that order, "
+                f"and the calibration has {quote_all(calibration.class_names)}. Use another model_version.",
+            )
+
+
+def _check_precondition(predictor: Predictor | None, if_match: str | None) -> None:
+    if if_match is None:
+        return
+    # A proxy that compresses replies marks their ETags as weak.
+    tags = {tag.strip().removeprefix("W/") for tag in if_match.split(",")}
+    if predictor is None or not tags & {"*", predictor.etag}:
+        state = f"its ETag is now {predictor.etag}" if predictor else "it does not exist"
+        raise Refusal(
+            "precondition_failed", f"If-Match does not match the predictor: {state}. Read it again."
+        )
+
+
+def _policy(sent: Policy | None, before: Predictor | None, calibration: Calibration) -> Policy:
+    score, note = calibration.recipe.score, ""
+    if sent is None and before:
+        sent = before.latest.get(calibration.recipe.model_version, before.newest).policy
+        note = " (this is the predictor's last policy; send another)"
+    policy = (sent or Policy()).spelt_out(score, len(calibration.class_names))
+    if misfits := policy.misfits(score):
+        raise invalid(Fault(("policy", field), why + note) for field, why in misfits.items())
+    return policy

@@ -1,0 +1,60 @@
+"""The services, wired together once for the server and the commands alike."""
+
+from functools import partial
+
+from app.access.keys import Keys
+from app.audit.archiver import Archiver
+from app.audit.search.search import Search
+from app.audit.search.service import Audit
+from app.audit.verify.service import Verifier
+from app.calibrating.calibrations.service import Calibrations
+from app.calibrating.comparisons.service import Comparisons
+from app.feedback.outcomes.indexer import index_outcomes
+from app.feedback.outcomes.service import Outcomes
+from app.feedback.reports.overview import Overview
+from app.feedback.reports.recalibration import Recalibrations
+from app.feedback.reports.report import Reports
+from app.feedback.reviews.indexer import index_reviews
+from app.feedback.reviews.service import Reviews
+from app.serving.indexes.indexer import index_predictions
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.service import Predictions
+from app.serving.predictors.service import Predictors
+from app.settings import Settings
+from app.storage.backlog import Backlog
+from app.storage.chain import seal
+from app.storage.engine import Database
+from app.storage.idempotency import forget_old
+
+
+class Services:
+    def __init__(self, settings: Settings, serving: bool = False) -> None:
+        self.settings = settings
+        self.database = database = Database(settings, serving)
+        self.backlog = Backlog(database)
+        self.calibrations = Calibrations(database, settings)
+        self.predictors = Predictors(database, self.calibrations)
+        self.keys = Keys(database)
+        self.reader = Reader(database, self.calibrations, self.predictors)
+        self.predictions = Predictions(
+            database, self.calibrations, self.predictors, self.reader, self.keys, settings
+        )
+        self.search = Search(database, self.backlog, self.reader)
+        self.audit = Audit(database, self.calibrations, self.reader, self.search)
+        self.comparisons = Comparisons(database, settings)
+        self.reviews = Reviews(database, self.reader)
+        shared = database, self.backlog, self.calibrations, self.predictors
+        self.outcomes = Outcomes(*shared, self.reader, settings)
+        self.reports = Reports(*shared)
+        self.recalibrations = Recalibrations(*shared, self.reader, settings)
+        self.overview = Overview(database, self.predictors, self.reports)
+        self.verifier = Verifier(database, self.calibrations, self.reader)
+        self.archiver = Archiver(database, self.backlog, self.reader, self.audit)
+        self.calibrations.guards.append(self.comparisons.refuse_development_data)
+        self.backlog.steps += [
+            seal,
+            index_predictions,
+            index_outcomes,
+            index_reviews,
+            partial(forget_old, settings.idempotency_hours),
+        ]
