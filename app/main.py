@@ -4,7 +4,7 @@ import gc
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from functools import cache
 from importlib.metadata import version
 
@@ -20,7 +20,7 @@ from app.access import routes as keys
 from app.access.authentication import Access
 from app.audit.search import routes as audit
 from app.audit.search.schemas import QueuedRecord
-from app.audit.verify import routes as integrity
+from app.audit.verify import routes as verify
 from app.calibrating.calibrations import routes as calibrations
 from app.calibrating.comparisons import routes as comparisons
 from app.calibrating.planning import routes as planning
@@ -29,11 +29,11 @@ from app.console.routing import visitor
 from app.errors import Refusal
 from app.feedback import metrics as scraping
 from app.feedback.outcomes import routes as outcomes
-from app.feedback.reports import routes as monitoring
+from app.feedback.reports import routes as reports
 from app.feedback.reviews import routes as reviews
 from app.serving.predictions import routes as predictions
-from app.serving.predictions.endpoint import PATH, ROUTE, PredictEndpoint
-from app.serving.predictions.service import WRITTEN_TABLES
+from app.serving.predictions.pipeline import WRITTEN_TABLES
+from app.serving.predictions.routes import PATH, ROUTE, PredictEndpoint
 from app.serving.predictors import routes as predictors
 from app.settings import Settings
 from app.storage.patience import arrival
@@ -60,8 +60,8 @@ class Application:
         self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes)
         metrics = Metrics()
         self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
-        services.predictions.on_commit = metrics.commit
-        self._predict = PredictEndpoint(services.predictions, access, settings)
+        services.pipeline.on_commit = metrics.commit
+        self._predict = PredictEndpoint(services.pipeline, access, settings)
 
         self.api = api = FastAPIOffline(
             title="Coverset",
@@ -80,12 +80,12 @@ class Application:
             planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),
-            monitoring.router(services.reports, services.recalibrations),
+            reports.router(services.reports, services.recalibrations),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit),
-            integrity.router(services.database, services.backlog),
+            verify.router(services.database, services.backlog),
             keys.router(services.keys),
-            scraping.router(self._journal, scraping.Gauges(services.database, services.overview)),
+            scraping.router(self._journal, services.database, services.overview),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),
         ):
             api.router.routes.extend(router.routes)
@@ -132,7 +132,7 @@ class Application:
             self._journal.running(),
             self.services.database.watching(),
             self.services.backlog.running(),
-            self._predict.running(),
+            closing(self._predict),
         ):
             yield
         self.services.database.close()

@@ -17,12 +17,13 @@ from app.feedback.reports.report import Reports
 from app.feedback.reviews.indexer import index_reviews
 from app.feedback.reviews.service import Reviews
 from app.serving.indexes.indexer import index_predictions
+from app.serving.predictions.pipeline import Pipeline
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.service import Predictions
 from app.serving.predictors.service import Predictors
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.chain import seal
+from app.storage.changes import Changes
 from app.storage.engine import Database
 from app.storage.idempotency import forget_old
 
@@ -31,13 +32,19 @@ class Services:
     def __init__(self, settings: Settings, serving: bool = False) -> None:
         self.settings = settings
         self.database = database = Database(settings, serving)
-        self.backlog = Backlog(database)
+        self.backlog, changes = Backlog(database), Changes(database)
         self.calibrations = Calibrations(database, settings)
-        self.predictors = Predictors(database, self.calibrations)
-        self.keys = Keys(database)
+        self.predictors = Predictors(database, changes, self.calibrations)
+        self.keys = Keys(database, changes)
         self.reader = Reader(database, self.calibrations, self.predictors)
-        self.predictions = Predictions(
-            database, self.calibrations, self.predictors, self.reader, self.keys, settings
+        self.pipeline = Pipeline(
+            database,
+            changes,
+            self.keys,
+            self.calibrations,
+            self.predictors,
+            self.reader,
+            settings.limit("max_predict_bytes"),
         )
         self.search = Search(database, self.backlog, self.reader)
         self.audit = Audit(database, self.calibrations, self.reader, self.search)
@@ -47,7 +54,7 @@ class Services:
         self.outcomes = Outcomes(*shared, self.reader, settings)
         self.reports = Reports(*shared)
         self.recalibrations = Recalibrations(*shared, self.reader, settings)
-        self.overview = Overview(database, self.predictors, self.reports)
+        self.overview = Overview(database, changes, self.predictors, self.reports)
         self.verifier = Verifier(database, self.calibrations, self.reader)
         self.archiver = Archiver(database, self.backlog, self.reader, self.audit)
         self.calibrations.guards.append(self.comparisons.refuse_development_data)

@@ -31,8 +31,8 @@ class Access:
             await run_in_threadpool(self._keys.check_current, caller)
         return check_scope(caller, any_of)
 
-    async def authorize_scrape(self, headers: RawHeaders, any_of: tuple[Permission, ...]) -> bool:
-        """As `authorize`, but in an outage a key that has lately scraped passes too. That gives False."""
+    async def authorize_scrape(self, headers: RawHeaders, any_of: tuple[Permission, ...]) -> Caller | None:
+        """As `authorize`, but in an outage a key that has lately scraped passes too. That gives None."""
         scrapers = self._keys.scrapers
         try:
             caller = await self.authorize(headers, any_of)
@@ -40,13 +40,13 @@ class Access:
             if not scrapers.knows(digest := hashed(_secret(headers))):
                 raise
             scrapers.remember(digest)
-            return False
+            return None
         except Refusal:
             scrapers.forget(hashed(_secret(headers)))
             raise
-        if caller.key:
+        if caller.key_id:
             scrapers.remember(hashed(_secret(headers)))
-        return True
+        return caller
 
 
 def _secret(headers: RawHeaders) -> bytes:

@@ -11,8 +11,8 @@ class Caller:
     name: str | None
     """What records give as `created_by`."""
     scopes: frozenset[Permission]
-    key: int | None = None
-    """Of the stored key, for a caller who has one."""
+    key_id: int | None = None
+    """The record key of the caller's API key; None for the admin key and for local callers."""
 
     def may(self, *any_of: Permission) -> bool:
         return not any_of or not self.scopes.isdisjoint(any_of)

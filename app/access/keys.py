@@ -4,13 +4,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from app.access import ownership
 from app.access.callers import ADMIN, Caller
+from app.access.ownership import visible
 from app.access.schemas import KeyView, KeyWithSecret, NewKey
 from app.access.scrapers import Scrapers
 from app.access.tables import api_keys, revocations
 from app.errors import Refusal, quote
-from app.storage import records
 from app.storage.cache import Cache
+from app.storage.changes import Changes, announce
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt
 from app.storage.packing import from_json, to_json
@@ -18,9 +20,6 @@ from app.storage.paging import Page, Paging, page
 from app.storage.record_keys import format_id, parse_id
 
 CACHED = 4096
-_WITH_REVOCATION = sa.select(api_keys, revocations.c.created_at.label("revoked_at")).outerjoin(
-    revocations, revocations.c.api_key == api_keys.c.key
-)
 
 
 def hashed(secret: bytes) -> str:
@@ -32,40 +31,45 @@ def not_valid() -> Refusal:
 
 
 class Keys:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, changes: Changes) -> None:
+        self._database, self._changes = database, changes
         self.holder: Cache[str, Caller] = Cache(self._holder, CACHED)
-        """By a secret's hash. Whom a key belongs to never changes; whether it still counts does."""
-        self.revoked_as_of: Cache[int, frozenset[int | None]] = Cache(self._revoked, 2)
+        """Gives the caller for a secret's hash. That never changes, but the key may have been revoked."""
         self.scrapers = Scrapers()
 
-    def check_current(self, caller: Caller) -> None:
-        if caller.key and caller.key in self.revoked_as_of(records.current_epoch(self._database)):
-            raise not_valid()
+    def revoked(self) -> frozenset[int | None]:
+        """The ids of the revoked keys, as of when `Changes.follow` last ran."""
+        return self._changes.get(revocations.name, self._read_revoked).value
 
-    def create(self, new: NewKey, created_by: str | None) -> KeyWithSecret:
+    def check_current(self, caller: Caller) -> None:
+        if caller.key_id:
+            self._changes.follow()
+            if caller.key_id in self.revoked():
+                raise not_valid()
+
+    def create(self, caller: Caller, new: NewKey) -> KeyWithSecret:
         secret = f"cvs_{secrets.token_urlsafe(32)}"
         with self._database.write() as connection:
-            key = records.append(
+            key = ownership.append(
                 connection,
+                caller,
                 api_keys,
-                created_by=created_by,
                 name=new.name,
                 scopes=to_json(list(dict.fromkeys(new.scopes))),
                 secret_sha256=hashed(secret.encode()),
             )
-            return {**_view(_row(connection, format_id("key", key))), "secret": secret}
+            return {**_view(_row(connection, caller, format_id("key", key))), "secret": secret}
 
-    def find(self, paging: Paging) -> Page[KeyView]:
+    def find(self, caller: Caller, paging: Paging) -> Page[KeyView]:
         with self._database.read() as connection:
-            return page(connection, _WITH_REVOCATION, api_keys.c.key, paging, _view)
+            return page(connection, _select(caller), api_keys.c.key, paging, _view)
 
-    def revoke(self, key_id: str, created_by: str | None, attempt: Attempt) -> None:
+    def revoke(self, caller: Caller, key_id: str, attempt: Attempt) -> None:
         with self._database.write(lock="keys") as connection:
-            row = _row(connection, key_id)
+            row = _row(connection, caller, key_id)
             if row.revoked_at is None:
-                records.append(connection, revocations, created_by=created_by, api_key=row.key)
-                records.advance_epoch(connection)
+                ownership.append(connection, caller, revocations, api_key=row.key)
+                announce(connection, revocations.name)
             attempt.settle(connection)
         self.scrapers.forget(row.secret_sha256)
 
@@ -79,13 +83,20 @@ class Keys:
         scopes = frozenset(from_json(row.scopes))
         return Caller(row.name, ADMIN.scopes if "admin" in scopes else scopes, row.key)
 
-    def _revoked(self, _epoch: int) -> frozenset[int | None]:
+    def _read_revoked(self) -> frozenset[int | None]:
         with self._database.read() as connection:
             return frozenset(connection.scalars(sa.select(revocations.c.api_key)))
 
 
-def _row(connection: sa.Connection, key_id: str) -> sa.Row[Any]:
-    row = connection.execute(_WITH_REVOCATION.where(api_keys.c.key == parse_id("key", key_id))).first()
+def _select(caller: Caller) -> sa.Select[Any]:
+    query = sa.select(api_keys, revocations.c.created_at.label("revoked_at"))
+    return query.outerjoin(revocations, revocations.c.api_key == api_keys.c.key).where(
+        visible(caller, api_keys)
+    )
+
+
+def _row(connection: sa.Connection, caller: Caller, key_id: str) -> sa.Row[Any]:
+    row = connection.execute(_select(caller).where(api_keys.c.key == parse_id("key", key_id))).first()
     if row is None:
         # Not quoted in full: people send the secret here by mistake.
         raise Refusal("not_found", f"There is no key with an id that starts {quote(key_id[:8])}.")

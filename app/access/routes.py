@@ -23,16 +23,16 @@ def router(keys: Keys) -> APIRouter:
     @routes.post("/v1/keys", status_code=201, response_model=KeyWithSecret, openapi_extra=takes_json(NewKey))
     def create_key(caller: Admin, new: Annotated[NewKey, json_body(NewKey)]) -> Response:
         """The secret is shown this once, and stored only as a hash."""
-        return reply(keys.create(new, caller.name), 201, {"Cache-Control": "no-store"})
+        return reply(keys.create(caller, new), 201, {"Cache-Control": "no-store"})
 
     @routes.get("/v1/keys", response_model=Page[KeyView])
-    def list_keys(_: Admin, paging: Annotated[Paging, Query()]) -> Response:
-        return reply(keys.find(paging))
+    def list_keys(caller: Admin, paging: Annotated[Paging, Query()]) -> Response:
+        return reply(keys.find(caller, paging))
 
     @routes.delete("/v1/keys/{id}", status_code=204)
     def revoke_key(caller: Admin, id: str, once: Once) -> Response:
         """Once this is answered, no worker or replica accepts the key."""
-        once(caller, partial(keys.revoke, id, caller.name), lambda _: None)
+        once(caller, partial(keys.revoke, caller, id), lambda _: None)
         return Response(status_code=204)
 
     return routes

@@ -25,7 +25,7 @@ class Sessions:
 
     def start(self, caller: Caller, secret: bytes) -> str:
         token = secrets.token_urlsafe(32)
-        holder = hashed(secret) if caller.key else None
+        holder = hashed(secret) if caller.key_id else None
         with self._database.write() as connection:
             connection.execute(sessions.delete().where(~_is_recent()))
             connection.execute(

@@ -11,6 +11,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from app.access.callers import Caller
 from app.access.scopes import Needs
 from app.feedback.reports.overview import Overview
 from app.storage.engine import Database
@@ -30,40 +31,31 @@ _BY_MODEL = {
 }
 
 
-def _database_up(is_up: bool) -> GaugeMetricFamily:
-    return GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
-
-
-class Outage(Collector):
-    """Stands for the gauges when the database has already failed this scrape."""
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield _database_up(False)
-
-
 class Gauges(Collector):
-    def __init__(self, database: Database, overview: Overview) -> None:
-        self._database, self._overview = database, overview
+    def __init__(self, database: Database, overview: Overview, caller: Caller | None) -> None:
+        """There is no caller if the database has already failed this scrape."""
+        self._database, self._overview, self._caller = database, overview, caller
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         is_up = False
         # The counters matter most while the database is down, so the scrape must not fail with it.
-        with suppress(Unavailable):
-            waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
-            is_up = True
-            yield GaugeMetricFamily(
-                "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
-            )
-            yield from self._coverage()
-        yield _database_up(is_up)
+        if self._caller:
+            with suppress(Unavailable):
+                waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
+                is_up = True
+                yield GaugeMetricFamily(
+                    "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
+                )
+                yield from self._coverage(self._caller)
+        yield GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
 
-    def _coverage(self) -> Iterator[GaugeMetricFamily]:
+    def _coverage(self, caller: Caller) -> Iterator[GaugeMetricFamily]:
         labels = ["predictor", "model_version"]
         gauges = {
             name: GaugeMetricFamily(f"coverset_{name}", text, labels=labels)
             for name, text in _BY_MODEL.items()
         }
-        for revision, report in self._overview.labelled(MAX_PREDICTORS):
+        for revision, report in self._overview.labelled(caller, MAX_PREDICTORS):
             values = {"coverage_target": report["target"], "labelled_predictions": report["labelled"]}
             if coverage := report["coverage"]:
                 values |= {"coverage": coverage["estimate"], "coverage_lower": coverage["lower"]}
@@ -77,18 +69,18 @@ class Gauges(Collector):
 
 class _Scraper(Needs):
     async def __call__(self, request: HTTPConnection) -> Any:
-        """Gives False if the database is down, and the key passed only because it has lately scraped."""
+        """Gives None if the database is down, and the key passed only because it has lately scraped."""
         headers = dict(request.scope["headers"])
         return await request.app.state.access.authorize_scrape(headers, self.any_of)
 
 
-def router(journal: Journal, gauges: Gauges) -> APIRouter:
+def router(journal: Journal, database: Database, overview: Overview) -> APIRouter:
     routes = new_router("Health")
 
     @routes.get("/metrics", response_class=PlainTextResponse)
-    def get_metrics(is_checked: Annotated[bool, Depends(_Scraper(("audit",)))]) -> Response:
+    def get_metrics(caller: Annotated[Caller | None, Depends(_Scraper(("audit",)))]) -> Response:
         """For Prometheus; the sum over this server's workers."""
-        text = journal.scrape() + generate_latest(gauges if is_checked else Outage())
+        text = journal.scrape() + generate_latest(Gauges(database, overview, caller))
         return Response(text, media_type="text/plain; version=0.0.4")
 
     return routes

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from app.settings import Settings
 from app.storage import postgres, sqlite
-from app.storage.failures import FAILURES, Stalled, Unavailable, WouldBlock
+from app.storage.failures import FAILURES, Stalled, Unavailable
 from app.storage.fair_lock import FairLock
 from app.storage.patience import Patience
 from app.storage.periodic import every
@@ -64,7 +64,7 @@ class Database:
         # Writers have their own pool, so that slow readers cannot starve the predict path.
         self._readers, self._writers = Pool(engine, readers, timeout), Pool(engine, writers, timeout)
         self._held = threading.local()
-        self._only_writer = FairLock()
+        self._only_writer = FairLock() if self.file else None
         self._named_queues: WeakValueDictionary[str, FairLock] = WeakValueDictionary()
         self._naming = threading.Lock()
         self.has_failed_to_write = False
@@ -85,22 +85,17 @@ class Database:
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
         """A transaction that is durable once the block is left. Those that name one lock take turns."""
-        lock_queue = self._queue_for(lock)
-        with self._refusing(self._writers):
-            if not lock_queue.acquire(self._writers.patience.seconds()):
-                raise Stalled("other writers of this process kept the database busy")
-        try:
-            with self._open(self._writers, lambda raw, wait: raw.begin_write(lock, wait)) as (connection, _):
-                yield connection
-        finally:
-            lock_queue.release()
+        queue, pool = self._queue_for(lock), self._writers
+        with self._open(pool, lambda raw, wait: raw.begin_write(lock, wait), queue) as (connection, _):
+            yield connection
 
     def scalar(self, sql: str) -> Any:
         """One value in one round trip. It joins this thread's transaction, if there is one."""
         if held := getattr(self._held, "connection", None):
-            return held.exec_driver_sql(sql).scalar()
-        with self._open(self._readers, lambda raw, wait: raw.run_alone(sql, wait)) as (_, cursor):
-            rows = cursor.fetchall()
+            rows = driver(held).execute(sql).fetchall()
+        else:
+            with self._open(self._readers, lambda raw, wait: raw.run_alone(sql, wait)) as (_, cursor):
+                rows = cursor.fetchall()
         return rows[0][0] if rows else None
 
     def watching(self) -> AbstractContextManager[None]:
@@ -117,20 +112,24 @@ class Database:
         self._readers.close_idle()
         self._writers.close_idle()
 
-    def _queue_for(self, lock: str | None) -> FairLock:
+    def _queue_for(self, lock: str | None) -> FairLock | None:
         """Threads queue here rather than in the database, where each would take up a connection."""
-        if self.file:
+        if self.file or lock is None:
             return self._only_writer
-        if lock is None:
-            return FairLock()
         with self._naming:
             return self._named_queues.setdefault(lock, FairLock())
 
     @contextmanager
-    def _open(self, pool: Pool, begin: Begin) -> Iterator[tuple[sa.Connection, Any]]:
+    def _open(
+        self, pool: Pool, begin: Begin, queue: FairLock | None = None
+    ) -> Iterator[tuple[sa.Connection, Any]]:
         """Commits when the block is left, and rolls back if it raises."""
-        outer = getattr(self._held, "connection", None)
-        with self._refusing(pool):
+        if asyncio._get_running_loop():
+            raise RuntimeError("The event loop must never wait for the database.")
+        outer, is_first = getattr(self._held, "connection", None), False
+        try:
+            if queue and not (is_first := queue.acquire(pool.patience.seconds())):
+                raise Stalled("other writers of this process kept the database busy")
             connection, raw, cursor = self._begin(pool, begin)
             self._held.connection = connection
             try:
@@ -139,9 +138,13 @@ class Database:
             except BaseException as error:
                 self._abandon(pool, connection, raw, error)
                 raise
-            finally:
-                self._held.connection = outer
             pool.give_back(connection)
+        except FAILURES as error:
+            raise self._refusal(pool, error) from error
+        finally:
+            self._held.connection = outer
+            if queue and is_first:
+                queue.release()
 
     def _begin(self, pool: Pool, begin: Begin, may_retry: bool = True) -> tuple[sa.Connection, Driver, Any]:
         connection = pool.take()
@@ -169,18 +172,11 @@ class Database:
                 return pool.give_back(connection)
         return pool.discard(connection)
 
-    @contextmanager
-    def _refusing(self, pool: Pool) -> Iterator[None]:
-        """Turns the database's failures into refusals."""
-        if asyncio._get_running_loop():
-            raise WouldBlock
-        try:
-            yield
-        except FAILURES as error:
-            failure = Unavailable(error)
-            pool.patience.note(failure)
-            if pool is self._writers and not (failure.collision or failure.timed_out):
-                self.has_failed_to_write = True
-            if not failure.collision:
-                log.warning("Database failure: %s", failure.reason)
-            raise failure from error
+    def _refusal(self, pool: Pool, error: BaseException) -> Unavailable:
+        failure = Unavailable(error)
+        pool.patience.note(failure)
+        if pool is self._writers and not (failure.collision or failure.timed_out):
+            self.has_failed_to_write = True
+        if not failure.collision:
+            log.warning("Database failure: %s", failure.reason)
+        return failure

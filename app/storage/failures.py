@@ -12,10 +12,6 @@ class UnusableDatabase(ValueError):
     """The settings name no database that Coverset can work with. Trying again will not help."""
 
 
-class WouldBlock(RuntimeError):
-    """The database was asked for on the event loop, which must never wait for it."""
-
-
 class Stalled(Exception):
     """We gave up waiting for the database."""
 

@@ -8,12 +8,10 @@ import msgspec
 import sqlalchemy as sa
 
 from app.storage import bulk
-from app.storage.engine import Database, driver
 from app.storage.record_keys import new_keys, time_of
-from app.storage.tables import epoch, pending
+from app.storage.tables import pending
 
 DIGEST_BYTES = 32
-_EPOCH = "SELECT value FROM epoch"
 # MessagePack's marker for binary data of this many bytes or more.
 _BIN32, _BIN32_FROM = b"\xc6", 1 << 16
 _encode = msgspec.msgpack.Encoder().encode
@@ -48,17 +46,3 @@ def append(connection: sa.Connection, table: sa.Table, key: int | None = None, *
     row = [values[column.name] for column in list(table.columns)[2:]]
     Run(table, range(key, key + 1), [row], 1).append(connection)
     return key
-
-
-def current_epoch(database: Database) -> int:
-    """What was cached under this number is still true. Read it after a request arrives, never before."""
-    value: int = database.scalar(_EPOCH)
-    return value
-
-
-def epoch_is(connection: sa.Connection, value: int) -> bool:
-    return bool(driver(connection).execute(_EPOCH).fetchall()[0][0] == value)
-
-
-def advance_epoch(connection: sa.Connection) -> None:
-    connection.execute(epoch.update().values(value=epoch.c.value + 1))

@@ -73,3 +73,6 @@ seals = sa.Table(
     # MessagePack: a list of [table, first key, the digests of the records from that key on].
     required("entries", sa.LargeBinary),
 )
+
+# What was changed at each epoch; see `changes`.
+changes = sa.Table("changes", metadata, primary("epoch"), required("subject", sa.Text))

@@ -16,3 +16,8 @@ def upgrade() -> None:
         sa.Column("key", KEY, primary_key=True, autoincrement=False),
         sa.Column("padding", sa.LargeBinary, nullable=False),
     )
+    op.create_table(
+        "changes",
+        sa.Column("epoch", KEY, primary_key=True, autoincrement=False),
+        sa.Column("subject", sa.Text, nullable=False),
+    )

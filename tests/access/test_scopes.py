@@ -5,7 +5,7 @@ import re
 import pytest
 
 from app.main import Application
-from app.serving.predictions.endpoint import ROUTE
+from app.serving.predictions.routes import ROUTE
 from app.settings import Settings
 from tests.support.console import Visitor, page, sent_to, signed_in, text
 from tests.support.data import nine_residuals

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from app.main import Application
-from app.serving.predictions.endpoint import PATH, ROUTE
+from app.serving.predictions.routes import PATH, ROUTE
 from app.settings import Settings
 from app.web import root_path
 from tests.support.data import nine_residuals

@@ -4,6 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
+from app.access.callers import Caller
 from app.access.scopes import needs
 from app.audit.search.export import WRITERS
 from app.audit.search.schemas import (
@@ -17,37 +18,36 @@ from app.storage.paging import Page
 from app.web.replies import reply
 from app.web.routing import new_router
 
-AUDITORS = [needs("audit")]
+Auditor = Annotated[Caller, needs("audit")]
 
 
 def router(audit: Audit) -> APIRouter:
     routes = new_router("Audit")
 
-    @routes.get("/v1/predictions", response_model=Page[PredictionRecord], dependencies=AUDITORS)
-    def list_predictions(query: Annotated[PredictionQuery, Query()]) -> Response:
-        return reply(audit.find(query))
+    @routes.get("/v1/predictions", response_model=Page[PredictionRecord])
+    def list_predictions(caller: Auditor, query: Annotated[PredictionQuery, Query()]) -> Response:
+        return reply(audit.find(caller, query))
 
     @routes.get(
         "/v1/predictions/export",
         response_class=StreamingResponse,
         responses={200: {"content": {writer.media_type: {} for writer in WRITERS.values()}}},
-        dependencies=AUDITORS,
     )
-    def export_predictions(query: Annotated[ExportQuery, Query()]) -> Response:
+    def export_predictions(caller: Auditor, query: Annotated[ExportQuery, Query()]) -> Response:
         """Every match, newest first. A failure midway breaks the connection, so a short file cannot pass."""
-        pages, writer = audit.export(query), WRITERS[query.format]
+        pages, writer = audit.export(caller, query), WRITERS[query.format]
         first = next(pages)  # While a refusal can still be sent.
         headers = {"Content-Disposition": f'attachment; filename="predictions.{query.format}"'}
         return StreamingResponse(writer.write(chain([first], pages)), 200, headers, writer.media_type)
 
-    @routes.get("/v1/predictions/{id}", response_model=PredictionRecord, dependencies=AUDITORS)
-    def get_prediction(id: str) -> Response:
+    @routes.get("/v1/predictions/{id}", response_model=PredictionRecord)
+    def get_prediction(caller: Auditor, id: str) -> Response:
         """The answer, with all that is needed to work it out by hand."""
-        return reply(audit.get(id))
+        return reply(audit.get(caller, id))
 
-    @routes.get("/v1/predictions/{id}/replay", response_model=Replay, dependencies=AUDITORS)
-    def replay_prediction(id: str) -> Response:
+    @routes.get("/v1/predictions/{id}/replay", response_model=Replay)
+    def replay_prediction(caller: Auditor, id: str) -> Response:
         """Computes the threshold, the set and the action again from the stored scores and input."""
-        return reply(audit.replay(id))
+        return reply(audit.replay(caller, id))
 
     return routes

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.conformal.batch import Array, Bools
 from app.feedback.outcomes import history
 from app.feedback.reviews.service import decisions
@@ -28,7 +30,7 @@ class Search:
         self._reader = reader
 
     def page(
-        self, wanted: dict[str, Any], keys: range, before: Address | None, limit: int
+        self, caller: Caller, wanted: dict[str, Any], keys: range, before: Address | None, limit: int
     ) -> tuple[list[Stored], Address | None]:
         """The newest matches before an address, by revision; and where to go on, if there are more."""
         if before:
@@ -37,7 +39,7 @@ class Search:
             self._backlog.catch_up()
         with self._database.read() as connection:
             found, count, numbers = [], 0, 0
-            for chunk in self._chunks(connection, wanted, keys, limit + 1):
+            for chunk in self._chunks(connection, caller, wanted, keys, limit + 1):
                 for stored in chunk:
                     if len(
                         rows := np.flatnonzero(_matches(connection, stored, wanted, before))[-limit - 1 :]
@@ -50,9 +52,10 @@ class Search:
         return found, None
 
     def _chunks(
-        self, connection: sa.Connection, wanted: dict[str, Any], keys: range, step: int
+        self, connection: sa.Connection, caller: Caller, wanted: dict[str, Any], keys: range, step: int
     ) -> Iterator[list[Stored]]:
         where = [requests.c[field] == wanted[field] for field in Source._fields if field in wanted]
+        where.append(visible(caller, requests))
         for some in _candidates(connection, wanted, keys, step):
             for start in range(0, len(some), step):
                 yield from self._reader.chunks(some[start : start + step].tolist(), step, *where)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from app.access.callers import Caller
 from app.audit.search import views
 from app.audit.search.schemas import (
     Filters,
@@ -34,34 +35,36 @@ class Audit:
         self._reader = reader
         self._search = search
 
-    def get(self, prediction_id: str) -> PredictionRecord:
-        return self.records([self._reader.one(prediction_id)])[0]
+    def get(self, caller: Caller, prediction_id: str) -> PredictionRecord:
+        return self.records([self._reader.one(caller, prediction_id)])[0]
 
-    def find(self, query: PredictionQuery) -> Page[PredictionRecord]:
-        return self._page(query.wanted(), query.keys, query)
+    def find(self, caller: Caller, query: PredictionQuery) -> Page[PredictionRecord]:
+        return self._page(caller, query.wanted(), query.keys, query)
 
-    def export(self, filters: Filters) -> Iterator[list[PredictionRecord]]:
+    def export(self, caller: Caller, filters: Filters) -> Iterator[list[PredictionRecord]]:
         """Page after page, each from its own snapshot, so that a slow reader holds nothing open."""
         wanted, keys, before = filters.wanted(), filters.keys, None
         while True:
-            found, before = self._search.page(wanted, keys, before, EXPORT_PAGE)
+            found, before = self._search.page(caller, wanted, keys, before, EXPORT_PAGE)
             yield self.records(found)
             if before is None:
                 return
 
-    def queue(self, query: ReviewQuery) -> Page[QueuedRecord]:
-        page = self._page(query.wanted(), range(MAX_KEY), query)
+    def queue(self, caller: Caller, query: ReviewQuery) -> Page[QueuedRecord]:
+        page = self._page(caller, query.wanted(), range(MAX_KEY), query)
         items: list[Any] = [
             {**record, "prediction_id": record["id"], "status": "resolved" if record["review"] else "open"}
             for record in page["items"]
         ]
         return {"items": items, "next": page["next"]}
 
-    def _page(self, wanted: dict[str, Any], keys: range, paging: Paging) -> Page[PredictionRecord]:
+    def _page(
+        self, caller: Caller, wanted: dict[str, Any], keys: range, paging: Paging
+    ) -> Page[PredictionRecord]:
         before = None
         if paging.cursor is not None and not (before := parse_prediction_id(paging.cursor)):
             raise bad_cursor()
-        found, last = self._search.page(wanted, keys, before, paging.limit)
+        found, last = self._search.page(caller, wanted, keys, before, paging.limit)
         return {"items": self.records(found), "next": format_prediction_id(*last) if last else None}
 
     def records(self, found: list[Stored]) -> list[PredictionRecord]:
@@ -76,8 +79,8 @@ class Audit:
         ]
         return [record for _, record in sorted(placed, reverse=True)]
 
-    def replay(self, prediction_id: str) -> Replay:
-        recorded = self._reader.one(prediction_id).answered
+    def replay(self, caller: Caller, prediction_id: str) -> Replay:
+        recorded = self._reader.one(caller, prediction_id).answered
         refitted = self._calibrations.refit(recorded.calibration, sorted_scores=recorded.with_p_values)
         again = AnsweredItems.compute(recorded.revision, refitted, recorded.items, recorded.with_p_values)
         (before,), (after,) = (views.decisions(answered, [prediction_id]) for answered in (recorded, again))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from app.access.callers import Caller
 from app.calibrating.calibrations.inheritance import with_earlier_classes
 from app.calibrating.calibrations.schemas import NewCalibration
 from app.calibrating.calibrations.service import Calibrations
@@ -17,22 +18,26 @@ from app.storage.packing import to_json
 
 
 def read_request(
-    fields: dict[str, Any], rows: Rows, calibrations: Calibrations, settings: Settings
+    caller: Caller, fields: dict[str, Any], rows: Rows, calibrations: Calibrations, settings: Settings
 ) -> tuple[NewCalibration, Examples]:
     if "from" not in fields:
         new = documents.validate(NewCalibration, fields)
         examples = read_examples(new, rows, settings)
         if new.classes is None:
-            examples = with_earlier_classes(examples, calibrations.declared_classes(new.model_version))
+            examples = with_earlier_classes(
+                examples, calibrations.declared_classes(caller, new.model_version)
+            )
         return new, examples
     if rows is not None:
         raise invalid_field("examples", "cannot be sent with `from`, which takes the stored ones")
-    return _derive(calibrations, fields)
+    return _derive(caller, calibrations, fields)
 
 
-def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCalibration, Examples]:
+def _derive(
+    caller: Caller, calibrations: Calibrations, changes: dict[str, Any]
+) -> tuple[NewCalibration, Examples]:
     """Keeps the stored examples and draws, and changes only the fields that were sent."""
-    source = calibrations.referenced("from", changes.pop("from"))
+    source = calibrations.referenced(caller, "from", changes.pop("from"))
     new = documents.validate(
         NewCalibration, source.recipe.carried_over() | {"description": source.description} | changes
     )

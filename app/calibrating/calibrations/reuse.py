@@ -1,7 +1,11 @@
 """Noticing labels that have already chosen a threshold, and now help to choose a score."""
 
+from typing import Any
+
 import sqlalchemy as sa
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.calibration import unpack_recipe
 from app.calibrating.calibrations.schemas import Notice
@@ -12,14 +16,24 @@ from app.errors import listing
 from app.storage.engine import Database
 
 
-def labels_reused(database: Database, model: str, prints: list[Array], score: Score | None) -> list[Notice]:
+def of_model(caller: Caller, model_version: str | None, table: sa.Table = calibrations) -> list[Any]:
+    """The conditions on a caller's calibrations or comparisons of one model; with None, of any."""
+    return [
+        visible(caller, table),
+        *([] if model_version is None else [table.c.model_version == model_version]),
+    ]
+
+
+def labels_reused(
+    database: Database, caller: Caller, model: str, prints: list[Array], score: Score | None
+) -> list[Notice]:
     """A warning if this model's calibrations hold any of these examples, under any score but `score`."""
     if not prints:
         return []
     named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
     columns = calibrations.c["key", "id", "recipe"]
     with database.read() as connection:
-        earlier = connection.execute(sa.select(*columns).where(calibrations.c.model_version == model)).all()
+        earlier = connection.execute(sa.select(*columns).where(*of_model(caller, model))).all()
     found = []
     for calibration in earlier:
         # Moving to a score's newest version is not a choice among scores.

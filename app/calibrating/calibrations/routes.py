@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -22,7 +23,7 @@ from app.web.openapi import takes_rows, without_defaults
 from app.web.replies import reply
 from app.web.routing import new_router
 
-READERS = [needs("calibrate", "audit")]
+Reader = Annotated[Caller, needs("calibrate", "audit")]
 EXAMPLES = list[row_type(labelled=True)]  # type: ignore[misc,valid-type]
 SAME_CONTENT: Any = {200: {"model": CalibrationView, "description": "The same content was stored before."}}
 
@@ -64,22 +65,24 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         sent = await read_rows(request, settings)
 
         def create(attempt: Attempt) -> tuple[CalibrationView, bool]:
-            new, examples = read_request(*sent.split("examples"), calibrations, settings)
-            return calibrations.create(new, examples, caller.name, attempt)
+            new, examples = read_request(caller, *sent.split("examples"), calibrations, settings)
+            return calibrations.create(caller, new, examples, attempt)
 
-        return await work_on(request, sent, lambda: created(*once(caller, create, calibrations.recall)))
+        return await work_on(
+            request, sent, lambda: created(*once(caller, create, partial(calibrations.recall, caller)))
+        )
 
-    @routes.get("/v1/calibrations", response_model=Page[CalibrationView], dependencies=READERS)
-    def list_calibrations(query: Annotated[CalibrationQuery, Query()]) -> Response:
-        return reply(calibrations.find(query))
+    @routes.get("/v1/calibrations", response_model=Page[CalibrationView])
+    def list_calibrations(caller: Reader, query: Annotated[CalibrationQuery, Query()]) -> Response:
+        return reply(calibrations.find(caller, query))
 
-    @routes.get("/v1/calibrations/{id}", response_model=CalibrationView, dependencies=READERS)
-    def get_calibration(id: str) -> Response:
-        return reply(calibrations.get(id))
+    @routes.get("/v1/calibrations/{id}", response_model=CalibrationView)
+    def get_calibration(caller: Reader, id: str) -> Response:
+        return reply(calibrations.get(caller, id))
 
-    @routes.get("/v1/calibrations/{id}/examples", response_model=Page[ExampleView], dependencies=READERS)
-    def list_examples(id: str, paging: Annotated[Paging, Query()]) -> Response:
+    @routes.get("/v1/calibrations/{id}/examples", response_model=Page[ExampleView])
+    def list_examples(caller: Reader, id: str, paging: Annotated[Paging, Query()]) -> Response:
         """Each example with its score, in upload order."""
-        return reply(calibrations.examples(id, paging))
+        return reply(calibrations.examples(caller, id, paging))
 
     return routes

@@ -8,12 +8,15 @@ from typing import Any, TypeVar
 import numpy as np
 import sqlalchemy as sa
 
+from app.access import ownership
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations import examples as stored_examples
 from app.calibrating.calibrations import fingerprints, independence
 from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe, view
 from app.calibrating.calibrations.digest import digest
 from app.calibrating.calibrations.findings import examine
-from app.calibrating.calibrations.reuse import labels_reused
+from app.calibrating.calibrations.reuse import labels_reused, of_model
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,
     CalibrationView,
@@ -33,7 +36,6 @@ from app.conformal.thresholds import Sample
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs.views import as_rows, draws_of
 from app.settings import Settings
-from app.storage import records
 from app.storage.cache import Cache
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
@@ -80,8 +82,8 @@ class Calibrations:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
-        self.guards: list[Callable[[str, Batch, Array | None], None]] = []
-        """Each may refuse a new calibration, given its model, examples and their fingerprints."""
+        self.guards: list[Callable[[Caller, str, Batch, Array | None], None]] = []
+        """Each may refuse a new calibration, given its caller, model, examples and their fingerprints."""
         # Calibrations never change, so nothing here goes stale.
         self.load: Cache[str, Calibration] = Cache(
             lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, _weight
@@ -93,21 +95,21 @@ class Calibrations:
         )
 
     def create(
-        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
+        self, caller: Caller, new: NewCalibration, sent: Examples, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
         """The calibration with this content, and whether it is new."""
         if sent.layout.classes and sent.layout.classes.declared:
             new = new.model_copy(update={"classes": sent.layout.class_names})  # An .npz can declare them.
         with sent.locate_errors():
-            return self._create(new, sent, created_by, attempt)
+            return self._create(caller, new, sent, attempt)
 
-    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+    def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
         """What `create` gave to an earlier attempt."""
-        return _with_notices(self.get(receipt["id"]), receipt["notices"]), receipt["is_new"]
+        return _with_notices(self.get(caller, receipt["id"]), receipt["notices"]), receipt["is_new"]
 
-    def declared_classes(self, model_version: str) -> Iterator[list[ClassName]]:
+    def declared_classes(self, caller: Caller, model_version: str) -> Iterator[list[ClassName]]:
         """The classes of each of the model's calibrations that declared them, newest first."""
-        query = sa.select(calibrations.c.key).where(calibrations.c.model_version == model_version)
+        query = sa.select(calibrations.c.key).where(*of_model(caller, model_version))
         with self._database.read() as connection:
             keys = connection.scalars(query.order_by(calibrations.c.key.desc())).all()
         for key in keys:
@@ -117,7 +119,7 @@ class Calibrations:
                 yield classes
 
     def _create(
-        self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
+        self, caller: Caller, new: NewCalibration, sent: Examples, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
         layout, examples = sent.layout, sent.batch
         independence.check(examples, new.rule)
@@ -126,7 +128,9 @@ class Calibrations:
         content, sample = _together(
             lambda: digest(new, layout.classes, examples), lambda: finite_scores(new, examples)
         )
-        same_content = sa.select(calibrations).where(calibrations.c.digest == content)
+        same_content = sa.select(calibrations).where(
+            calibrations.c.digest == content, visible(caller, calibrations)
+        )
 
         def settled(
             connection: sa.Connection, row: sa.Row[Any], is_new: bool
@@ -143,9 +147,9 @@ class Calibrations:
                 return settled(connection, existing, False)
         prints = fingerprints.of_examples(examples, layout)
         for guard in self.guards:
-            guard(new.model_version, examples, prints)
+            guard(caller, new.model_version, examples, prints)
         reused = labels_reused(
-            self._database, new.model_version, [] if prints is None else [prints], new.score
+            self._database, caller, new.model_version, [] if prints is None else [prints], new.score
         )
         method = Method.fit(new.score, new.rule, sample, layout.width)
 
@@ -161,11 +165,11 @@ class Calibrations:
                     return settled(connection, existing, False)
                 if stored_examples.count(connection, key) != len(examples):
                     raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
-                records.append(
+                ownership.append(
                     connection,
+                    caller,
                     calibrations,
                     key,
-                    created_by=created_by,
                     id=format_id("cal", key),
                     model_version=new.model_version,
                     score=new.score.name,
@@ -183,18 +187,21 @@ class Calibrations:
             with suppress(Unavailable):  # A later upload sweeps up what this one cannot.
                 stored_examples.discard_unpublished(self._database, key)
 
-    def get(self, calibration_id: str) -> CalibrationView:
-        return view(self._row(calibration_id))
+    def get(self, caller: Caller, calibration_id: str) -> CalibrationView:
+        return view(self._row(calibration_id, visible(caller, calibrations)))
 
-    def find(self, query: CalibrationQuery) -> Page[CalibrationView]:
-        select = sa.select(calibrations)
-        if query.model_version is not None:
-            select = select.where(calibrations.c.model_version == query.model_version)
+    def named(self, caller: Caller, calibration_id: str) -> Calibration:
+        """For an id that a caller gave. `load` is for ids that come from other records."""
+        self._row(calibration_id, visible(caller, calibrations), selected=calibrations.c.key)
+        return self.load(calibration_id)
+
+    def find(self, caller: Caller, query: CalibrationQuery) -> Page[CalibrationView]:
+        select = sa.select(calibrations).where(*of_model(caller, query.model_version))
         with self._database.read() as connection:
             return page(connection, select, calibrations.c.key, query, view)
 
-    def examples(self, calibration_id: str, paging: Paging) -> Page[ExampleView]:
-        calibration = self.load(calibration_id)
+    def examples(self, caller: Caller, calibration_id: str, paging: Paging) -> Page[ExampleView]:
+        calibration = self.named(caller, calibration_id)
         start = paging.position() or 0
         if start >= calibration.examples:
             raise bad_cursor()
@@ -218,12 +225,15 @@ class Calibrations:
 
     def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
         """With all that it needs to answer items."""
-        calibration = self.load(calibration_id)
-        return (
-            self.with_sorted_scores(calibration_id)
-            if with_p_values or calibration.recipe.weighted
-            else calibration
-        )
+        return self._cache_for(self.load(calibration_id), with_p_values)(calibration_id)
+
+    def peek_ready(self, calibration_id: str, with_p_values: bool) -> Calibration | None:
+        """As `ready`, but gives None rather than wait for the database."""
+        calibration = self.load.peek(calibration_id)
+        return calibration and self._cache_for(calibration, with_p_values).peek(calibration_id)
+
+    def _cache_for(self, calibration: Calibration, with_p_values: bool) -> Cache[str, Calibration]:
+        return self.with_sorted_scores if with_p_values or calibration.recipe.weighted else self.load
 
     def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
         """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
@@ -231,10 +241,10 @@ class Calibrations:
         method = Method.fit(layout.score, layout.rule, self.sample(calibration), layout.width, sorted_scores)
         return replace(calibration, method=method)
 
-    def referenced(self, field: str, calibration_id: object) -> Calibration:
+    def referenced(self, caller: Caller, field: str, calibration_id: object) -> Calibration:
         """The calibration that a field of a request names. If there is none, the field is at fault."""
         try:
-            return self.load(str(calibration_id))
+            return self.named(caller, str(calibration_id))
         except Refusal as refusal:
             if refusal.code != "not_found":
                 raise
@@ -246,8 +256,8 @@ class Calibrations:
         sorted_scores = SortedScores(self.sample(calibration), method.rule.alpha)
         return replace(calibration, method=Method(method.score, method.rule, method.cutoffs, sorted_scores))
 
-    def _row(self, calibration_id: str) -> sa.Row[Any]:
-        query = sa.select(calibrations).where(calibrations.c.key == parse_id("cal", calibration_id))
+    def _row(self, calibration_id: str, *where: Any, selected: Any = calibrations) -> sa.Row[Any]:
+        query = sa.select(selected).where(calibrations.c.key == parse_id("cal", calibration_id), *where)
         with self._database.read() as connection:
             row = connection.execute(query).first()
         if row is None:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 from app.access.callers import Caller
 from app.access.retries import Once
 from app.access.scopes import needs
-from app.calibrating.calibrations.routes import EXAMPLES, READERS
+from app.calibrating.calibrations.routes import EXAMPLES, Reader
 from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
 from app.calibrating.comparisons.service import Comparisons
@@ -32,16 +32,18 @@ def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
     ) -> Response:
         """Tries several scores on development data, which can then no longer calibrate this model."""
         sent = await read_rows(request, settings)
-        create = partial(comparisons.create, sent, caller.name)
-        comparison = await work_on(request, sent, lambda: once(caller, create, comparisons.recall))
+        create = partial(comparisons.create, caller, sent)
+        comparison = await work_on(
+            request, sent, lambda: once(caller, create, partial(comparisons.recall, caller))
+        )
         return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
 
-    @routes.get("/v1/comparisons", response_model=Page[ComparisonView], dependencies=READERS)
-    def list_comparisons(query: Annotated[CalibrationQuery, Query()]) -> Response:
-        return reply(comparisons.find(query))
+    @routes.get("/v1/comparisons", response_model=Page[ComparisonView])
+    def list_comparisons(caller: Reader, query: Annotated[CalibrationQuery, Query()]) -> Response:
+        return reply(comparisons.find(caller, query))
 
-    @routes.get("/v1/comparisons/{id}", response_model=ComparisonView, dependencies=READERS)
-    def get_comparison(id: str) -> Response:
-        return reply(comparisons.get(id))
+    @routes.get("/v1/comparisons/{id}", response_model=ComparisonView)
+    def get_comparison(caller: Reader, id: str) -> Response:
+        return reply(comparisons.get(caller, id))
 
     return routes

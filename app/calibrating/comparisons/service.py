@@ -4,8 +4,11 @@ from typing import Any, cast
 import numpy as np
 import sqlalchemy as sa
 
+from app.access import ownership
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations import fingerprints, independence
-from app.calibrating.calibrations.reuse import labels_reused
+from app.calibrating.calibrations.reuse import labels_reused, of_model
 from app.calibrating.calibrations.schemas import CalibrationQuery, Notice, Options, Recipe, RecipeBase
 from app.calibrating.calibrations.service import finite_scores
 from app.calibrating.calibrations.uploads import Examples, read_examples
@@ -17,7 +20,6 @@ from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs import documents
 from app.inputs.request_body import RequestBody
 from app.settings import Settings
-from app.storage import records
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt, Receipt
 from app.storage.packing import from_json, to_json
@@ -32,7 +34,7 @@ class Comparisons:
         self._database = database
         self._settings = settings
 
-    def create(self, sent: RequestBody, created_by: str | None, attempt: Attempt) -> ComparisonView:
+    def create(self, caller: Caller, sent: RequestBody, attempt: Attempt) -> ComparisonView:
         fields, rows = sent.split("examples")
         new = documents.validate(NewComparison, fields)
         if len({score.task for score in new.scores}) > 1:
@@ -57,50 +59,54 @@ class Comparisons:
             "results": results,
             "warnings": [
                 *_too_few(recipes[0], len(units) if recipes[0].per_unit else len(first.batch)),
-                *labels_reused(self._database, new.model_version, prints, None),
+                *labels_reused(self._database, caller, new.model_version, prints, None),
                 *first.notices,
             ],
         }
         # Packed before the write lock is taken, because other callers wait for that.
         unit_prints, example_prints = fingerprints.of_texts(units).tobytes(), fingerprints.packed(prints)
         with self._database.write() as connection:
-            key = records.append(
+            key = ownership.append(
                 connection,
+                caller,
                 comparisons,
-                created_by=created_by,
                 model_version=new.model_version,
                 findings=to_json(findings),
                 unit_fingerprints=unit_prints,
                 fingerprints=example_prints,
             )
             attempt.settle(connection, id=format_id("cmp", key))
-            return self.get(format_id("cmp", key))
+            return self.get(caller, format_id("cmp", key))
 
-    def recall(self, receipt: Receipt) -> ComparisonView:
+    def recall(self, caller: Caller, receipt: Receipt) -> ComparisonView:
         """What `create` gave to an earlier attempt."""
-        return self.get(receipt["id"])
+        return self.get(caller, receipt["id"])
 
-    def get(self, comparison_id: str) -> ComparisonView:
+    def get(self, caller: Caller, comparison_id: str) -> ComparisonView:
         with self._database.read() as connection:
             row = connection.execute(
-                _SHOWN.where(comparisons.c.key == parse_id("cmp", comparison_id))
+                _SHOWN.where(
+                    comparisons.c.key == parse_id("cmp", comparison_id), visible(caller, comparisons)
+                )
             ).first()
         if row is None:
             raise Refusal("not_found", f"There is no comparison {quote(comparison_id)}.")
         return _view(row)
 
-    def find(self, query: CalibrationQuery) -> Page[ComparisonView]:
-        where = [] if query.model_version is None else [comparisons.c.model_version == query.model_version]
+    def find(self, caller: Caller, query: CalibrationQuery) -> Page[ComparisonView]:
+        where = of_model(caller, query.model_version, comparisons)
         with self._database.read() as connection:
             return page(connection, _SHOWN.where(*where), comparisons.c.key, query, _view)
 
-    def refuse_development_data(self, model: str, examples: Batch, prints: Array | None) -> None:
+    def refuse_development_data(
+        self, caller: Caller, model: str, examples: Batch, prints: Array | None
+    ) -> None:
         """Labels that helped to choose a score are no longer exchangeable with new ones under that score."""
         if prints is None and examples.units is None:
             return
         with self._database.read() as connection:
             keys = connection.scalars(
-                sa.select(comparisons.c.key).where(comparisons.c.model_version == model)
+                sa.select(comparisons.c.key).where(*of_model(caller, model, comparisons))
             ).all()
         has_unit = np.array([unit is not None for unit in examples.units or ()] if keys else [], bool)
         units = fingerprints.of_texts(unit or "" for unit in examples.units or () if keys)

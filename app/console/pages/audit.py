@@ -1,5 +1,8 @@
+from typing import Annotated
+
 from fastapi import APIRouter, Request, Response
 
+from app.access.callers import Caller
 from app.audit.search.schemas import PredictionQuery
 from app.conformal.policy import ACTIONS, CONDITIONS
 from app.console.candidates import candidates
@@ -13,7 +16,7 @@ from app.web.problems import STATUS
 from app.wiring import Services
 
 PAGE = 25
-AUDITORS = [visitor("audit")]
+Auditor = Annotated[Caller, visitor("audit")]
 
 
 def _options(names: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -23,29 +26,29 @@ def _options(names: tuple[str, ...]) -> list[tuple[str, str]]:
 def router(services: Services) -> APIRouter:
     routes = pages()
 
-    @routes.get("/console/audit", dependencies=AUDITORS)
-    def search(request: Request) -> Response:
+    @routes.get("/console/audit")
+    def search(caller: Auditor, request: Request) -> Response:
         form = filled(request.query_params)
         if parse_prediction_id(named := form.get("item_id", "").strip()):
             return redirect(f"/console/predictions/{named}")
         filters = {name: text for name, text in form.items() if name in PredictionQuery.model_fields}
         values = {"form": filters, "actions": _options(ACTIONS), "conditions": _options(CONDITIONS)}
         try:
-            page = services.audit.find(documents.validate(PredictionQuery, filters | {"limit": PAGE}))
+            page = services.audit.find(caller, documents.validate(PredictionQuery, filters | {"limit": PAGE}))
         except Refusal as refusal:
             return render(request, "audit", STATUS[refusal.code], page=None, error=refusal, **values)
         return render(request, "audit", 200, page=page, **values)
 
-    @routes.get("/console/predictions/{id}", dependencies=AUDITORS)
-    def record_page(request: Request, id: str, replay: bool = False) -> Response:
-        stored = services.reader.one(id)
+    @routes.get("/console/predictions/{id}")
+    def record_page(caller: Auditor, request: Request, id: str, replay: bool = False) -> Response:
+        stored = services.reader.one(caller, id)
         (record,) = services.audit.records([stored])
         return render(
             request,
             "record",
             record=record,
             candidates=candidates(stored.answered, record),
-            replay=services.audit.replay(id) if replay else None,
+            replay=services.audit.replay(caller, id) if replay else None,
         )
 
     return routes

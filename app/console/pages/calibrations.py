@@ -23,7 +23,7 @@ from app.web.problems import STATUS
 from app.wiring import Services
 
 PAGE = 25
-READERS = [visitor("audit", "calibrate")]
+Reader = Annotated[Caller, visitor("audit", "calibrate")]
 Calibrator = Annotated[Caller, visitor("calibrate")]
 # Those that a form can ask for by name alone.
 SCORES = [
@@ -55,15 +55,15 @@ def router(services: Services) -> APIRouter:
     routes = pages()
     calibrations = services.calibrations
 
-    def show(request: Request, calibration_id: str, error: Refusal | None = None) -> Response:
-        loaded = calibrations.load(calibration_id)
+    def show(request: Request, caller: Caller, calibration_id: str, error: Refusal | None = None) -> Response:
+        loaded = calibrations.named(caller, calibration_id)
         thresholds = [cutoff.threshold for cutoff in loaded.method.cutoffs]
         return render(
             request,
             "calibration",
             STATUS[error.code] if error else 200,
-            calibration=calibrations.get(calibration_id),
-            serving=services.predictors.serving(calibration_id),
+            calibration=calibrations.get(caller, calibration_id),
+            serving=services.predictors.serving(caller, calibration_id),
             form=request.query_params,
             histogram=charts.histogram(calibrations.sample(loaded).scores, thresholds),
             error=error,
@@ -72,9 +72,9 @@ def router(services: Services) -> APIRouter:
     def publish(request: Request, calibration_id: str, name: str, caller: Caller) -> Response:
         try:
             change = documents.validate(PredictorChange, {"calibration_id": calibration_id})
-            services.predictors.put(_check_name(name), change, None, caller.name, Attempt())
+            services.predictors.put(caller, _check_name(name), change, None, Attempt())
         except Refusal as refusal:
-            return show(request, calibration_id, refusal)
+            return show(request, caller, calibration_id, refusal)
         return redirect(f"/console/calibrations/{calibration_id}")
 
     def upload(request: Request, sent: RequestBody, caller: Caller) -> Response:
@@ -87,22 +87,24 @@ def router(services: Services) -> APIRouter:
                 _check_name(texts["predictor"])
             if "classes" in fields:
                 fields["classes"] = _as_json_list(fields["classes"])
-            new, examples = read_request(*parse_form(fields, file), calibrations, services.settings)
-            calibration, _ = calibrations.create(new, examples, caller.name, Attempt())
+            new, examples = read_request(caller, *parse_form(fields, file), calibrations, services.settings)
+            calibration, _ = calibrations.create(caller, new, examples, Attempt())
         except Refusal as refusal:
             # Escaping can make a text several times as long, so a huge one is not shown again.
             kept = {field: text for field, text in texts.items() if len(text) <= SHORT_FIELDS.value}
             return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=kept, error=refusal)
         name = texts.get("predictor")
         # A predictor that has callers changes only once someone has seen what it would change to.
-        if name and not services.predictors.exists(name):
+        if name and not services.predictors.look_up(caller, name):
             return publish(request, calibration["id"], name, caller)
         return redirect(f"/console/calibrations/{calibration['id']}", predictor=name)
 
-    @routes.get("/console/calibrations", dependencies=READERS)
-    def calibration_list(request: Request, cursor: str | None = None) -> Response:
+    @routes.get("/console/calibrations")
+    def calibration_list(caller: Reader, request: Request, cursor: str | None = None) -> Response:
         return render(
-            request, "calibrations", page=calibrations.find(CalibrationQuery(limit=PAGE, cursor=cursor))
+            request,
+            "calibrations",
+            page=calibrations.find(caller, CalibrationQuery(limit=PAGE, cursor=cursor)),
         )
 
     @routes.get("/console/calibrations/new")
@@ -114,9 +116,9 @@ def router(services: Services) -> APIRouter:
         sent = await read_rows(request, services.settings)
         return await work_on(request, sent, lambda: upload(request, sent, caller))
 
-    @routes.get("/console/calibrations/{id}", dependencies=READERS)
-    def calibration_page(request: Request, id: str) -> Response:
-        return show(request, id)
+    @routes.get("/console/calibrations/{id}")
+    def calibration_page(caller: Reader, request: Request, id: str) -> Response:
+        return show(request, caller, id)
 
     @routes.post("/console/calibrations/{id}")
     def put_into_service(
@@ -124,13 +126,13 @@ def router(services: Services) -> APIRouter:
     ) -> Response:
         return publish(request, id, form.get("predictor", "").strip(), caller)
 
-    @routes.get("/console/comparisons", dependencies=READERS)
-    def comparison_list(request: Request, cursor: str | None = None) -> Response:
-        page = services.comparisons.find(CalibrationQuery(limit=PAGE, cursor=cursor))
+    @routes.get("/console/comparisons")
+    def comparison_list(caller: Reader, request: Request, cursor: str | None = None) -> Response:
+        page = services.comparisons.find(caller, CalibrationQuery(limit=PAGE, cursor=cursor))
         return render(request, "comparisons", page=page)
 
-    @routes.get("/console/comparisons/{id}", dependencies=READERS)
-    def comparison_page(request: Request, id: str) -> Response:
-        return render(request, "comparison", comparison=services.comparisons.get(id))
+    @routes.get("/console/comparisons/{id}")
+    def comparison_page(caller: Reader, request: Request, id: str) -> Response:
+        return render(request, "comparison", comparison=services.comparisons.get(caller, id))
 
     return routes

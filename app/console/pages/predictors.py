@@ -22,13 +22,15 @@ def router(services: Services) -> APIRouter:
     ) -> Response:
         if not caller.may("audit", "calibrate"):
             return redirect("/console/reviews" if caller.may("review") else "/console/planner")
-        page = services.predictors.find(Paging(limit=PAGE, cursor=cursor))
+        page = services.predictors.find(caller, Paging(limit=PAGE, cursor=cursor))
         rows = []
         for predictor in page["items"]:
             for view in predictor["serving"] or [predictor]:
                 revision = services.predictors.revision((view["name"], view["revision"]))
                 report = (
-                    services.overview.report(revision, len(page["items"])) if caller.may("audit") else None
+                    services.overview.report(caller, revision, len(page["items"]))
+                    if caller.may("audit")
+                    else None
                 )
                 calibration = services.calibrations.load(revision.calibration_id)
                 rows.append((revision, calibration, report, predictor["retired"]))
@@ -38,7 +40,7 @@ def router(services: Services) -> APIRouter:
     def predictor(
         request: Request, name: str, caller: Annotated[Caller, visitor("audit", "calibrate")]
     ) -> Response:
-        found = services.predictors.get(name)
+        found = services.predictors.get(caller, name)
         fields = filled(request.query_params)
         query = documents.validate(ReportQuery, fields)
         if query.revision is None and query.model_version is None:
@@ -51,8 +53,10 @@ def router(services: Services) -> APIRouter:
             predictor=services.predictors.view(found),
             models=list(found.latest),
             query=query,
-            report=services.reports.report(name, query) if caller.may("audit") else None,
-            revisions=services.predictors.history(name, Paging(limit=PAGE, cursor=fields.get("cursor"))),
+            report=services.reports.report(caller, name, query) if caller.may("audit") else None,
+            revisions=services.predictors.history(
+                caller, name, Paging(limit=PAGE, cursor=fields.get("cursor"))
+            ),
         )
 
     return routes

@@ -35,15 +35,15 @@ def _label(form: QueryParams, layout: Layout) -> Any:
 def router(services: Services) -> APIRouter:
     routes = pages()
 
-    def queue(request: Request, error: Refusal | None = None) -> Response:
+    def queue(request: Request, caller: Caller, error: Refusal | None = None) -> Response:
         fields = {"status": "open"} | filled(request.query_params)
         query = documents.validate(
             ReviewQuery, fields | {"limit": UP_NEXT if fields["status"] == "open" else PAGE}
         )
-        page = services.audit.queue(query)
+        page = services.audit.queue(caller, query)
         if query.cursor and not page["items"]:
             # Round again, to what was skipped.
-            page = services.audit.queue(query.model_copy(update={"cursor": None}))
+            page = services.audit.queue(caller, query.model_copy(update={"cursor": None}))
         first = page["items"][0] if page["items"] and query.status == "open" else None
         # An outcome that has arrived is left out, so that it cannot lead the reviewer.
         return render(
@@ -54,14 +54,14 @@ def router(services: Services) -> APIRouter:
             page=page,
             record=first,
             candidates=first
-            and candidates(services.reader.one(first["id"]).answered, first | {"outcome": None}),
+            and candidates(services.reader.one(caller, first["id"]).answered, first | {"outcome": None}),
             decided="decided" in fields,
             error=error,
         )
 
-    @routes.get("/console/reviews", dependencies=[visitor("review", "audit")])
-    def queue_page(request: Request) -> Response:
-        return queue(request)
+    @routes.get("/console/reviews")
+    def queue_page(request: Request, caller: Annotated[Caller, visitor("review", "audit")]) -> Response:
+        return queue(request, caller)
 
     @routes.post("/console/reviews/{id}")
     def decide(
@@ -71,11 +71,11 @@ def router(services: Services) -> APIRouter:
         form: Annotated[QueryParams, FORM],
     ) -> Response:
         try:
-            label = _label(form, services.reader.one(id).answered.calibration.layout)
+            label = _label(form, services.reader.one(caller, id).answered.calibration.layout)
             review = documents.validate(NewReview, {"label": label, "note": form.get("note") or None})
-            services.reviews.decide(id, review, caller.name, Attempt())
+            services.reviews.decide(caller, id, review, Attempt())
         except Refusal as refusal:
-            return queue(request, refusal)
+            return queue(request, caller, refusal)
         return redirect(
             "/console/reviews", predictor=request.query_params.get("predictor"), cursor=id, decided=1
         )

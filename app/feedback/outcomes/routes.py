@@ -28,7 +28,7 @@ def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
     ) -> Response:
         """True labels, in any order and any number of times. Another label supersedes the first."""
         sent = await read_rows(request, settings, bare_file=True)
-        record = partial(outcomes.record, name, sent, caller.name)
+        record = partial(outcomes.record, caller, name, sent)
         return reply(await work_on(request, sent, lambda: once(caller, record, outcomes.recall)))
 
     return routes

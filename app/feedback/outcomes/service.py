@@ -6,6 +6,8 @@ from typing import cast
 
 import numpy as np
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.batch import Array, Bools, blocks
 from app.errors import Fault, invalid, quote
@@ -45,19 +47,19 @@ class Outcomes:
         self._database, self._backlog, self._settings = database, backlog, settings
         self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
 
-    def record(self, predictor: str, sent: RequestBody, created_by: str | None, attempt: Attempt) -> Recorded:
-        newest = self._calibrations.load(self._predictors.get(predictor).newest.calibration_id)
+    def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
+        newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
         fields, rows = sent.split(NOUN)
         options = documents.validate(OutcomeFields, fields)
         bounds = FileLimits(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
         outcome_rows = read_outcomes(rows, newest.layout, bounds)
         with outcome_rows.locate_errors():
             matches = match(self._database, self._backlog, predictor, outcome_rows, options, bounds.rows)
-            labelled, known = self._judge(predictor, outcome_rows, matches)
+            labelled, known = self._judge(caller, predictor, outcome_rows, matches)
             if options.on_unknown == "error" and not known.all():
                 raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
 
-        work_out = partial(Changes, predictor=predictor, labelled=labelled, created_by=created_by)
+        work_out = partial(Changes, predictor=predictor, labelled=labelled, created_by=caller.name)
         tries = 0
         while True:
             with self._database.read() as connection:
@@ -81,7 +83,9 @@ class Outcomes:
         """What `record` gave to an earlier attempt."""
         return cast(Recorded, receipt)
 
-    def _judge(self, predictor: str, outcome_rows: OutcomeRows, matches: Array) -> tuple[Labelled, Bools]:
+    def _judge(
+        self, caller: Caller, predictor: str, outcome_rows: OutcomeRows, matches: Array
+    ) -> tuple[Labelled, Bools]:
         """Whether each answer covered its label; and which rows named a prediction at all."""
         keys, positions, rows = np.ascontiguousarray(matches.T)
         distinct = np.unique(keys).tolist()
@@ -89,7 +93,11 @@ class Outcomes:
         labelled: Labelled = defaultdict(list)
         known = np.zeros(len(outcome_rows.item_ids), bool)
         for chunk in self._reader.chunks(
-            distinct, ITEMS_AT_ONCE, requests.c.predictor == predictor, outputs=False
+            distinct,
+            ITEMS_AT_ONCE,
+            requests.c.predictor == predictor,
+            visible(caller, requests),
+            outputs=False,
         ):
             for stored in chunk:
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))

@@ -8,13 +8,15 @@ from itertools import islice
 import sqlalchemy as sa
 from cachetools import LRUCache
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.feedback.outcomes.tables import outcomes
 from app.feedback.reports.report import Reports
 from app.feedback.reports.schemas import Report, ReportQuery
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors
 from app.serving.predictors.tables import revisions
-from app.storage import records
+from app.storage.changes import Changes
 from app.storage.engine import Database
 
 CACHED = 2048
@@ -24,28 +26,36 @@ QUICK_SECONDS = 0.5
 
 
 class Overview:
-    def __init__(self, database: Database, predictors: Predictors, reports: Reports) -> None:
-        self._database, self._predictors, self._reports = database, predictors, reports
+    def __init__(
+        self, database: Database, changes: Changes, predictors: Predictors, reports: Reports
+    ) -> None:
+        self._database, self._changes = database, changes
+        self._predictors, self._reports = predictors, reports
         self._kept: LRUCache[int, tuple[float, Report]] = LRUCache(CACHED)
         self._lock = threading.Lock()
 
-    def labelled(self, most: int) -> Iterator[tuple[Revision, Report]]:
+    def labelled(self, caller: Caller, most: int) -> Iterator[tuple[Revision, Report]]:
         """Those of the predictors that have any outcomes."""
         has_outcomes = sa.exists().where(outcomes.c.predictor == revisions.c.predictor)
-        query = sa.select(revisions.c.predictor).where(revisions.c.revision == 1, has_outcomes)
-        epoch = records.current_epoch(self._database)
+        query = sa.select(revisions.c.predictor).where(
+            revisions.c.revision == 1, has_outcomes, visible(caller, revisions)
+        )
+        self._changes.follow()
         with self._database.read() as connection:
             names = connection.scalars(query.order_by(revisions.c.key).limit(most)).all()
-        serving = (r for name in names for r in self._predictors.as_of((name, epoch)).serving.values())
-        return ((revision, self.report(revision, len(names))) for revision in islice(serving, most))
+        found = (self._predictors.served(caller, name).value for name in names)
+        serving = (r for served in found if served for r in served.predictor.serving.values())
+        return ((revision, self.report(caller, revision, len(names))) for revision in islice(serving, most))
 
-    def report(self, revision: Revision, among: int = 1) -> Report:
+    def report(self, caller: Caller, revision: Revision, among: int = 1) -> Report:
         """Without its slices. `among` is how many reports are being asked for together."""
         with self._lock:
             until, report = self._kept.get(revision.key, (0.0, None))
             if report is None or time.monotonic() >= until:
                 start = time.monotonic()
-                report = self._reports.report(revision.predictor, ReportQuery(revision=revision.number))
+                report = self._reports.report(
+                    caller, revision.predictor, ReportQuery(revision=revision.number)
+                )
                 report |= {"by_class": [], "by_group": [], "by_size": []}
                 cost = (time.monotonic() - start) * among
                 self._kept[revision.key] = (start + REST * cost if cost > QUICK_SECONDS else 0.0, report)

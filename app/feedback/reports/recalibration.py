@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import CalibrationView, NewCalibration, Notice
 from app.calibrating.calibrations.service import Calibrations
@@ -58,9 +59,9 @@ class Recalibrations:
         self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
 
     def create(
-        self, name: str, request: Recalibration, created_by: str | None, attempt: Attempt
+        self, caller: Caller, name: str, request: Recalibration, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
-        predictor = self._predictors.get(name)
+        predictor = self._predictors.get(caller, name)
         model = request.model_version or predictor.newest.model_version
         if model not in predictor.latest:
             models = quote_all(list(predictor.latest))
@@ -91,15 +92,15 @@ class Recalibrations:
             }
         )
         return self._calibrations.create(
+            caller,
             new,
             Examples(layout, batch, notices, partial(_naming_predictions, batch)),
-            created_by,
             attempt,
         )
 
-    def recall(self, receipt: Receipt) -> tuple[CalibrationView, bool]:
+    def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
         """What `create` gave to an earlier attempt."""
-        return self._calibrations.recall(receipt)
+        return self._calibrations.recall(caller, receipt)
 
     def _labelled_requests(
         self, connection: sa.Connection, name: str, model: str, request: Recalibration

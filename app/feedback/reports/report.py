@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
@@ -33,8 +34,8 @@ class Reports:
         self._database, self._backlog = database, backlog
         self._calibrations, self._predictors = calibrations, predictors
 
-    def report(self, name: str, query: ReportQuery) -> Report:
-        newest = self._predictors.get(name).newest
+    def report(self, caller: Caller, name: str, query: ReportQuery) -> Report:
+        newest = self._predictors.get(caller, name).newest
         wanted = {"predictor": name} | query.model_dump(
             include={"model_version", "revision"}, exclude_none=True
         )

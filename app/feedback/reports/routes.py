@@ -20,10 +20,12 @@ from app.web.routing import new_router
 def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
     routes = new_router("After predicting")
 
-    @routes.get("/v1/predictors/{name}/report", response_model=Report, dependencies=[needs("audit")])
-    def report(name: str, query: Annotated[ReportQuery, Query()]) -> Response:
+    @routes.get("/v1/predictors/{name}/report", response_model=Report)
+    def report(
+        caller: Annotated[Caller, needs("audit")], name: str, query: Annotated[ReportQuery, Query()]
+    ) -> Response:
         """Observed coverage with 95% intervals, sizes, actions, and the drift alarm."""
-        return reply(reports.report(name, query))
+        return reply(reports.report(caller, name, query))
 
     @routes.post(
         "/v1/predictors/{name}/recalibrate",
@@ -39,7 +41,7 @@ def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
         once: Once,
     ) -> Response:
         """A new calibration from predictions and their outcomes. It serves nothing until a PUT says so."""
-        create = partial(recalibrations.create, name, request, caller.name)
-        return created(*once(caller, create, recalibrations.recall))
+        create = partial(recalibrations.create, caller, name, request)
+        return created(*once(caller, create, partial(recalibrations.recall, caller)))
 
     return routes

@@ -16,14 +16,16 @@ from app.web.replies import reply
 from app.web.routing import new_router
 
 
-def router(reviews: Reviews, queue: Callable[[ReviewQuery], Any], entry: type) -> APIRouter:
+def router(reviews: Reviews, queue: Callable[[Caller, ReviewQuery], Any], entry: type) -> APIRouter:
     """The queue is a search of the audit records, so the caller supplies it and the type of its entries."""
     routes = new_router("Reviews")
 
-    @routes.get("/v1/reviews", response_model=Page[entry], dependencies=[needs("review", "audit")])  # type: ignore[valid-type]
-    def list_reviews(query: Annotated[ReviewQuery, Query()]) -> Response:
+    @routes.get("/v1/reviews", response_model=Page[entry])  # type: ignore[valid-type]
+    def list_reviews(
+        caller: Annotated[Caller, needs("review", "audit")], query: Annotated[ReviewQuery, Query()]
+    ) -> Response:
         """The predictions whose action is `review`."""
-        return reply(queue(query))
+        return reply(queue(caller, query))
 
     @routes.post(
         "/v1/reviews/{prediction_id}",
@@ -38,7 +40,7 @@ def router(reviews: Reviews, queue: Callable[[ReviewQuery], Any], entry: type) -
         once: Once,
     ) -> Response:
         """The first decision holds. It is not an outcome, and stays out of coverage figures."""
-        decide = partial(reviews.decide, prediction_id, review, caller.name)
+        decide = partial(reviews.decide, caller, prediction_id, review)
         return reply(once(caller, decide, reviews.recall), 201)
 
     return routes

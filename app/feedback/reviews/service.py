@@ -2,6 +2,8 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from app.access import ownership
+from app.access.callers import Caller
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
@@ -9,7 +11,6 @@ from app.feedback.reviews.tables import reviews
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
-from app.storage import records
 from app.storage.bulk import one_of
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt, Receipt
@@ -37,10 +38,8 @@ class Reviews:
         self._database = database
         self._reader = reader
 
-    def decide(
-        self, prediction_id: str, review: NewReview, created_by: str | None, attempt: Attempt
-    ) -> ReviewView:
-        stored = self._reader.one(prediction_id)
+    def decide(self, caller: Caller, prediction_id: str, review: NewReview, attempt: Attempt) -> ReviewView:
+        stored = self._reader.one(caller, prediction_id)
         answered, address = stored.answered, (int(stored.keys[0]), int(stored.positions[0]))
         if (action := ACTIONS[answered.verdicts["action"][0]]) != "review":
             raise Refusal(
@@ -60,11 +59,11 @@ class Reviews:
                     f"Your decision was not recorded: {name} was decided{by} "
                     f"at {first['created_at']}: {quote(first['label'])}.",
                 )
-            records.append(
+            ownership.append(
                 connection,
+                caller,
                 reviews,
                 new_keys(after=address[0]).start,
-                created_by=created_by,
                 predictor=answered.revision.predictor,
                 revision=answered.revision.number,
                 request_key=address[0],

@@ -1,56 +1,58 @@
-"""A prediction request on its way through a batch, and the reading of its items."""
+"""What the predict pipeline takes and gives. A wire format plugs in by implementing `Codec`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from app.access.callers import Caller
 from app.conformal.batch import Batch
-from app.inputs import json_rows
 from app.inputs.layout import Layout
-from app.inputs.request_body import RequestBody
-from app.inputs.validation import faults_within
-from app.serving.predictions.schemas import PredictReply
+from app.serving.predictions.answered import AnsweredItems
+from app.storage.changes import Snapshot
+
+Items = Batch | Sequence[Any]
+"""A checked batch; or rows of `inputs.rows.row_type`, which the pipeline checks for many jobs at once."""
 
 
-@dataclass(slots=True)
+class Codec(Protocol):
+    """Reads one request and makes its reply. No method may use the database, and each may be called again."""
+
+    def content(self) -> Iterable[bytes | memoryview]:
+        """What makes a retry the same as the first request."""
+
+    def open(self, likely_fields: tuple[str, ...]) -> tuple[str, bool]:
+        """Gives the model's version, and whether p-values are wanted.
+
+        `likely_fields` are the output fields of the predictor's newest model.
+        """
+
+    def read(self, layout: Layout) -> Items: ...
+
+    def reply(self, answered: AnsweredItems, views: list[Any]) -> Any:
+        """`views` are this request's predictions. `answered` may hold other requests' too."""
+
+
+@dataclass(slots=True, eq=False)
 class Job:
     predictor: str
     caller: Caller
-    sent: RequestBody
+    codec: Codec
     arrival: float
-    """See `patience.arrival`."""
+    """When the request had arrived in full; see `storage.patience`."""
     idempotency_key: bytes | None = None
 
-    idempotency_digest: bytes | None = None
-    items: Sequence[Any] | Batch = ()
-    """Decoded JSON rows wait to be checked together with other jobs'; anything else is read on its own."""
-    inferred: dict[str, str] | None = None
-    """The file's columns that were taken for a field although they have another name."""
-    result: PredictReply | Exception | None = None
-    replayed: bool = False
+    result: Any = None
+    """The codec's reply, or an exception. Until it is set, the job takes part in the next round."""
+    was_replayed: bool = False
 
-
-def read_together(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
-    """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
-    try:
-        listed, already_read, batches = [], [], []
-        rows: list[Any] = []
-        for job in jobs:
-            if isinstance(job.items, Batch):
-                already_read.append(job)
-                batches.append(job.items)
-            else:
-                listed.append(job)
-                rows += job.items
-        if rows:
-            with faults_within(layout.noun):
-                batches.insert(0, json_rows.to_batch(rows, layout))
-        return listed + already_read, Batch.join(batches)
-    except Exception as error:
-        if len(jobs) == 1:
-            jobs[0].result = error
-            return [], None
-    halves = [read_together(half, layout) for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])]
-    batches = [batch for _, batch in halves if batch is not None]
-    return [job for good, _ in halves for job in good], Batch.join(batches) if batches else None
+    # The rest is the pipeline's own, and holds for one round.
+    digest: bytes | None = None
+    """The request's `idempotency_digest`."""
+    basis: Snapshot[Any] | None = None
+    """The state of the predictor that the job was answered or refused under."""
+    refusal: Exception | None = None
+    """It becomes the result only if the basis proves current, and the job is no retry."""
+    items: Items = ()
+    row: tuple[Any, ...] = ()
+    key: int | None = None
+    """The key of the job's record, once that is committed."""

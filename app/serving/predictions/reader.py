@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Refusal, quote
 from app.serving.predictions.ids import parse_prediction_id
@@ -25,10 +27,10 @@ class Reader:
         self._calibrations = calibrations
         self._predictors = predictors
 
-    def one(self, prediction_id: str) -> Stored:
+    def one(self, caller: Caller, prediction_id: str) -> Stored:
         if address := parse_prediction_id(prediction_id):
             key, position = address
-            for stored in self.unpack(self.rows([key])):
+            for stored in self.unpack(self.rows([key], visible(caller, requests))):
                 if position < len(stored):
                     return stored[position : position + 1]
         raise self.missing(prediction_id)
@@ -55,7 +57,7 @@ class Reader:
             chunk.append(key)
             count, size = count + its_items, size + its_size * outputs
             if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
-                yield self.unpack(self.rows(chunk, outputs))
+                yield self.unpack(self.rows(chunk, outputs=outputs))
                 chunk, count, size = [], 0, 0
 
     def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
@@ -69,8 +71,8 @@ class Reader:
             found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
         return found
 
-    def rows(self, keys: Sequence[int], outputs: bool = True) -> Sequence[sa.Row[Any]]:
+    def rows(self, keys: Sequence[int], *where: Any, outputs: bool = True) -> Sequence[sa.Row[Any]]:
         with self._database.read() as connection:
             columns = (column for column in requests.c if outputs or column is not requests.c.outputs)
-            query = sa.select(*columns).where(one_of(connection, requests.c.key, keys))
+            query = sa.select(*columns).where(one_of(connection, requests.c.key, keys), *where)
             return connection.execute(query.order_by(requests.c.key)).all()

@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.conformal.policy import Policy
 from app.errors import Refusal, quote, quote_all
 from app.serving.predictors.schemas import NAME_PATTERN, RevisionView
@@ -62,13 +64,13 @@ class Predictor:
 
     @classmethod
     def read(
-        cls, connection: sa.Connection, name: str, version: tuple[int, int] | None = None
+        cls, connection: sa.Connection, caller: Caller, name: str, version: tuple[int, int] | None = None
     ) -> Self | None:
         """The predictor as it is now, or as it was at an earlier `version`."""
         if not re.fullmatch(NAME_PATTERN, name):
             return None
-        named = revisions.c.predictor == name
-        endings = sa.select(retirements).where(retirements.c.predictor == name)
+        named = (revisions.c.predictor == name) & visible(caller, revisions)
+        endings = sa.select(retirements).where(retirements.c.predictor == name, visible(caller, retirements))
         if version:
             named &= revisions.c.revision <= version[0]
             endings = endings.order_by(*retirements.c["after_revision", "key"]).limit(version[1])

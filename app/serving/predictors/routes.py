@@ -16,7 +16,7 @@ from app.web.openapi import takes_json
 from app.web.replies import reply
 from app.web.routing import new_router
 
-READERS = [needs("calibrate", "audit")]
+Reader = Annotated[Caller, needs("calibrate", "audit")]
 IfMatch = Annotated[str | None, Header(description="The `ETag` that was read; 412 if it has changed since.")]
 
 
@@ -40,21 +40,21 @@ def router(predictors: Predictors) -> APIRouter:
         if_match: IfMatch = None,
     ) -> Response:
         """Appends a revision. Once this is answered, every worker and replica uses it."""
-        put = partial(predictors.put, name, change, if_match, caller.name)
-        predictor, is_new = once(caller, put, partial(predictors.recall, name))
+        put = partial(predictors.put, caller, name, change, if_match)
+        predictor, is_new = once(caller, put, partial(predictors.recall, caller, name))
         return show(predictor, 201 if is_new else 200)
 
-    @routes.get("/v1/predictors", response_model=Page[PredictorView], dependencies=READERS)
-    def list_predictors(paging: Annotated[Paging, Query()]) -> Response:
-        return reply(predictors.find(paging))
+    @routes.get("/v1/predictors", response_model=Page[PredictorView])
+    def list_predictors(caller: Reader, paging: Annotated[Paging, Query()]) -> Response:
+        return reply(predictors.find(caller, paging))
 
-    @routes.get("/v1/predictors/{name}", response_model=PredictorView, dependencies=READERS)
-    def get_predictor(name: str) -> Response:
-        return show(predictors.get(name))
+    @routes.get("/v1/predictors/{name}", response_model=PredictorView)
+    def get_predictor(caller: Reader, name: str) -> Response:
+        return show(predictors.get(caller, name))
 
-    @routes.get("/v1/predictors/{name}/revisions", response_model=Page[RevisionView], dependencies=READERS)
-    def list_revisions(name: str, paging: Annotated[Paging, Query()]) -> Response:
-        return reply(predictors.history(name, paging))
+    @routes.get("/v1/predictors/{name}/revisions", response_model=Page[RevisionView])
+    def list_revisions(caller: Reader, name: str, paging: Annotated[Paging, Query()]) -> Response:
+        return reply(predictors.history(caller, name, paging))
 
     @routes.delete("/v1/predictors/{name}", status_code=204)
     def retire_predictor(
@@ -65,7 +65,7 @@ def router(predictors: Predictors) -> APIRouter:
         if_match: IfMatch = None,
     ) -> Response:
         """Stops serving the predictor, or one of its models. Its records stay, and a PUT revives it."""
-        once(caller, partial(predictors.retire, name, model_version, if_match, caller.name), lambda _: None)
+        once(caller, partial(predictors.retire, caller, name, model_version, if_match), lambda _: None)
         return Response(status_code=204)
 
     return routes

@@ -1,5 +1,10 @@
+from typing import NamedTuple
+
 import sqlalchemy as sa
 
+from app.access import ownership
+from app.access.callers import Caller
+from app.access.ownership import visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
@@ -7,8 +12,8 @@ from app.errors import Fault, Refusal, invalid, quote, quote_all
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
 from app.serving.predictors.tables import retirements, revisions
-from app.storage import records
 from app.storage.cache import Cache
+from app.storage.changes import Changes, Snapshot, announce
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt, Receipt
 from app.storage.packing import to_json
@@ -18,27 +23,56 @@ from app.storage.record_keys import new_keys
 CACHED = 4096
 
 
+class Served(NamedTuple):
+    """What the predict pipeline needs to know before it has read a request."""
+
+    predictor: Predictor
+    newest_fields: tuple[str, ...]
+    """The output fields that the newest model's items hold."""
+
+
+def no_such_predictor(name: str) -> Refusal:
+    return Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
+
+
+def _subject(name: str) -> str:
+    return f"predictor {name[:200]}"  # No real name is so long.
+
+
 class Predictors:
-    def __init__(self, database: Database, calibrations: Calibrations) -> None:
-        self._database = database
-        self._calibrations = calibrations
-        # By name and epoch. Every change advances the epoch, so no entry ever needs to be withdrawn.
-        self.as_of: Cache[tuple[str, int], Predictor] = Cache(lambda key: self.get(key[0]), CACHED)
+    def __init__(self, database: Database, changes: Changes, calibrations: Calibrations) -> None:
+        self._database, self._changes, self._calibrations = database, changes, calibrations
         self.revision: Cache[tuple[str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
+
+    def served(self, caller: Caller, name: str) -> Snapshot[Served | None]:
+        """The predictor, or None for an unknown name, as of when `Changes.follow` last ran."""
+
+        def load() -> Served | None:
+            if predictor := self.look_up(caller, name):
+                return Served(
+                    predictor, self._calibrations.load(predictor.newest.calibration_id).layout.score.reads
+                )
+            return None
+
+        return self._changes.get(_subject(name), load)
+
+    def peek(self, name: str) -> Snapshot[Served | None] | None:
+        """As `served`, but gives None rather than wait for the database."""
+        return self._changes.peek(_subject(name))
 
     def put(
         self,
+        caller: Caller,
         name: str,
         change: PredictorChange,
         if_match: str | None,
-        created_by: str | None,
         attempt: Attempt,
     ) -> tuple[Predictor, bool]:
         """The predictor after the change, and whether the name is new."""
-        calibration = self._calibrations.referenced("calibration_id", change.calibration_id)
+        calibration = self._calibrations.referenced(caller, "calibration_id", change.calibration_id)
         model = calibration.recipe.model_version
         with self._database.write(lock="predictors") as connection:
-            before = Predictor.read(connection, name)
+            before = self.look_up(caller, name)
             _check_precondition(before, if_match)
             if before:
                 self._check_compatible(before, calibration)
@@ -49,11 +83,11 @@ class Predictors:
             if before and before.already_serves(calibration.id, policy, delay):
                 attempt.settle(connection, version=before.version, is_new=False)
                 return before, False
-            records.append(
+            ownership.append(
                 connection,
+                caller,
                 revisions,
                 new_keys(after=before.newest.key if before else 0).start,
-                created_by=created_by,
                 predictor=name,
                 revision=before.newest.number + 1 if before else 1,
                 model_version=model,
@@ -61,25 +95,25 @@ class Predictors:
                 policy=to_json(policy.model_dump()),
                 label_delay_seconds=delay,
             )
-            records.advance_epoch(connection)
-            after = self.get(name)
+            announce(connection, _subject(name))
+            after = self.get(caller, name)
             attempt.settle(connection, version=after.version, is_new=before is None)
             return after, before is None
 
-    def recall(self, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
+    def recall(self, caller: Caller, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
         """What `put` gave to an earlier attempt."""
-        return self.get(name, receipt["version"]), receipt["is_new"]
+        return self.get(caller, name, receipt["version"]), receipt["is_new"]
 
     def retire(
         self,
+        caller: Caller,
         name: str,
         model_version: str | None,
         if_match: str | None,
-        created_by: str | None,
         attempt: Attempt,
     ) -> None:
         with self._database.write(lock="predictors") as connection:
-            predictor = self.get(name)
+            predictor = self.get(caller, name)
             _check_precondition(predictor, if_match)
             if model_version is not None and model_version not in predictor.latest:
                 served = quote_all(list(predictor.latest))
@@ -87,27 +121,25 @@ class Predictors:
                     "not_found", f"{quote(name)} has no model {quote(model_version)}, only {served}."
                 )
             if any(model_version in (None, model) for model in predictor.serving):
-                records.append(
+                ownership.append(
                     connection,
+                    caller,
                     retirements,
-                    created_by=created_by,
                     predictor=name,
                     model_version=model_version,
                     after_revision=predictor.newest.number,
                 )
-                records.advance_epoch(connection)
+                announce(connection, _subject(name))
             attempt.settle(connection)
 
-    def get(self, name: str, version: tuple[int, int] | None = None) -> Predictor:
-        with self._database.read() as connection:
-            predictor = Predictor.read(connection, name, version)
-        if predictor is None:
-            raise Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
-        return predictor
+    def get(self, caller: Caller, name: str, version: tuple[int, int] | None = None) -> Predictor:
+        if predictor := self.look_up(caller, name, version):
+            return predictor
+        raise no_such_predictor(name)
 
-    def exists(self, name: str) -> bool:
+    def look_up(self, caller: Caller, name: str, version: tuple[int, int] | None = None) -> Predictor | None:
         with self._database.read() as connection:
-            return Predictor.read(connection, name) is not None
+            return Predictor.read(connection, caller, name, version)
 
     def view(self, predictor: Predictor) -> PredictorView:
         return {
@@ -118,29 +150,35 @@ class Predictors:
             "serving": [revision.view() for revision in predictor.serving.values()],
         }
 
-    def find(self, paging: Paging) -> Page[PredictorView]:
+    def find(self, caller: Caller, paging: Paging) -> Page[PredictorView]:
         # In the order of first revisions, which no later change can disturb.
-        firsts = sa.select(revisions.c.key, revisions.c.predictor).where(revisions.c.revision == 1)
+        firsts = sa.select(revisions.c.key, revisions.c.predictor).where(
+            revisions.c.revision == 1, visible(caller, revisions)
+        )
         with self._database.read() as connection:
             return page(
-                connection, firsts, revisions.c.key, paging, lambda r: self.view(self.get(r.predictor))
+                connection,
+                firsts,
+                revisions.c.key,
+                paging,
+                lambda r: self.view(self.get(caller, r.predictor)),
             )
 
-    def serving(self, calibration_id: str) -> list[Revision]:
+    def serving(self, caller: Caller, calibration_id: str) -> list[Revision]:
         """The revisions in service that have this calibration."""
         names = (
             sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
         )
         with self._database.read() as connection:
-            found = [self.get(name) for name in sorted(connection.scalars(names))]
+            found = [self.get(caller, name) for name in sorted(connection.scalars(names))]
         return [
             r for predictor in found for r in predictor.serving.values() if r.calibration_id == calibration_id
         ]
 
-    def history(self, name: str, paging: Paging) -> Page[RevisionView]:
-        query = sa.select(revisions).where(revisions.c.predictor == name)
+    def history(self, caller: Caller, name: str, paging: Paging) -> Page[RevisionView]:
+        query = sa.select(revisions).where(revisions.c.predictor == name, visible(caller, revisions))
         with self._database.read() as connection:
-            self.get(name)
+            self.get(caller, name)
             return page(
                 connection, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
             )

@@ -1,0 +1,20 @@
+"""The one place that ties records to callers. Every query that starts from a caller's words passes here."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from app.access.callers import Caller
+from app.storage import records
+
+
+def visible(caller: Caller, table: sa.Table) -> sa.ColumnElement[bool]:
+    """Which of a table's records a caller may see. A scope admits a caller to all records of a kind."""
+    return sa.true()
+
+
+def append(
+    connection: sa.Connection, caller: Caller, table: sa.Table, key: int | None = None, **values: Any
+) -> int:
+    """Stores a record as the caller's, and returns its key."""
+    return records.append(connection, table, key, created_by=caller.name, **values)

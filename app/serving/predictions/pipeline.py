@@ -1,0 +1,221 @@
+"""The one way from a batch of jobs to their recorded answers, whatever wire format they came in.
+
+A round resolves each job's predictor from the cache, scores the jobs, and commits those whose predictor
+turns out to be still current. Only the others take part in another round. A job's fault is its own, and no
+reply is made before its record is durable.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from app.access.keys import Keys, not_valid
+from app.calibrating.calibrations.calibration import Calibration
+from app.calibrating.calibrations.service import Calibrations
+from app.errors import Limit
+from app.serving.predictions.answered import AnsweredItems
+from app.serving.predictions.ids import format_prediction_id, request_ids
+from app.serving.predictions.jobs import Job
+from app.serving.predictions.reader import Reader
+from app.serving.predictions.scoring import Scored, score
+from app.serving.predictions.tables import requests
+from app.serving.predictors.predictor import Revision
+from app.serving.predictors.service import Predictors, no_such_predictor
+from app.storage import idempotency, records, tables
+from app.storage.changes import Changes
+from app.storage.engine import Database
+from app.storage.failures import Unavailable
+from app.storage.idempotency import HALF, Claim, idempotency_digest
+from app.storage.patience import arrival
+from app.storage.record_keys import new_keys
+
+T = TypeVar("T")
+Groups = dict[tuple[Revision, bool], list[Job]]
+"""Jobs by the revision that serves them, and by whether they want p-values."""
+
+# So many collisions in a row may pass without any job turning out to be a retry.
+COLLISIONS = 3
+WRITTEN_TABLES = (requests, tables.pending, tables.idempotency)
+
+
+class Lane:
+    """The threads that some of the batches use. Those of small requests compute on the event loop, because
+    moving their objects to another core would cost them a tenth of their time.
+    """
+
+    def __init__(self, threads: int, computes_on_loop: bool) -> None:
+        self.threads, self._computes_on_loop = threads, computes_on_loop
+        self.executor = ThreadPoolExecutor(threads, "predict")
+
+    def wait(self, oldest: Job, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        def run() -> T:
+            arrival.set(oldest.arrival)
+            return call(*arguments)
+
+        return asyncio.get_running_loop().run_in_executor(self.executor, run)
+
+    async def compute(self, oldest: Job, call: Callable[..., T], *arguments: Any) -> T:
+        return call(*arguments) if self._computes_on_loop else await self.wait(oldest, call, *arguments)
+
+
+@dataclass
+class Pipeline:
+    database: Database
+    changes: Changes
+    keys: Keys
+    calibrations: Calibrations
+    predictors: Predictors
+    reader: Reader
+    most_reply_bytes: Limit
+    on_commit: Callable[[int, list[Any]], None] = lambda requests, answers: None
+    """Is told of each commit; see `Metrics.commit`."""
+
+    async def answer(self, lane: Lane, jobs: Sequence[Job]) -> None:
+        """Gives each job its result. The jobs are in the order of their arrival."""
+        while jobs:
+            try:
+                await self._round(lane, jobs)
+            except Exception as error:
+                for job in jobs:
+                    job.result = job.result or error
+            jobs = [job for job in jobs if job.result is None]
+
+    async def _round(self, lane: Lane, jobs: Sequence[Job]) -> None:
+        oldest, callers = jobs[0], {job.predictor: job.caller for job in jobs}
+        bases = {name: self.predictors.peek(name) for name in callers}
+        if missing := [name for name in bases if bases[name] is None]:
+            bases |= await lane.wait(
+                oldest, lambda: {n: self.predictors.served(callers[n], n) for n in missing}
+            )
+        jobs, groups = await lane.compute(oldest, self._open, jobs, bases)
+
+        ready = {group: self.calibrations.peek_ready(group[0].calibration_id, group[1]) for group in groups}
+        if unready := [group for group in ready if ready[group] is None]:
+            load = self.calibrations.ready
+            ready |= await lane.wait(oldest, lambda: {g: load(g[0].calibration_id, g[1]) for g in unready})
+        scored, new = await lane.compute(oldest, self._score, groups, ready)
+
+        await lane.wait(oldest, self._settle, jobs, new)
+        await lane.compute(oldest, self._reply, scored)
+
+    def _open(self, jobs: Sequence[Job], bases: dict[str, Any]) -> tuple[list[Job], Groups]:
+        """Gives the jobs of this round, without any whose Idempotency-Key an earlier one of them has."""
+        opened, groups, claimed = [], defaultdict(list), set()
+        for job in jobs:
+            job.basis, job.refusal = bases[job.predictor], None
+            try:
+                if job.idempotency_key is not None:
+                    content = job.codec.content()
+                    job.digest = idempotency_digest(
+                        job.idempotency_key, job.predictor, job.caller.name, content
+                    )
+                    if job.digest[:HALF] in claimed:
+                        continue
+                    claimed.add(job.digest[:HALF])
+                if (served := bases[job.predictor].value) is None:
+                    raise no_such_predictor(job.predictor)
+                model_version, with_p_values = job.codec.open(served.newest_fields)
+                groups[served.predictor.revision_for(model_version), with_p_values].append(job)
+            except Exception as error:
+                job.refusal = error
+            opened.append(job)
+        return opened, groups
+
+    def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], "_Records"]:
+        scored = [
+            found
+            for group, jobs in groups.items()
+            if (found := score(jobs, group[0], ready[group], group[1], self.most_reply_bytes))
+        ]
+        return scored, _Records([job for jobs, _ in scored for job in jobs])
+
+    def _settle(self, jobs: list[Job], new: "_Records") -> None:
+        """Commits the jobs that still hold, and confirms the refusals that do."""
+        collisions = 0
+        while True:
+            try:
+                current = self._commit(jobs, new)
+                break
+            except Unavailable as failure:
+                # Either some jobs are retries, or another replica has taken the same record keys.
+                if not failure.collision or collisions == COLLISIONS:
+                    raise
+                collisions = 0 if self._replay_retries(new.jobs) else collisions + 1
+                new = _Records([job for job in new.jobs if job.result is None])
+        if refused := [job for job in current if job.refusal]:
+            self._replay_retries(refused)  # Its first reply outlives whatever would refuse a request now.
+            for job in refused:
+                job.result = job.result or job.refusal
+
+    def _commit(self, jobs: list[Job], new: "_Records") -> list[Job]:
+        """Gives the jobs whose key is still valid and whose predictor has not changed, and stores theirs."""
+        with self.database.write() if new.jobs else self.database.read() as connection:
+            self.changes.follow()
+            revoked = self.keys.revoked()
+            for job in jobs:
+                if job.caller.key_id in revoked:
+                    job.result = not_valid()
+            current = [job for job in jobs if job.result is None and job.basis and job.basis.is_current]
+            if len(current) < len(jobs):
+                new = _Records([job for job in current if not job.refusal])
+            if new.jobs:
+                idempotency.claim(connection, new.claims)
+                new.run.append(connection)
+        for job, key in zip(new.jobs, new.keys, strict=True):
+            job.key = key
+        return current
+
+    def _replay_retries(self, jobs: list[Job]) -> bool:
+        """Gives each retry among the jobs its first reply. Returns whether there were any."""
+        by_digest = {job.digest[:HALF]: job for job in jobs if job.digest and job.result is None}
+        claims = idempotency.earlier(self.database, by_digest) if by_digest else ()
+        for claim in claims:
+            job, rows = by_digest[claim.digest], self.reader.rows([claim.request_key])
+            if not rows:
+                job.result = self.reader.missing(format_prediction_id(claim.request_key, 0))
+            elif rows[0].idempotency != job.digest:
+                job.result = idempotency.key_reused()
+            else:
+                (stored,) = self.reader.unpack(rows)
+                job.result = job.codec.reply(stored.answered, stored.answered.views(stored.ids()))
+                job.was_replayed = True
+        return bool(claims)
+
+    def _reply(self, scored: list[Scored]) -> None:
+        stored, answers = 0, []
+        for jobs, answered in scored:
+            if any(job.key is None for job in jobs):
+                jobs, answered = _only_committed(jobs, answered)
+            if not jobs:
+                continue
+            views = answered.views([i for job in jobs for i in request_ids(job.key or 0, len(job.items))])
+            start = 0
+            for job in jobs:
+                job.result = job.codec.reply(answered, views[start : (start := start + len(job.items))])
+            revision, stored = answered.revision, stored + len(jobs)
+            answers.append((revision.predictor, revision.policy, answered.verdicts["condition"].tobytes()))
+        if stored:
+            self.on_commit(stored, answers)
+
+
+class _Records:
+    """The rows of some jobs, with their keys and digests, ready for one transaction."""
+
+    def __init__(self, jobs: list[Job]) -> None:
+        self.jobs, self.keys = jobs, new_keys(len(jobs))
+        self.run = records.Run(
+            requests, self.keys, [job.row for job in jobs], sum([len(j.items) for j in jobs])
+        )
+        self.claims = [
+            Claim(j.digest[:HALF], key) for j, key in zip(jobs, self.keys, strict=True) if j.digest
+        ]
+
+
+def _only_committed(jobs: list[Job], answered: AnsweredItems) -> Scored:
+    is_kept = np.repeat([job.key is not None for job in jobs], [len(job.items) for job in jobs])
+    return [job for job in jobs if job.key is not None], answered[np.flatnonzero(is_kept)]

@@ -1,0 +1,98 @@
+"""Answering the jobs of one revision in one pass of arithmetic, without using the database."""
+
+from dataclasses import replace
+from typing import Any
+
+from app.calibrating.calibrations.calibration import Calibration
+from app.conformal.batch import Batch
+from app.conformal.draws import draw
+from app.errors import Limit, invalid_field
+from app.inputs import json_rows
+from app.inputs.layout import Layout
+from app.inputs.validation import faults_within
+from app.serving.predictions.answered import AnsweredItems
+from app.serving.predictions.jobs import Job
+from app.serving.predictions.stored import pack
+from app.serving.predictors.predictor import Revision
+
+P_VALUE_BYTES = 20
+
+Scored = tuple[list[Job], AnsweredItems]
+"""Jobs, and their items one after another."""
+
+
+def score(
+    jobs: list[Job], revision: Revision, calibration: Calibration, with_p_values: bool, most_reply: Limit
+) -> Scored | None:
+    """Gives each job its row to store, or else its refusal. None if all are refused."""
+    layout, readable = calibration.layout, []
+    for job in jobs:
+        try:
+            job.items = job.codec.read(layout)
+            if with_p_values:
+                _check_p_values(layout)
+            if layout.classes:
+                _check_reply_size(job, calibration, with_p_values, most_reply)
+            readable.append(job)
+        except Exception as error:
+            job.refusal = error
+    good, items = _join(readable, layout)
+    if items is None:
+        return None
+    items.draws = draw(calibration.method.draws, items)
+    answered = AnsweredItems.compute(revision, calibration, items, with_p_values)
+    counts, callers = [len(job.items) for job in good], [job.caller.name for job in good]
+    for job, row in zip(good, pack(answered, counts, callers, [job.digest for job in good]), strict=True):
+        job.row = row
+    return good, answered
+
+
+def _check_p_values(layout: Layout) -> None:
+    if obstacles := layout.rule.options if layout.classes else ["intervals"]:
+        why = f"p_values are for classes under the plain rule, and this calibration has {obstacles[0]}"
+        raise invalid_field("include", why)
+
+
+def _check_reply_size(job: Job, calibration: Calibration, with_p_values: bool, most: Limit) -> None:
+    """A reply repeats the names of classes for every item, and so can dwarf its request."""
+    method, classes = calibration.method, calibration.layout.classes
+    assert classes is not None
+    p_values = with_p_values * P_VALUE_BYTES * len(classes)
+    # At worst every class is in the set, and again among the uncalibrated ones.
+    if len(job.items) * (2 * classes.total_json_size + p_values) <= most.value:
+        return
+    # The sets are worked out on trial, since one reply that is too large must not fail a whole batch.
+    job.items = items = job.items if isinstance(job.items, Batch) else _checked(job.items, calibration.layout)
+    size = len(items) * (int(classes.json_sizes[method.uncalibrated.nonzero()].sum()) + p_values)
+    for block in items.blocks():
+        sets = method.answer(replace(block, draws=draw(method.draws, block))).regions
+        size += int(sets.sum(axis=0) @ classes.json_sizes)
+        most._replace(what="bytes of classes and p-values in its reply").check(size)
+
+
+def _checked(rows: Any, layout: Layout) -> Batch:
+    with faults_within(layout.noun):
+        return json_rows.to_batch(rows, layout)
+
+
+def _join(jobs: list[Job], layout: Layout) -> tuple[list[Job], Batch | None]:
+    """The jobs whose items are valid, and those items. If any is not, halving finds whose it is."""
+    unchecked, checked, batches = [], [], []
+    rows: list[Any] = []
+    for job in jobs:
+        if isinstance(job.items, Batch):
+            checked.append(job)
+            batches.append(job.items)
+        else:
+            unchecked.append(job)
+            rows += job.items
+    try:
+        good, batches = unchecked + checked, [_checked(rows, layout), *batches] if rows else batches
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].refusal = error
+            return [], None
+        halves = [_join(half, layout) for half in (jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :])]
+        good = [job for its_jobs, _ in halves for job in its_jobs]
+        batches = [batch for _, batch in halves if batch is not None]
+    return good, Batch.join(batches) if batches else None
