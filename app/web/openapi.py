@@ -1,8 +1,9 @@
 """The OpenAPI document. Routes read their own bodies, so they describe them here, from the same types."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 from fastapi import FastAPI
@@ -13,10 +14,10 @@ from starlette.routing import BaseRoute
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.files.options import FileOptions
 from app.inputs.request_body import MULTIPART
-from app.web.examples import EXAMPLES, Example
 from app.web.problems import ERRORS, MEDIA_TYPE, Problem
 
 _REF = "#/components/schemas/{}"
+_EXAMPLE_BODIES = {"body": "application/json", "form": MULTIPART, "csv": "text/csv"}
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
 # Every operation takes it. Keep it listed: for an operation with several media types and no optional
 # parameter, openapi-python-client writes a module that cannot be imported.
@@ -122,15 +123,37 @@ def _error_table() -> str:
     return "\n".join(["| Status | Code | Meaning |", "|---|---|---|", *rows])
 
 
-def _show(example: Example, operation: dict[str, Any]) -> None:
-    def add(body: dict[str, Any], media_type: str, value: Any) -> None:
-        examples = body["content"][media_type].setdefault("examples", {})
-        examples[example.name] = {"value": value}
+class Example(NamedTuple):
+    """A request from examples.yaml, with the reply that it gets if that is shown too."""
 
-    if example.body is not None:
-        add(operation["requestBody"], example.media_type, example.body)
-    if example.reply is not None:
-        add(operation["responses"][str(example.status)], "application/json", example.reply)
+    name: str
+    method: str
+    path: str
+    status: int
+    media_type: str
+    body: Any
+    reply: Any
+    parameters: dict[str, str]
+    """The parameters that the path does not name go in the query."""
+
+
+def examples() -> Iterator[Example]:
+    operations = msgspec.yaml.decode(Path(__file__).with_name("examples.yaml").read_bytes())
+    for operation, named in operations.items():
+        method, path, status = operation.split()
+        for name, shown in named.items():
+            key = next((key for key in _EXAMPLE_BODIES if key in shown), "body")
+            body, reply, parameters = shown.get(key), shown.get("reply"), shown.get("parameters", {})
+            yield Example(name, method, path, int(status), _EXAMPLE_BODIES[key], body, reply, parameters)
+
+
+def _show(example: Example, operation: dict[str, Any]) -> None:
+    for part, media_type, value in (
+        (operation.get("requestBody", {}), example.media_type, example.body),
+        (operation["responses"][str(example.status)], "application/json", example.reply),
+    ):
+        if value is not None:
+            part["content"][media_type].setdefault("examples", {})[example.name] = {"value": value}
     for parameter in operation.get("parameters", ()):
         if parameter["in"] == "path":
             parameter["example"] = example.parameters[parameter["name"]]
@@ -164,6 +187,6 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
             operation["responses"] |= {"4XX": refusal, "503": refusal}
     for name, schema in schemas.items():
         _retitle(name, schema)
-    for example in EXAMPLES:
+    for example in examples():
         _show(example, spec["paths"][example.path][example.method.lower()])
     return spec

@@ -9,7 +9,7 @@ import pytest
 
 from app.errors import Code
 from app.inputs.request_body import MULTIPART
-from app.web.examples import EXAMPLES
+from app.web.openapi import examples
 from app.web.problems import STATUS
 from tests.support.replies import ok
 from tests.support.system import ROOT
@@ -58,7 +58,7 @@ def compare(shown, actual, ids):
 
 def test_the_examples_succeed_in_order_and_get_the_replies_shown(serve):
     server, ids = serve(), {}
-    for example in EXAMPLES:
+    for example in examples():
         reply = ok(send(server.client, example, ids), example.status)
         if example.reply is not None:
             compare(example.reply, reply, ids)
@@ -77,7 +77,7 @@ def test_every_request_body_has_an_example(document):
 
 
 def test_the_document_shows_the_examples_that_are_tested(document):
-    for example in EXAMPLES:
+    for example in examples():
         operation = document["paths"][example.path][example.method.lower()]
         for value, part, media_type in (
             (example.body, operation.get("requestBody"), example.media_type),
