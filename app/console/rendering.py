@@ -10,6 +10,8 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from app.console import charts, formats
+from app.errors import Refusal
+from app.web.problems import STATUS
 from app.web.root_path import root_of
 
 STATIC = Path(__file__).with_name("static")
@@ -46,10 +48,11 @@ def _templates(root: str) -> jinja2.Environment:
     return templates
 
 
-def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(request: Request, template: str, error: Refusal | None = None, **values: Any) -> HTMLResponse:
+    status = STATUS[error.code] if error else 200
     visitor = getattr(request.state, "visitor", None)
     page = _templates(root_of(request)).get_template(f"{template}.html")
-    return HTMLResponse(page.render({"visitor": visitor, "error": None} | values), status, HEADERS)
+    return HTMLResponse(page.render({"visitor": visitor, "error": error} | values), status, HEADERS)
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:

@@ -20,6 +20,8 @@ from app.web.bodies import SMALL_BODY, read_body
 from app.web.problems import STATUS, as_refusal
 from app.web.root_path import root_of
 
+PAGE = 25  # The rows that a page lists.
+
 
 class SignedIn(Needs):
     """Takes the session's cookie, or else a key as the API does. Of the API, only the lab is so guarded."""
@@ -59,14 +61,9 @@ class PageRoute(APIRoute):
                 path = request.scope["path"].removeprefix(root_of(request))
                 here = f"{path}?{request.url.query}".rstrip("?")
                 return redirect("/sign-in", next=here if request.method == "GET" and here != "/" else None)
-            return error_page(request, refusal)
+            return render(request, "error", refusal, heading=HTTPStatus(STATUS[refusal.code]).phrase)
 
         return as_page
-
-
-def error_page(request: Request, refusal: Refusal) -> Response:
-    status = STATUS[refusal.code]
-    return render(request, "error", status, heading=HTTPStatus(status).phrase, error=refusal)
 
 
 def pages() -> APIRouter:

@@ -1,9 +1,10 @@
 """The demo is an ordinary HTTP client, so it works against any running service."""
 
-import ipaddress
 from typing import Any
 
 import httpx
+
+from app.web.loopback import is_loopback
 
 Json = dict[str, Any]
 
@@ -24,7 +25,7 @@ def connect(url: str, key: str | None) -> httpx.Client:
         headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
         timeout=60,
         # A proxy named in the environment cannot reach this machine's loopback.
-        trust_env=not _is_loopback(address.host),
+        trust_env=not is_loopback(address.host),
         # SSL_CERT_FILE must count even then, for a TLS proxy with a certificate of its own making.
         verify=httpx.create_ssl_context(trust_env=address.scheme == "https"),
     )
@@ -40,13 +41,6 @@ def service_url(url: str) -> str:
             except DemoError:
                 return url.removesuffix("/v1")
     return url
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def send(client: httpx.Client, method: str, path: str, **fields: Any) -> Json:

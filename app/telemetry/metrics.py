@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -15,33 +15,21 @@ from app.telemetry.logs import Finished
 MAX_PREDICTORS = 1000
 OTHERS = "(others)"
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_SIZES = [2**i for i in range(11)]
 
 
 class Metrics:
     def __init__(self) -> None:
         own = CollectorRegistry()
-        self._requests = Counter(
-            "coverset_requests", "Requests.", ["method", "route", "status"], registry=own
+        counter, histogram = partial(Counter, registry=own), partial(Histogram, registry=own)
+        self._requests = counter("coverset_requests", "Requests.", ["method", "route", "status"])
+        self._latency = histogram(
+            "coverset_request_duration_seconds", "Time to answer.", ["method", "route"], buckets=_SECONDS
         )
-        self._latency = Histogram(
-            "coverset_request_duration_seconds",
-            "Time to answer.",
-            ["method", "route"],
-            registry=own,
-            buckets=_SECONDS,
+        self._predictions = counter(
+            "coverset_predictions", "Recorded predictions.", ["predictor", "condition", "action"]
         )
-        self._predictions = Counter(
-            "coverset_predictions",
-            "Recorded predictions.",
-            ["predictor", "condition", "action"],
-            registry=own,
-        )
-        self._batch = Histogram(
-            "coverset_batch_size",
-            "Requests that shared a commit.",
-            registry=own,
-            buckets=[2**i for i in range(11)],
-        )
+        self._batch = histogram("coverset_batch_size", "Requests that shared a commit.", buckets=_SIZES)
         self._predictors: set[str] = set()
         # Finding a labelled series costs more than updating it.
         self._series = cache(lambda metric, *labels: metric.labels(*labels))

@@ -55,20 +55,18 @@ async def read_rows(request: Request, settings: Settings, bare_file: bool = Fals
     if is_json(kind):
         check_query(request.scope["query_string"], ())
     limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
-    return _kept(
-        request,
-        RequestBody(kind, await read_body(headers, request.receive, limit), dict(request.query_params)),
-    )
+    data = await read_body(headers, request.receive, limit)
+    return _remember(request, RequestBody(kind, data, dict(request.query_params)))
 
 
-def _kept(request: Request, sent: RequestBody) -> RequestBody:
-    request.state.sent = sent  # `retries` compares it with a retry's.
-    return sent
+def _remember(request: Request, body: RequestBody) -> RequestBody:
+    request.state.sent = body  # access/retries.py tells by this whether a retry is the same request.
+    return body
 
 
-async def work_on(request: Request, sent: RequestBody, work: Callable[[], T]) -> T:
+async def work_on(request: Request, body: RequestBody, work: Callable[[], T]) -> T:
     """Runs off the event loop. Large bodies and files need much memory, so only a few run at once."""
-    is_heavy = len(sent.body) > SMALL_BODY.value or not is_json(sent.content_type)
+    is_heavy = len(body.body) > SMALL_BODY.value or not is_json(body.content_type)
     return await anyio.to_thread.run_sync(work, limiter=request.app.state.heavy_work if is_heavy else None)
 
 
@@ -87,7 +85,8 @@ def json_body(model: type[BaseModel]) -> Any:
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:
-        body = _kept(request, RequestBody("application/json", await read_json(request, SMALL_BODY), {})).body
-        return documents.validate(model, documents.values(documents.members(body or absent)))
+        data = await read_json(request, SMALL_BODY)
+        _remember(request, RequestBody("application/json", data, {}))
+        return documents.validate(model, documents.values(documents.members(data or absent)))
 
     return Depends(read)

@@ -1,5 +1,6 @@
 """With no key configured, the service answers this machine only."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
@@ -7,7 +8,6 @@ from urllib.parse import urlsplit
 from starlette.types import Scope
 
 from app.errors import Refusal
-from app.web.bodies import RawHeaders
 
 _FORWARDING = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip", b"via")
 
@@ -28,11 +28,10 @@ def _names_loopback(authority: bytes) -> bool:
         return False
 
 
-def turn_away(scope: Scope, headers: RawHeaders) -> Refusal | None:
+def turn_away(scope: Scope, headers: Mapping[bytes, bytes]) -> Refusal | None:
     host = headers.get(b"host", b"")
-    if not (scope.get("client") and is_loopback(scope["client"][0])) or any(
-        h in headers for h in _FORWARDING
-    ):
+    is_local = scope.get("client") and is_loopback(scope["client"][0])
+    if not is_local or any(name in headers for name in _FORWARDING):
         reason = "comes from another machine or through a proxy"
     # Any web page can reach a loopback port: directly, which sets Origin, or by pointing its own name there.
     elif not _names_loopback(host):

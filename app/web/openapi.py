@@ -14,7 +14,7 @@ from starlette.routing import BaseRoute
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.files.options import FileOptions
 from app.inputs.request_body import MULTIPART
-from app.web.problems import ERRORS, MEDIA_TYPE, Problem
+from app.web.problems import ERROR_TABLE, MEDIA_TYPE, Problem
 
 _REF = "#/components/schemas/{}"
 _EXAMPLE_BODIES = {"body": "application/json", "form": MULTIPART, "csv": "text/csv"}
@@ -118,11 +118,6 @@ def _retitle(name: str, schema: dict[str, Any]) -> None:
         field.pop("title", None)
 
 
-def _error_table() -> str:
-    rows = [f"| {status} | `{code}` | {meaning} |" for code, (status, meaning) in ERRORS.items()]
-    return "\n".join(["| Status | Code | Meaning |", "|---|---|---|", *rows])
-
-
 class Example(NamedTuple):
     """A request from examples.yaml, with the reply that it gets if that is shown too."""
 
@@ -169,7 +164,7 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
     schemas = spec["components"]["schemas"]
     schemas["Problem"] = _schema(Problem)
     schemas |= schemas["Problem"].pop("$defs")
-    schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{_error_table()}"
+    schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{ERROR_TABLE}"
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     refusal = {

@@ -43,6 +43,9 @@ ERRORS: dict[Code, tuple[int, str]] = {
     "storage_unavailable": (503, "The database fails. Retry after `Retry-After` seconds."),
 }
 STATUS = {code: status for code, (status, _) in ERRORS.items()}
+ERROR_TABLE = "| Status | Code | Meaning |\n|---|---|---|" + "".join(
+    f"\n| {status} | `{code}` | {meaning} |" for code, (status, meaning) in ERRORS.items()
+)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 

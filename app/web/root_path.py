@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from fastapi import FastAPI
 from fastapi.requests import HTTPConnection
+from starlette.datastructures import MutableHeaders
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -56,13 +57,9 @@ class _UnderRoot:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_root(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [
-                    (
-                        name,
-                        self._root.encode() + value if name == b"location" and value[:1] == b"/" else value,
-                    )
-                    for name, value in message["headers"]
-                ]
+                headers = MutableHeaders(scope=message)
+                if headers.get("location", "").startswith("/"):
+                    headers["location"] = self._root + headers["location"]
             await send(message)
 
         if scope["type"] == "http":

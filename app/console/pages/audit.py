@@ -5,19 +5,14 @@ from app.conformal.policy import ACTIONS, CONDITIONS
 from app.console.candidates import candidates
 from app.console.formats import words
 from app.console.rendering import redirect, render
-from app.console.routing import filled, pages, visitor
+from app.console.routing import PAGE, filled, pages, visitor
 from app.errors import Refusal
 from app.inputs import documents
 from app.serving.predictions.ids import parse_prediction_id
-from app.web.problems import STATUS
 from app.wiring import Services
 
-PAGE = 25
 AUDITORS = [visitor("audit")]
-
-
-def _options(names: tuple[str, ...]) -> list[tuple[str, str]]:
-    return [(name, words(name)) for name in names]
+CHOICES = {"actions": [(a, words(a)) for a in ACTIONS], "conditions": [(c, words(c)) for c in CONDITIONS]}
 
 
 def router(services: Services) -> APIRouter:
@@ -29,12 +24,12 @@ def router(services: Services) -> APIRouter:
         if parse_prediction_id(named := form.get("item_id", "").strip()):
             return redirect(f"/console/predictions/{named}")
         filters = {name: text for name, text in form.items() if name in PredictionQuery.model_fields}
-        values = {"form": filters, "actions": _options(ACTIONS), "conditions": _options(CONDITIONS)}
+        values = {"form": filters, **CHOICES}
         try:
             page = services.audit.find(documents.validate(PredictionQuery, filters | {"limit": PAGE}))
         except Refusal as refusal:
-            return render(request, "audit", STATUS[refusal.code], page=None, error=refusal, **values)
-        return render(request, "audit", 200, page=page, **values)
+            return render(request, "audit", page=None, error=refusal, **values)
+        return render(request, "audit", page=page, **values)
 
     @routes.get("/console/predictions/{id}", dependencies=AUDITORS)
     def record_page(request: Request, id: str, replay: bool = False) -> Response:

@@ -10,7 +10,7 @@ from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.conformal.scores import AnyScore
 from app.console import charts
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, pages, visitor
+from app.console.routing import FORM, PAGE, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
 from app.inputs.request_body import RequestBody, parse_form
@@ -19,10 +19,8 @@ from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange
 from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 from app.web.bodies import read_rows, work_on
-from app.web.problems import STATUS
 from app.wiring import Services
 
-PAGE = 25
 READERS = [visitor("audit", "calibrate")]
 Calibrator = Annotated[Caller, visitor("calibrate")]
 # Those that a form can ask for by name alone.
@@ -61,7 +59,6 @@ def router(services: Services) -> APIRouter:
         return render(
             request,
             "calibration",
-            STATUS[error.code] if error else 200,
             calibration=calibrations.get(calibration_id),
             serving=services.predictors.serving(calibration_id),
             form=request.query_params,
@@ -77,11 +74,11 @@ def router(services: Services) -> APIRouter:
             return show(request, calibration_id, refusal)
         return redirect(f"/console/calibrations/{calibration_id}")
 
-    def upload(request: Request, sent: RequestBody, caller: Caller) -> Response:
+    def upload(request: Request, body: RequestBody, caller: Caller) -> Response:
         texts: dict[str, Any] = {}
         try:
-            sent_texts, file = sent.form()
-            texts = {field: text.strip() for field, text in sent_texts.items() if text.strip()}
+            raw_texts, file = body.form()
+            texts = {field: text.strip() for field, text in raw_texts.items() if text.strip()}
             fields = {field: text for field, text in texts.items() if field != "predictor"}
             if "predictor" in texts:
                 _check_name(texts["predictor"])
@@ -92,7 +89,7 @@ def router(services: Services) -> APIRouter:
         except Refusal as refusal:
             # Escaping can make a text several times as long, so a huge one is not shown again.
             kept = {field: text for field, text in texts.items() if len(text) <= SHORT_FIELDS.value}
-            return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=kept, error=refusal)
+            return render(request, "upload", scores=SCORES, form=kept, error=refusal)
         name = texts.get("predictor")
         # A predictor that has callers changes only once someone has seen what it would change to.
         if name and not services.predictors.exists(name):
@@ -111,8 +108,8 @@ def router(services: Services) -> APIRouter:
 
     @routes.post("/console/calibrations/new")
     async def upload_file(request: Request, caller: Calibrator) -> Response:
-        sent = await read_rows(request, services.settings)
-        return await work_on(request, sent, lambda: upload(request, sent, caller))
+        body = await read_rows(request, services.settings)
+        return await work_on(request, body, lambda: upload(request, body, caller))
 
     @routes.get("/console/calibrations/{id}", dependencies=READERS)
     def calibration_page(request: Request, id: str) -> Response:

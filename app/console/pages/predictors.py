@@ -4,13 +4,11 @@ from fastapi import APIRouter, Request, Response
 
 from app.access.callers import Caller
 from app.console.rendering import redirect, render
-from app.console.routing import filled, pages, visitor
+from app.console.routing import PAGE, filled, pages, visitor
 from app.feedback.reports.schemas import ReportQuery
 from app.inputs import documents
 from app.storage.paging import Paging
 from app.wiring import Services
-
-PAGE = 25
 
 
 def router(services: Services) -> APIRouter:

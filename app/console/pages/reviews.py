@@ -7,16 +7,14 @@ from fastapi.datastructures import QueryParams
 from app.access.callers import Caller
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, filled, pages, visitor
+from app.console.routing import FORM, PAGE, filled, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.feedback.reviews.schemas import NewReview, ReviewQuery
 from app.inputs import documents
 from app.inputs.layout import Layout
 from app.storage.idempotency import Attempt
-from app.web.problems import STATUS
 from app.wiring import Services
 
-PAGE = 25
 UP_NEXT = 6
 
 
@@ -49,7 +47,6 @@ def router(services: Services) -> APIRouter:
         return render(
             request,
             "reviews",
-            STATUS[error.code] if error else 200,
             query=query,
             page=page,
             record=first,

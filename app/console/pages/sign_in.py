@@ -11,7 +11,6 @@ from app.console import cookie
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages
 from app.errors import Refusal
-from app.web.problems import STATUS
 
 # Only the console's own paths, so that a link cannot send someone elsewhere after they sign in.
 _OWN_PATH = re.compile(r"/(lab|console(/[A-Za-z0-9][A-Za-z0-9._-]*)+)(\?[!-~]*)?")
@@ -30,7 +29,7 @@ def router(sessions: Sessions, access: Access) -> APIRouter:
         try:
             caller = await access.authorize({b"authorization": b"Bearer " + secret}, ())
         except Refusal as refusal:
-            return render(request, "sign_in", STATUS[refusal.code], next=then, error=refusal)
+            return render(request, "sign_in", next=then, error=refusal)
         response = redirect(then if _OWN_PATH.fullmatch(then) else "/")
         if sessions.required:
             cookie.write(request, response, await run_in_threadpool(sessions.start, caller, secret))

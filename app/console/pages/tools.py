@@ -7,7 +7,6 @@ from app.console.rendering import render
 from app.console.routing import filled, pages, visitor
 from app.errors import Refusal
 from app.inputs import documents
-from app.web.problems import STATUS
 
 ANYONE = [visitor()]
 _FIRST_PLAN = {"alpha": "0.1", "n": "500"}
@@ -24,7 +23,7 @@ def router() -> APIRouter:
         try:
             return render(request, "planner", form=form, plan=plan(documents.validate(PlanQuery, asked)))
         except Refusal as refusal:
-            return render(request, "planner", STATUS[refusal.code], form=form, plan=None, error=refusal)
+            return render(request, "planner", form=form, plan=None, error=refusal)
 
     @routes.get("/lab", dependencies=ANYONE)
     def lab_page(request: Request) -> Response:
