@@ -35,20 +35,11 @@ def compact(value: Any) -> msgspec.Raw | None:
     text = msgspec.json.encode(value)
     if len(text) > MAX_BYTES:
         raise ValueError(f"is {len(text):,} bytes as JSON; the limit is {MAX_BYTES:,}")
-    if text.count(b"[") + text.count(b"{") >= MAX_DEPTH:
-        _check_depth(value)
+    if text.count(b"[") + text.count(b"{") >= MAX_DEPTH and _has_depth(value, MAX_DEPTH):
+        raise ValueError(f"nests deeper than {MAX_DEPTH} levels")
     return msgspec.Raw(text)
 
 
-def _check_depth(value: dict[str, Any]) -> None:
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-        if not level:
-            return
-    raise ValueError(f"nests deeper than {MAX_DEPTH} levels")
+def _has_depth(value: Any, levels: int) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels == 0 or any(_has_depth(child, levels - 1) for child in children)

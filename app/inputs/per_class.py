@@ -36,11 +36,8 @@ def from_one_number(second: Any, field: str) -> tuple[Any, Any]:
 
 def arrange(outputs: list[Any], classes: Classes, score: Score, field: str) -> Array:
     """Gives shape (rows, classes). `field` is the one that the outputs came in."""
-    width = len(classes)
-
+    width, by_name = len(classes), classes.by_name
     pack = struct.Struct(f"{width}d").pack  # About twice as fast as np.array, and it checks each row too.
-
-    by_name = classes.by_name
 
     def in_order(output: Any) -> Sequence[float]:
         if type(output) is dict and len(output) == width:

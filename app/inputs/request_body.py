@@ -1,7 +1,8 @@
 """A request that carries rows: as JSON, as a form with a file, or as a bare file with a query."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +13,6 @@ from app.errors import Refusal, invalid_field, quote
 from app.inputs import documents
 from app.inputs.files.formats import MEDIA_TYPES, File, format_of
 from app.inputs.files.options import FileOptions
-from app.inputs.list_fields import LIST_FIELDS, as_json
 from app.inputs.multipart import parts_of
 from app.inputs.sizes import MAX_FIELD_BYTES, check_fields
 
@@ -20,6 +20,9 @@ MULTIPART = "multipart/form-data"
 MAX_FIELDS = 100
 # These stay text even where they look like JSON: a model may be called 2.
 _TEXT_FIELDS = ("model_version", "description")
+_LIST_FIELDS = ("classes", "include", "scores")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
+_BOOLEANS = ("true", "false", "True", "False")
 
 
 class Upload(NamedTuple):
@@ -71,10 +74,8 @@ class RequestBody:
         head = msgspec.msgpack.encode([media_type(self.content_type), sorted(self.query.items())])
         if media_type(self.content_type) != MULTIPART:
             return [head, self.body]
-        return [
-            head,
-            *(piece for p in parts_of(self.content_type, self.body) for piece in (p.name.encode(), p.data)),
-        ]
+        parts = parts_of(self.content_type, self.body)
+        return [head, *(piece for part in parts for piece in (part.name.encode(), part.data))]
 
     def form(self) -> tuple[dict[str, str], File | None]:
         """Each field's text, and the file. The repeats of a list's field are joined into JSON text."""
@@ -83,7 +84,7 @@ class RequestBody:
         for part in parts_of(self.content_type, self.body):
             if (name := part.name[:100]) in seen:
                 raise invalid_field(name, "is given more than once")
-            if name not in LIST_FIELDS:
+            if name not in _LIST_FIELDS:
                 seen.add(name)
             if len(seen) > MAX_FIELDS:
                 raise Refusal("too_large", f"The form has more than {MAX_FIELDS} fields.")
@@ -100,13 +101,13 @@ class RequestBody:
                     texts.setdefault(name, []).append(str(data, "utf-8"))
                 except UnicodeDecodeError:
                     raise invalid_field(name, "must be UTF-8 text; a table goes in the part `file`") from None
-        return {name: as_json(name, sent) if sent[1:] else sent[0] for name, sent in texts.items()}, file
+        return {name: _list_as_json(name, got) if got[1:] else got[0] for name, got in texts.items()}, file
 
 
 def parse_form(texts: Mapping[str, str], file: File | None) -> tuple[dict[str, Any], Rows]:
     check_fields({name: text.encode() for name, text in texts.items()})
     fields = {
-        name: _value(name, as_json(name, [text]) if name in LIST_FIELDS else text)
+        name: _value(name, _list_as_json(name, [text]) if name in _LIST_FIELDS else text)
         for name, text in texts.items()
     }
     if file is None:
@@ -127,3 +128,21 @@ def _value(name: str, text: str) -> Any:
     with suppress(Refusal):
         return documents.value((text.lower() if text in ("True", "False") else text).encode(), name)
     return text
+
+
+def _list_as_json(name: str, texts: Sequence[str]) -> str:
+    """A list comes as one field of JSON text, or as the same field once for each element."""
+    if len(texts) == 1 and (texts[0].lstrip().startswith("[") or texts[0].strip() == "null"):
+        return texts[0]
+    if name != "classes":
+        elements = [text if text.lstrip().startswith(("{", '"')) else _quoted(text) for text in texts]
+    elif all(_WHOLE.fullmatch(text) for text in texts) or all(text in _BOOLEANS for text in texts):
+        # A form has no types, and classes are all of one type, so they decide it together.
+        elements = [text.lower() for text in texts]
+    else:
+        elements = [_quoted(text) for text in texts]
+    return f"[{','.join(elements)}]"
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()

@@ -1,5 +1,6 @@
 """The checks that every batch meets, whatever form it came in. A fault's place is (row, field, ...)."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -17,16 +18,16 @@ ROWS_TO_TELL_A_SWAP = 5
 
 
 @contextmanager
-def faults_within(noun: str, first_row: int = 0) -> Iterator[None]:
+def faults_within(noun: str | None, first_row: int = 0) -> Iterator[None]:
     """Moves faults from their row of a block to their place in the request."""
     try:
         yield
     except Refusal as refusal:
         if refusal.faults and not isinstance(refusal.faults[0].loc[0], int):
             raise  # It is about the request or the file as a whole.
-        raise refusal.changed(
-            lambda f: f._replace(loc=(noun, first_row + int(f.loc[0]), *f.loc[1:]))
-        ) from None
+        at = (noun,) if noun else ()
+        moved = refusal.changed(lambda f: f._replace(loc=(*at, first_row + int(f.loc[0]), *f.loc[1:])))
+        raise moved from None
 
 
 def each(convert: Callable[[Any], T], values: Sequence[Any], field: str) -> list[T]:
@@ -73,7 +74,7 @@ def read_labels(values: Sequence[Any], layout: Layout) -> Array:
 
 
 def _true_value(value: Any) -> float:
-    if type(value) not in (int, float) or not abs(value) <= 1.7976931348623157e308:
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
         raise ValueError(f"must be a finite number for a regression score, not {quote(value)}")
     return float(value)
 
@@ -94,21 +95,19 @@ def check(batch: Batch, layout: Layout) -> None:
         _require(batch.units, len(batch), "unit", "per_unit")
 
 
-def _check_positive(values: Array, field: str, user: str) -> None:
+def _check_positive(values: Array, field: str, needed_by: str) -> None:
     def message(row: int) -> str:
-        return (
-            f"is required for {user}"
-            if np.isnan(values[row])
-            else f"must be above 0 for {user}, not {values[row]:g}"
-        )
+        if np.isnan(values[row]):
+            return f"is required for {needed_by}"
+        return f"must be above 0 for {needed_by}, not {values[row]:g}"
 
     refuse_rows(~(values > 0), field, message)
 
 
-def _require(texts: Texts | None, rows: int, field: str, user: str) -> None:
+def _require(texts: Texts | None, rows: int, field: str, needed_by: str) -> None:
     if texts is None or None in texts:
         missing = np.array([text is None for text in texts or [None] * rows])
-        refuse_rows(missing, field, lambda _: f"is required, since the calibration has {user}")
+        refuse_rows(missing, field, lambda _: f"is required, since the calibration has {needed_by}")
 
 
 def check_ends(batch: Batch, layout: Layout) -> None:

@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import IO, Any
 
@@ -21,14 +20,11 @@ from app.inputs.sizes import STEP_BYTES
 
 # NumPy refuses a header of over 10,000 bytes, but only after it has read all of it.
 MAX_HEADER_BYTES = 10_240
-DIRECTORY_BYTES_AN_ARRAY = 128
+DIRECTORY_BYTES_PER_ARRAY = 128
 BLOCK_CELLS = 1 << 21
-
-
-def _reading() -> AbstractContextManager[None]:
-    # RuntimeError is zipfile's word for a password or an unknown method. The header is a Python literal.
-    in_zip = (zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
-    return reading("NumPy data", *in_zip, tokenize.TokenError, SyntaxError, TypeError)
+# RuntimeError is zipfile's word for a password or an unknown method. The header is a Python literal.
+_ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
+_reading = partial(reading, "NumPy data", *_ZIP_DAMAGE, tokenize.TokenError, SyntaxError, TypeError)
 
 
 class _Member:
@@ -69,8 +65,8 @@ class _Member:
 
 
 class Arrays(Table):
-    def __init__(self, members: list[_Member], bounds: FileLimits) -> None:
-        self._members, self._bounds = members, bounds
+    def __init__(self, members: list[_Member], limits: FileLimits) -> None:
+        self._members, self._limits = members, limits
         self.names = [member.name for member in members]
 
     def shape(self, column: int) -> tuple[int, ...]:
@@ -89,8 +85,8 @@ class Arrays(Table):
     def listed(self, column: int) -> list[Any]:
         """An array that is not a column, such as the classes."""
         member = self._members[column]
-        self._bounds.expanded_bytes.check(member.nbytes)
-        self._bounds.classes.check(math.prod(member.shape))
+        self._limits.expanded_bytes.check(member.nbytes)
+        self._limits.classes.check(math.prod(member.shape))
         with _reading():
             found = _to_arrow(member.load().ravel())
             return list((found.cast(pa.string()) if member.dtype.kind == "S" else found).to_pylist())
@@ -106,10 +102,10 @@ class Arrays(Table):
             if member.shape[0] != members[0].shape[0]:
                 message = f"has {member.shape[0]:,} rows, and {members[0].name!r} has {members[0].shape[0]:,}"
                 raise file_fault(message, column=member.name)
-        self._bounds.rows.check(members[0].shape[0])
-        self._bounds.expanded_bytes.check(sum(member.nbytes for member in members))
+        self._limits.rows.check(members[0].shape[0])
+        self._limits.expanded_bytes.check(sum(member.nbytes for member in members))
         rows, width = members[0].shape[0], max(math.prod(member.shape[1:]) for member in members)
-        self._bounds.columns.check(width)
+        self._limits.columns.check(width)
         with _reading():
             arrays = {i: member.load() for i, member in zip(wanted, members, strict=True)}
         # Floats are used where they lie. Other entries grow as they are converted, so they go in blocks.
@@ -143,23 +139,23 @@ class _Source(pa.BufferReader):  # type: ignore[misc]
         return super().read(nbytes)
 
 
-def _open_archive(data: memoryview, bounds: FileLimits) -> zipfile.ZipFile:
-    source, most = _Source(data), bounds.columns.value * DIRECTORY_BYTES_AN_ARRAY
-    source.limit = bounds.columns._replace(value=most, what="bytes in its archive's list of arrays")
+def _open_archive(data: memoryview, limits: FileLimits) -> zipfile.ZipFile:
+    source, most = _Source(data), limits.columns.value * DIRECTORY_BYTES_PER_ARRAY
+    source.limit = limits.columns._replace(value=most, what="bytes in its archive's list of arrays")
     archive = zipfile.ZipFile(source)
     source.limit = None
     return archive
 
 
-def npz(data: memoryview, bounds: FileLimits, hints: Hints) -> Arrays:
+def npz(data: memoryview, limits: FileLimits, hints: Hints) -> Arrays:
     with _reading():
-        archive = _open_archive(data, bounds)
+        archive = _open_archive(data, limits)
         entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
         if not entries:
             raise Refusal(
                 "unsupported_media_type", "This archive holds no arrays. Save them with numpy.savez."
             )
-        bounds.columns.check(len(entries))
+        limits.columns.check(len(entries))
         # zipfile expands the other methods without any bound.
         if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
             raise Refusal(
@@ -167,9 +163,9 @@ def npz(data: memoryview, bounds: FileLimits, hints: Hints) -> Arrays:
                 "This archive is not compressed as NumPy does it. Save it with numpy.savez_compressed.",
             )
         members = [_Member(e.filename.removesuffix(".npy"), partial(archive.open, e)) for e in entries]
-        return Arrays(members, bounds)
+        return Arrays(members, limits)
 
 
-def npy(data: memoryview, bounds: FileLimits, field: str) -> Arrays:
+def npy(data: memoryview, limits: FileLimits, field: str) -> Arrays:
     with _reading():
-        return Arrays([_Member(field, partial(pa.BufferReader, data))], bounds)
+        return Arrays([_Member(field, partial(pa.BufferReader, data))], limits)

@@ -2,31 +2,26 @@
 
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from app.inputs.files.arrow_messages import Measure, is_file
-from app.inputs.files.arrow_size import Unmeasurable, written_size
-from app.inputs.files.plain_columns import written_out
+from app.inputs.files.plain_columns import Unmeasurable, written_out, written_size
 from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
 BLOCK_BYTES = 4 << 20
 COLUMN_BYTES = 4 << 10
-
-
-def _reading() -> AbstractContextManager[None]:
-    return reading(
-        "Feather or Arrow IPC", struct.error, RecursionError, LookupError, OverflowError, TypeError
-    )
+_DAMAGE = (struct.error, RecursionError, LookupError, OverflowError, TypeError)
+_reading = partial(reading, "Feather or Arrow IPC", *_DAMAGE)
 
 
 class ArrowIpc(Table):
-    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
-        self._data, self._bounds = data, bounds
+    def __init__(self, data: memoryview, limits: FileLimits, hints: Hints) -> None:
+        self._data, self._limits = data, limits
         with _reading():
-            Measure(bounds).check(data)
+            Measure(limits).check(data)
             self.names = self._open().schema.names
 
     def _open(self, **options: Any) -> Any:
@@ -40,7 +35,7 @@ class ArrowIpc(Table):
             table = self._open(included_fields=included).read_all()
             # Arrow trusts a file's offsets and indexes until it is asked to check them.
             table.validate(full=True)
-            self._bounds.rows.check(rows := len(table))
+            self._limits.rows.check(rows := len(table))
             columns = {
                 i: [chunk for chunk in column.chunks if len(chunk)]
                 for i, column in zip(included, table.columns, strict=True)
@@ -62,7 +57,7 @@ class ArrowIpc(Table):
         for i, chunks in columns.items():
             try:
                 for chunk in chunks:
-                    self._bounds.expanded_bytes.check(size := size + written_size(chunk))
+                    self._limits.expanded_bytes.check(size := size + written_size(chunk))
             except Unmeasurable:
                 message = f"holds {str(chunks[0].type)[:100]}; save it as plain numbers, texts or lists"
                 raise file_fault(message, column=self.names[i]) from None

@@ -79,8 +79,8 @@ def is_file(data: memoryview) -> bool:
 
 
 class Measure:
-    def __init__(self, bounds: FileLimits) -> None:
-        self._bounds = bounds
+    def __init__(self, limits: FileLimits) -> None:
+        self._limits = limits
         self._schema_bytes = self._bytes = self._rows = 0
 
     def check(self, data: memoryview) -> None:
@@ -102,7 +102,7 @@ class Measure:
                     dictionaries = max(dictionaries, self._bytes - before)
             elif kind == _RECORD_BATCH:
                 self._rows += max(header.number(_ROWS, "<q"), 0)
-                self._bounds.rows.check(self._rows)
+                self._limits.rows.check(self._rows)
                 self._add_batch(header, message)
                 work += dictionaries
             DICTIONARY_WORK.check(work)
@@ -128,7 +128,7 @@ class Measure:
             self._add_texts(note.vector(0), note.vector(1))
 
     def _add_schema(self, schema: _Flat) -> None:
-        self._bounds.columns.check(len(schema.vector(_FIELDS, 4)))
+        self._limits.columns.check(len(schema.vector(_FIELDS, 4)))
         self._add_notes(schema, _SCHEMA_NOTES)
         for field in schema.tables(_FIELDS):
             self._add_field(field)
@@ -144,7 +144,7 @@ class Measure:
 
     def _add(self, size: int) -> None:
         self._bytes += OBJECT_BYTES + max(size, 0)
-        self._bounds.expanded_bytes.check(self._bytes)
+        self._limits.expanded_bytes.check(self._bytes)
 
     def _add_batch(self, batch: _Flat, message: Any) -> None:
         for length, _ in batch.structs(_ARRAYS, "<qq"):

@@ -19,7 +19,7 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 Locate = Callable[[int, str], Fault]
-"""Makes the fault for an entry of a flat array."""
+"""A function that makes the fault for an entry of a flat array, from its index and a message."""
 
 
 def in_column(field: str, header: str | None = None) -> Locate:
@@ -32,9 +32,7 @@ def is_text(column: Any) -> bool:
 
 
 def is_list(column: Any) -> bool:
-    return isinstance(column, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray) and not isinstance(
-        column, pa.MapArray
-    )
+    return type(column) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)  # A map is no list.
 
 
 def holds_lists_of_one(column: Any) -> bool:

@@ -1,5 +1,6 @@
 """A classifier's outputs in a file: which classes they are of, and each block of them as a matrix."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ from app.conformal.batch import Array, Batch
 from app.errors import Fault, Limit, invalid, quote, quote_all
 from app.inputs import probabilities
 from app.inputs.classes import Classes
-from app.inputs.files import header_classes, labels, names, outputs, row_order
+from app.inputs.files import labels, names, outputs, row_order
 from app.inputs.files.arrays import Arrays
 from app.inputs.files.columns import Columns
 from app.inputs.files.selection import Selection
 from app.inputs.files.table import Block, file_fault
 from app.inputs.layout import Layout
+from app.inputs.spelling import plain
 
 SAMPLE_CELLS = 100_000
+STRAY_ROWS, MOST_STRAYS = 1000, 3
 
 
 class ClassOutputs:
@@ -23,9 +26,8 @@ class ClassOutputs:
         self._columns, self._table, self._chosen, self._layout = columns, columns.table, chosen, layout
         self._field, self._by_class = chosen.output, chosen.by_class
         self._row_classes: int | None = None
-        self.may_list_classes = (
-            [] if layout.score.task == "regression" or chosen.by_class else self._listing()
-        )
+        is_one_column = layout.score.task != "regression" and not chosen.by_class
+        self.may_list_classes = self._listing() if is_one_column else []
         """The unused columns that, by their names, may give each row's own order of the classes."""
         self.columns: list[int] = []
         """In the order of the classes, where each has one."""
@@ -96,7 +98,7 @@ class ClassOutputs:
         table, is_multilabel = self._table, self._layout.rule.multilabel
         if self._by_class and not is_multilabel:
             headers, seen = list(self._by_class), labels.texts_in(first[self._chosen.single["label"]])
-            respelt = header_classes.spelt_like_labels(headers, seen)
+            respelt = _spelt_like_labels(headers, seen)
             self.any_case = respelt != headers
             self._by_class = dict(zip(respelt, self._by_class.values(), strict=True))
         if self._by_class:
@@ -125,11 +127,11 @@ class ClassOutputs:
 
     def read(self, block: Block, classes: Classes) -> Array:
         """Gives shape (rows, classes), with logits turned into probabilities."""
-        matrix = self._as_sent(block, classes)
+        matrix = self._read_unconverted(block, classes)
         is_logits = self._field == "logits"
         return probabilities.from_logits(matrix, self._layout.score.sums_to_one) if is_logits else matrix
 
-    def _as_sent(self, block: Block, classes: Classes) -> Array:
+    def _read_unconverted(self, block: Block, classes: Classes) -> Array:
         field, score = self._field, self._layout.score
         if self.columns and self.lone_column:
             header, position = self.lone_column
@@ -150,11 +152,56 @@ class ClassOutputs:
         if self._layout.classes or not self.columns or self._field in self._columns.mapping:
             return
         by_sums = self._layout.score.sums_to_one and self._field != "logits"
-        if strays := header_classes.strays(examples, classes.texts, by_sums):
+        if strays := _strays(examples, classes.texts, by_sums):
             others = [text for position, text in enumerate(classes.texts) if position not in strays]
-            raise file_fault(
+            raise self._columns.fault(
                 f"would be the class {quote(classes.texts[strays[0]])}, but seems to be something else: no "
                 f"row has that label. Send `classes` to say which there are, perhaps {quote_all(others)}",
-                self._table.header_line,
                 self._table.names[self.columns[strays[0]]],
             )
+
+
+def _spelt_like_labels(headers: Sequence[str], labels: Collection[str]) -> list[str]:
+    """The classes in the labels' case and spacing, as for the header P_CAT above the label cat."""
+    # True and true match by their meaning, and must give the same class whatever the format.
+    unmatched = {plain(label): label for label in sorted(set(labels) - set(headers))}
+    unmatched = {name: label for name, label in unmatched.items() if name not in ("true", "false")}
+    changed = {
+        header: unmatched[plain(header)]
+        for header in headers
+        if header not in labels and plain(header) in unmatched
+    }
+    # A class that is not among these labels is likely to differ from its header as the others do.
+    cases = (str.lower, str.upper, str.capitalize, str.title)
+    alike = [case for case in cases if changed and all(case(old) == new for old, new in changed.items())]
+    respelt = [changed.get(h, alike[0](h) if alike and h not in labels else h) for h in headers]
+    return respelt if len(set(respelt)) == len(headers) else list(headers)
+
+
+def _strays(batch: Batch, classes: Sequence[str], sum_to_one: bool) -> list[int]:
+    """The positions of columns such as p_value, which look like a class's and are not.
+
+    Such a column is never a label. Either the rows sum to 1 only without it, or it has a statistic's name.
+    """
+    assert batch.labels is not None
+    seen = batch.labels
+    is_label = seen.any(axis=0) if seen.ndim == 2 else np.bincount(seen, minlength=len(classes))
+    suspects = np.flatnonzero(is_label == 0)
+    named = [i for i in suspects.tolist() if plain(classes[i]) in names.STATISTICS]
+    if not sum_to_one:
+        return named
+    rows = np.asarray(batch.outputs[: max(1, min(STRAY_ROWS, 1_000_000 // len(classes)))], np.float64)
+    return _excess(rows, suspects) or [i for i in named if batch.outputs[:, i].max() < 0.001]
+
+
+def _excess(rows: Array, suspects: Array) -> list[int]:
+    """A few suspects whose removal takes away nearly all by which the rows miss 1, if there are such."""
+    excess = rows.sum(axis=1) - 1
+    before, found = np.abs(excess).mean(), []
+    for _ in range(min(MOST_STRAYS, len(suspects)) if before > 1e-5 else 0):
+        left = np.abs(excess[:, None] - rows[:, suspects]).mean(axis=0)
+        found.append(best := int(suspects[left.argmin()]))
+        if left.min() < before / 20:
+            return found
+        excess, suspects = excess - rows[:, best], suspects[suspects != best]
+    return []

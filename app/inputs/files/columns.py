@@ -8,9 +8,10 @@ from app.errors import Refusal, invalid_field, listing, quote
 from app.inputs.classes import Classes
 from app.inputs.files import names
 from app.inputs.files.options import Mapped, names_in
-from app.inputs.files.table import Table, file_fault
+from app.inputs.files.table import Block, Table, file_fault
 from app.inputs.spelling import plain
 
+PEEKED_COLUMNS = 40
 ByClass = dict[str, int]
 """Columns by the name of their class."""
 
@@ -131,6 +132,9 @@ class Columns:
         named = enumerate(self.table.names)
         return [i for i, name in named if i not in self._used and not names.INDEX.fullmatch(name)]
 
+    def peek_unused(self) -> Block:
+        return self.table.peek(self.unused()[:PEEKED_COLUMNS])
+
     def take(self, column: int) -> int:
         self._used.add(column)
         return column
@@ -138,8 +142,8 @@ class Columns:
     def listed(self) -> str:
         return f"Its columns are {listing(self.table.names, quote, 40) or 'none'}."
 
-    def fault(self, message: str) -> Refusal:
-        return file_fault(message, self.table.header_line)
+    def fault(self, message: str, column: str | None = None) -> Refusal:
+        return file_fault(message, self.table.header_line, column)
 
     def _free_as(self, *plain_names: str) -> list[int]:
         return [
@@ -156,6 +160,5 @@ class Columns:
     def _only(self, found: Sequence[int]) -> int:
         if len(found) > 1:
             first, second = (self.table.names[i] for i in found[:2])
-            message = f"means the same as the column {quote(first)}; keep one of them"
-            raise file_fault(message, self.table.header_line, second)
+            raise self.fault(f"means the same as the column {quote(first)}; keep one of them", second)
         return found[0]

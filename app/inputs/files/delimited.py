@@ -25,11 +25,11 @@ _TOTAL = re.compile(r"\s*((grand )?totals?|sum|average):?\s*", re.IGNORECASE)
 
 
 class Delimited(Table):
-    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
-        self._bounds, self._hints = bounds, hints
-        self._data = text.as_utf8(data, bounds.expanded_bytes)
+    def __init__(self, data: memoryview, limits: FileLimits, hints: Hints) -> None:
+        self._limits, self._hints = limits, hints
+        self._data = text.as_utf8(data, limits.expanded_bytes)
         with reading("CSV", csv.Error):
-            self._header = header = find_header(self._data, hints, bounds.columns)
+            self._header = header = find_header(self._data, hints, limits.columns)
         self.header_line = header.line
         self.names = [cell.strip() for cell in header.cells]
         # In a single column a blank line may be a missing value, and skipping it would shift every answer.
@@ -39,7 +39,7 @@ class Delimited(Table):
         """The number of rows, once it is known that each line is one."""
         self._span = text.trimmed(self._data, header.end, b"\r\n\x1a")
         self._body = memoryview(self._data)[self._span.start : self._span.stop]
-        text.check_lines(self._data, self._span, bounds.rows, header.delimiter)
+        text.check_lines(self._data, self._span, limits.rows, header.delimiter)
         first = next(self._records(), None)
         # R's write.table gives its quoted row names no header.
         if first and len(first[1]) == len(self.names) + 1 and self._data[:1] == bytes(self._body[:1]) == b'"':
@@ -114,7 +114,7 @@ class Delimited(Table):
             if len(cells) != len(self.names):
                 self._check_rows()  # It names an unclosed quote, where that is the cause.
                 self._check_width(line, cells)
-            self._bounds.rows.check(count := count + 1)
+            self._limits.rows.check(count := count + 1)
             self._last_row = cells
             waiting += [cells[i] for i in wanted]
             if len(waiting) >= CELLS_AT_ONCE:
@@ -147,7 +147,7 @@ class Delimited(Table):
             if self._skips_blanks and pc.any(_blank(part.column(-1))).as_py():
                 part = part.filter(pc.invert(reduce(pc.and_, map(_blank, part.columns))))
             count += len(part)
-            self._bounds.rows.check(count)
+            self._limits.rows.check(count)
             # Copies, which leave the reserved room behind.
             parts.append([pa.concat_arrays([part.column(i)]) for i in wanted])
             if len(part):

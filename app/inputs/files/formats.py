@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from app.errors import Refusal, quote
 from app.inputs.files import arrays
@@ -29,26 +29,10 @@ MEDIA_TYPES: dict[str, Format] = {
     "application/x-npz": "npz",
     "application/x-npy": "npy",
 }
-_TEXT_ENDINGS: dict[str, Format] = {
-    "csv": "csv",
-    "tsv": "csv",
-    "txt": "csv",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "json": "json",
-}
-_ENDINGS: dict[str, Format] = {
-    **_TEXT_ENDINGS,
-    "parquet": "parquet",
-    "pq": "parquet",
-    "xlsx": "xlsx",
-    "feather": "arrow",
-    "arrow": "arrow",
-    "arrows": "arrow",
-    "ipc": "arrow",
-    "npz": "npz",
-    "npy": "npy",
-}
+_TEXT_FORMATS = ("csv", "jsonl", "json")
+# A file's name ends in the name of its format, or in one of these.
+_OTHER_ENDINGS = {"tsv": "csv", "txt": "csv", "ndjson": "jsonl", "pq": "parquet"}
+_OTHER_ENDINGS |= dict.fromkeys(("feather", "arrows", "ipc"), "arrow")
 _READERS: dict[Format, Callable[[memoryview, FileLimits, Hints], Table]] = {
     "csv": Delimited,
     "jsonl": JsonLines,
@@ -73,10 +57,10 @@ class File:
     format: Format
     data: memoryview
 
-    def open(self, bounds: FileLimits, hints: Hints, only_field: str | None = None) -> Table:
+    def open(self, limits: FileLimits, hints: Hints, only_field: str | None = None) -> Table:
         """`only_field` is what a bare array would hold, where one array is enough."""
-        bounds = replace(
-            bounds, expanded_bytes=bounds.expanded_bytes._replace(what="bytes once it is expanded")
+        limits = replace(
+            limits, expanded_bytes=limits.expanded_bytes._replace(what="bytes once it is expanded")
         )
         if self.format == "npy":
             if only_field is None:
@@ -84,24 +68,25 @@ class File:
                     "unsupported_media_type",
                     "An .npy holds one array, and this needs several. Save an .npz with one array a field.",
                 )
-            return arrays.npy(self.data, bounds, only_field)
-        for starts, what in _NOT_TEXT.items() if self.format in _TEXT_ENDINGS.values() else ():
+            return arrays.npy(self.data, limits, only_field)
+        for starts, what in _NOT_TEXT.items() if self.format in _TEXT_FORMATS else ():
             if bytes(self.data[:8]).startswith(starts):
                 raise _unsupported(f"The file is {what}, not the text that it was sent as.")
         if self.format == "xlsx" and bytes(self.data[:2]) != b"PK":
             raise _unsupported("The file is not an .xlsx workbook, or it has a password.")
         if self.format == "arrow" and bytes(self.data[:4]) == b"FEA1":
             raise _unsupported("The file is Feather of version 1, and only version 2 is read.")
-        table = _READERS[self.format](self.data, bounds, hints)
-        table.check_names(bounds)
+        table = _READERS[self.format](self.data, limits, hints)
+        table.check_names(limits)
         return table
 
 
 def format_of(file_name: str) -> Format:
     name = file_name.lower()
-    endings = _TEXT_ENDINGS if name.endswith(".gz") else _ENDINGS
-    if found := endings.get(name.removesuffix(".gz").rpartition(".")[2]):
-        return found
+    ending = name.removesuffix(".gz").rpartition(".")[2]
+    found = _OTHER_ENDINGS.get(ending, ending)
+    if found in (_TEXT_FORMATS if name.endswith(".gz") else get_args(Format)):
+        return cast(Format, found)
     raise _unsupported(f"The name {quote(file_name)} is not that of a supported format.")
 
 

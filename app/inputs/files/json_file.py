@@ -19,19 +19,19 @@ _DEPTH_CHANGE = np.array([(code in b"[{") - (code in b"]}") for code in range(25
 
 
 class JsonFile(JsonLines):
-    _bounds_of_rows: list[int] | None = None
+    _row_edges: list[int] | None = None
     """In a list, the offsets of its two brackets and of the commas between its rows."""
 
-    def _find_rows(self, bounds: FileLimits) -> None:
+    def _find_rows(self, limits: FileLimits) -> None:
         data, stop = self._data, self._span.stop
         start = _first_filled(data, 0, stop)
         if data.startswith(b"[", start):
             if data.startswith(b"[", _first_filled(data, start + 1, stop)):
                 raise _not_rows()
             self._row_form = "a JSON object, with a comma between it and the next"
-            self._bounds_of_rows = _split(data, range(start, stop), bounds.rows)
+            self._row_edges = _split(data, range(start, stop), limits.rows)
             return
-        super()._find_rows(bounds)
+        super()._find_rows(limits)
         is_one_object = data.startswith(b"{", start) and data.find(b"\n", start, stop) < 0
         if _INDENTED_OBJECT.match(data, start) or (is_one_object and not self._is_one_row()):
             raise _not_rows()
@@ -47,16 +47,16 @@ class JsonFile(JsonLines):
         return bool(outputs and b"[" not in outputs[1:] and not values.get("label", b"").startswith(b"{"))
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        if self._bounds_of_rows is None:
+        if self._row_edges is None:
             yield from super()._lines()
             return
-        line = 1 + text.count(self._data, range(self._bounds_of_rows[0]), b"\n")
-        for before, after in pairwise(self._bounds_of_rows):
+        line = 1 + text.count(self._data, range(self._row_edges[0]), b"\n")
+        for before, after in pairwise(self._row_edges):
             if after - before - 1 > sizes.MAX_ROW_BYTES:
                 sizes.check_row(after - before - 1, f"line {line}")
             spaced = self._data[before + 1 : after]
             row = spaced.lstrip(b" \t\r\n")
-            if row or len(self._bounds_of_rows) > 2:  # An empty list has no row.
+            if row or len(self._row_edges) > 2:  # An empty list has no row.
                 yield line + spaced.count(b"\n", 0, len(spaced) - len(row)), row
             line += spaced.count(b"\n")
 

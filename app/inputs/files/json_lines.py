@@ -20,23 +20,23 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 class JsonLines(Table):
     _row_form = "one JSON object on one line"
 
-    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
-        self._data = text.as_utf8(data, bounds.expanded_bytes)
+    def __init__(self, data: memoryview, limits: FileLimits, hints: Hints) -> None:
+        self._data = text.as_utf8(data, limits.expanded_bytes)
         self._span = text.trimmed(self._data, 0, b" \t\r\n")
         self._with_strings: set[int] = set()
-        self._find_rows(bounds)
+        self._find_rows(limits)
         # A key may first appear on any line.
         names: dict[str, Any] = {}
         self._rows = 0
         for _, row in self._objects():
             names |= dict.fromkeys(row)
             self._rows += 1
-            bounds.columns.check(len(names))
+            limits.columns.check(len(names))
         self.names = list(names)
 
-    def _find_rows(self, bounds: FileLimits) -> None:
+    def _find_rows(self, limits: FileLimits) -> None:
         """Refuses too many rows before any is decoded."""
-        text.check_lines(self._data, self._span, bounds.rows)
+        text.check_lines(self._data, self._span, limits.rows)
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         """The text of each row, after the line on which it starts."""
@@ -71,9 +71,6 @@ class JsonLines(Table):
         return (number for number, _ in self._lines())
 
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
-        def block(rows: list[dict[str, msgspec.Raw]]) -> Block:
-            return {i: self._column(rows, i) for i in wanted}
-
         def parts() -> Iterator[Block]:
             rows, size = [], 0
             for length, row in self._objects():
@@ -81,10 +78,10 @@ class JsonLines(Table):
                 size += length
                 # A row has a cell in every column, also in those that it does not name.
                 if size >= sizes.STEP_BYTES or len(rows) * len(wanted) >= BLOCK_CELLS:
-                    yield block(rows)
+                    yield {i: self._column(rows, i) for i in wanted}
                     rows, size = [], 0
             if rows:
-                yield block(rows)
+                yield {i: self._column(rows, i) for i in wanted}
 
         return self._rows, parts()
 

@@ -16,7 +16,6 @@ from app.inputs.files import cells, names, outputs
 from app.inputs.files.columns import Columns
 from app.inputs.spelling import plain
 
-MOST_COLUMNS = 40
 ROWS = 200
 _LAST_WORD = re.compile(r"[^\W_]*$")
 Kind = Literal["fractions", "numbers", "integers", "nested", "texts"]
@@ -49,7 +48,7 @@ def missing_columns(
 def _suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, task: Task) -> dict[str, Any]:
     """Goes by the unused columns' names first, and then by what their first rows hold."""
     table = columns.table
-    first_rows = table.peek(columns.unused()[:MOST_COLUMNS])
+    first_rows = columns.peek_unused()
     free = {table.names[i]: _kind(column[:ROWS]) for i, column in first_rows.items()}
     free = {name: kind for name, kind in free.items() if plain(name) not in names.SYNONYMS}
     mapping: dict[str, Any] = {}

@@ -7,7 +7,6 @@ import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.conformal.batch import Array
-from app.errors import Fault, Refusal, quote
+from app.errors import quote
 from app.inputs import metadata, sizes
 from app.inputs.files import cells
-from app.inputs.validation import each, refuse_rows
+from app.inputs.validation import each, faults_within, refuse_rows
 
 T = TypeVar("T")
 
@@ -72,15 +71,9 @@ def in_steps(
     found, parts = sizes_of(column), []
     refuse_rows(found > longest, field, lambda _: too_long)
     for step in sizes.steps(found):
-        try:
+        with faults_within(None, step.start):
             parts.append(convert(column[step]))
-        except Refusal as refusal:
-            raise refusal.changed(partial(_moved, step.start)) from None
     return parts
-
-
-def _moved(rows: int, fault: Fault) -> Fault:
-    return fault._replace(loc=(rows + int(fault.loc[0]), *fault.loc[1:]))
 
 
 def read_metadata(column: Any) -> list[msgspec.Raw | None]:

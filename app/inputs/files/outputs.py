@@ -15,20 +15,21 @@ from app.conformal.scores import Score
 from app.errors import Fault, Refusal, invalid
 from app.inputs import per_class
 from app.inputs.classes import Classes
-from app.inputs.files import cells, nested, shapes
+from app.inputs.files import cells, names, nested
 from app.inputs.rows import PerClass
 from app.inputs.validation import each
 
+_ROLES = dict.fromkeys(names.ENTRY_CLASS, "label") | dict.fromkeys(names.ENTRY_NUMBER, "score")
 
-def side_by_side(columns: Sequence[Any], fields: Sequence[str], names: Sequence[str]) -> Array:
+
+def side_by_side(columns: Sequence[Any], fields: Sequence[str], headers: Sequence[str]) -> Array:
     """One column of numbers for each column of the matrix."""
     rows = len(columns[0])
 
     def read(index: int, column: Any) -> Array:
         def locate(place: int, message: str) -> Fault:
-            return Fault(
-                (place % rows, fields[index + place // rows]), message, column=names[index + place // rows]
-            )
+            which = index + place // rows
+            return Fault((place % rows, fields[which]), message, column=headers[which])
 
         return cells.numbers(column, locate)
 
@@ -52,7 +53,7 @@ def _has_a_shape(column: Any) -> bool:
 
 def _shaped(column: Any, field: str, width: int) -> list[Any]:
     def convert(value: Any) -> Any:
-        output = msgspec.convert(shapes.unwrapped(value, width), PerClass)
+        output = msgspec.convert(_unwrapped(value, width), PerClass)
         if not np.isfinite(per_class.numbers_of(output)).all():
             raise ValueError("must be finite numbers")
         return output
@@ -64,9 +65,8 @@ def class_names(column: Any, field: str) -> list[Any] | None:
     """The classes that a column's first row names."""
     if not _has_a_shape(column):
         return [child.name for child in column.type] if pa.types.is_struct(column.type) else None
-    return nested.in_steps(lambda first: per_class.names_of(_shaped(first, field, 0)[0]), column[:1], field)[
-        0
-    ]
+    (first,) = nested.in_steps(lambda some: _shaped(some, field, 0)[0], column[:1], field)
+    return per_class.names_of(first)
 
 
 def first_width(column: Any, field: str) -> int:
@@ -131,3 +131,50 @@ def from_lone_column(column: Any, field: str, header: str | None = None) -> Arra
     """Gives shape (rows, 2) from the second class's numbers."""
     numbers = cells.numbers(column, cells.in_column(field, header)).astype(np.float64)
     return np.stack(per_class.from_one_number(numbers, field), axis=1)
+
+
+def _unwrapped(value: Any, width: int) -> Any:
+    """A value that has none of these shapes stays as it is. `width` is the number of classes, or 0."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list | int | float):
+        value = value[0]  # A batch of one row, or a row of one number.
+    if isinstance(value, dict):
+        return _vector(value, width) if isinstance(value.get("values"), list) else _parallel_lists(value)
+    first = value[0] if isinstance(value, list) and value else None
+    if isinstance(first, dict) and first.keys() != {"label", "score"}:
+        return [_entry(entry) for entry in value]
+    return value
+
+
+def _paired(classes: Any, numbers: Any) -> list[dict[str, Any]]:
+    if not (isinstance(classes, list) and isinstance(numbers, list) and len(classes) == len(numbers)):
+        raise ValueError("must be a list with one number for each of the classes that its row lists")
+    return [{"label": name, "score": number} for name, number in zip(classes, numbers, strict=True)]
+
+
+def _vector(value: dict[str, Any], width: int) -> Any:
+    """Spark's vectors: type 1 is dense, and type 0 gives only the entries that are not zero."""
+    if value.get("type") != 0:
+        return value["values"]
+    indices, numbers = value.get("indices"), value["values"]
+    if not width:
+        return numbers
+    is_listed = value.get("size") == width and isinstance(indices, list) and len(indices) == len(numbers)
+    if not (is_listed and all(type(index) is int and 0 <= index < width for index in indices or ())):
+        raise ValueError(f"is a sparse vector whose size and indices do not fit {width} classes")
+    by_index = dict(zip(indices or (), numbers, strict=True))
+    return [by_index.get(index, 0.0) for index in range(width)]
+
+
+def _parallel_lists(value: dict[str, Any]) -> Any:
+    """Such as a zero-shot pipeline's {"labels": [...], "scores": [...]}."""
+    lists = [key for key, part in value.items() if isinstance(part, list)]
+    classes = [key for key in lists if key.lower() in names.SURELY_ROW_CLASSES]
+    numbers = [key for key in lists if key in names.ROW_NUMBERS]
+    return _paired(value[classes[0]], value[numbers[0]]) if len(classes) == len(numbers) == 1 else value
+
+
+def _entry(entry: Any) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    renamed = {_ROLES.get(key, key): part for key, part in entry.items()}
+    return renamed if len(renamed) == len(entry) else entry

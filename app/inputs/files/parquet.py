@@ -22,15 +22,15 @@ Leaves = list[tuple[str, list[int]]]
 
 
 class Parquet(Table):
-    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
-        self._data, self._bounds = data, bounds
+    def __init__(self, data: memoryview, limits: FileLimits, hints: Hints) -> None:
+        self._data, self._limits = data, limits
         if (footer := int.from_bytes(data[-8:-4], "little")) < len(data):
             FOOTER.check(footer)
         with reading("Parquet"):
             # Room for a list in the footer is taken as soon as its length is read.
-            self._file = self._open(thrift_container_size_limit=max(2 * bounds.columns.value, 100_000))
+            self._file = self._open(thrift_container_size_limit=max(2 * limits.columns.value, 100_000))
             self._metadata = self._file.metadata
-            bounds.columns.check(self._metadata.num_columns)
+            limits.columns.check(self._metadata.num_columns)
             self.names = self._file.schema_arrow.names
 
     def _open(self, **options: Any) -> Any:
@@ -56,7 +56,7 @@ class Parquet(Table):
         metadata, reader = self._metadata, self._file.reader
         with reading("Parquet", LookupError, RecursionError, TypeError):
             rows = sum(metadata.row_group(i).num_rows for i in range(metadata.num_row_groups))
-            self._bounds.rows.check(rows)
+            self._limits.rows.check(rows)
             by_name = defaultdict(list)
             for leaf, path in enumerate(reader.column_paths):
                 by_name[path[0]].append(leaf)
@@ -64,7 +64,7 @@ class Parquet(Table):
             leaves = [leaf for _, its_leaves in columns for leaf in its_leaves]
             self._check_chunks(leaves)
             reopen = partial(self._open, metadata=metadata)
-            size = expanded_size(self._data, metadata, leaves, reopen, self._bounds.expanded_bytes)
+            size = expanded_size(self._data, metadata, leaves, reopen, self._limits.expanded_bytes)
         step = max(1, BLOCK_BYTES * rows // max(size, 64 * rows, 1))
 
         def parts() -> Iterator[Block]:

@@ -23,18 +23,16 @@ from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.spelling import respell_column
 
-MOST_OTHER_COLUMNS = 40
-
 
 class FileRows:
-    def __init__(self, file: File, options: FileOptions, bounds: FileLimits, layout: Layout) -> None:
+    def __init__(self, file: File, options: FileOptions, limits: FileLimits, layout: Layout) -> None:
         """`layout.classes` may be None for a classifier, in which case the file must name them."""
         reads = layout.score.reads
         bare = reads[0] if len(reads) == 1 and not layout.labelled else None
-        self._table = table = file.open(bounds, options.hints(FIELDS, layout.classes), bare)
+        self._table = table = file.open(limits, options.hints(FIELDS, layout.classes), bare)
         self._columns = Columns(table, options.columns, FIELDS)
         self._chosen = select(self._columns, layout)
-        self.layout, self._bounds = layout, bounds
+        self.layout, self._limits = layout, limits
         self.inferred = self._columns.inferred
         self.per_class = ClassOutputs(self._columns, self._chosen, layout)
 
@@ -46,12 +44,10 @@ class FileRows:
 
     def other_labels(self) -> Iterator[tuple[str, Array]]:
         """The unused columns that hold nothing but classes: each one's name, and its first rows' classes."""
-        for i, column in self._table.peek(self._columns.unused()[:MOST_OTHER_COLUMNS]).items():
+        for i, column in self._columns.peek_unused().items():
             with suppress(Refusal):
-                yield (
-                    self._table.names[i],
-                    labels.read_labels(column, self.layout, True, self.per_class.any_case),
-                )
+                classes = labels.read_labels(column, self.layout, True, self.per_class.any_case)
+                yield self._table.names[i], classes
 
     def read(self) -> Batch:
         """Also settles `layout.classes`."""
@@ -75,7 +71,7 @@ class FileRows:
             first = next(parts)
             if score.task != "regression":
                 with validation.faults_within(self.layout.noun):
-                    classes = self.per_class.settle(first, self._bounds.classes)
+                    classes = self.per_class.settle(first, self._limits.classes)
                 self.layout = replace(self.layout, classes=classes)
             batch = gather(self._batches(chain([first], parts)), count)
             if self.layout.classes:
@@ -104,15 +100,12 @@ class FileRows:
         if not self.per_class.lone_column or items.outputs[:, 1].min() < 0.5:
             return
         for name, classes in self.other_labels():
-            if (
-                names.hints_at(name, "prediction")
-                and (items.outputs[: len(classes), 1][classes == 0] > 0.5).any()
-            ):
+            second_where_first = items.outputs[: len(classes), 1][classes == 0]
+            if names.hints_at(name, "prediction") and (second_where_first > 0.5).any():
                 header = self.inferred["probabilities"]
-                raise file_fault(
+                raise self._columns.fault(
                     f"seems to be the confidence in whichever class {quote(name)} gives. Send each class's "
                     f'probability; or, if it is the second class\'s, columns={{"probabilities": "{header}"}}',
-                    self._table.header_line,
                     header,
                 )
 
@@ -134,9 +127,8 @@ class FileRows:
             headers = [table.names[single[field]] for field in reads]
             batch = Batch(outputs.side_by_side([column[field] for field in reads], reads, headers))
         if self._chosen.flags:
-            batch.labels = labels.read_labels(
-                labels.from_flags(table, self._chosen.flags, block), layout, False
-            )
+            listed = labels.from_flags(table, self._chosen.flags, block)
+            batch.labels = labels.read_labels(listed, layout, is_untyped=False)
         elif layout.labelled:
             is_untyped = table.is_untyped(single["label"])
             batch.labels = labels.read_labels(column["label"], layout, is_untyped, self.per_class.any_case)

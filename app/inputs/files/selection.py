@@ -9,10 +9,9 @@ from app.conformal.scores import AnyScore
 from app.errors import Refusal, invalid_field, quote, quote_all
 from app.inputs.classes import Classes
 from app.inputs.files import labels, names, row_order
-from app.inputs.files.columns import ByClass, Columns
-from app.inputs.files.missing import MOST_COLUMNS, missing_columns
+from app.inputs.files.columns import PEEKED_COLUMNS, ByClass, Columns
+from app.inputs.files.missing import missing_columns
 from app.inputs.files.options import Mapped
-from app.inputs.files.table import file_fault
 from app.inputs.layout import Layout
 from app.inputs.rows import OUTPUT_FIELDS
 from app.inputs.spelling import plain
@@ -122,7 +121,7 @@ def _plain_columns_are_labels(columns: Columns, classes: Classes | None) -> bool
     if not any(plain(h) in usual or any(names.class_in(h, field) for field in fields) for h in headers):
         return False
     family = columns.families(None, classes).get("", {})
-    first_rows = columns.table.peek(sorted(family.values())[:MOST_COLUMNS])
+    first_rows = columns.table.peek(sorted(family.values())[:PEEKED_COLUMNS])
     return bool(first_rows) and all(map(labels.holds_flags, first_rows.values()))
 
 
@@ -131,7 +130,7 @@ def _refuse_other_logits(columns: Columns) -> None:
     for header in (columns.table.names[i] for i in columns.unused()):
         if (its_class := names.class_in(header, "logits")) and plain(its_class) not in names.STATISTICS:
             message = f"holds the logits of {quote(its_class)}, which is not one of the classes. Remove it"
-            raise file_fault(message, columns.table.header_line, header)
+            raise columns.fault(message, header)
 
 
 def _partial_families(columns: Columns, name: str, classes: Classes | None) -> list[ByClass]:
@@ -152,10 +151,9 @@ def _named_for_a_class(columns: Columns, column: int, name: str, classes: Classe
     is_about_classes = not first.strip().isdigit() or set(words.split()) <= {first.strip(), *names.GENERIC}
     if first in words and second not in words and is_about_classes:
         either = (f'columns={{"{name}": {{"{text}": "{header}"}}}}' for text in classes.texts)
-        raise file_fault(
+        raise columns.fault(
             f"seems to be named for the class {quote(classes.names[0])}, but a lone column is taken for the "
             f"second class. Say whose it is, with the field {' or '.join(either)}",
-            columns.table.header_line,
             header,
         )
     return {}

@@ -13,10 +13,10 @@ import zipfile
 from enum import IntEnum
 from typing import Any
 
-import python_calamine as calamine
+from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-BASE_MEMORY, MEMORY_A_BYTE = 150_000_000, 8
-BASE_SECONDS, BYTES_A_SECOND = 5, 1_000_000
+BASE_MEMORY, MEMORY_PER_BYTE = 150_000_000, 8
+BASE_SECONDS, BYTES_PER_SECOND = 5, 1_000_000
 BREAKS = {"\n": "\x1e", "\r": "\x1f"}
 """What stands for a line break inside a cell. XML cannot hold these, and they count as white space."""
 
@@ -31,15 +31,15 @@ class Failure(IntEnum):
 
 
 def _cap(size: int) -> None:
-    caps = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: BASE_SECONDS + size // BYTES_A_SECOND}
+    caps = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: BASE_SECONDS + size // BYTES_PER_SECOND}
     if sys.platform == "linux":  # macOS refuses this cap.
-        caps[resource.RLIMIT_AS] = BASE_MEMORY + MEMORY_A_BYTE * size
+        caps[resource.RLIMIT_AS] = BASE_MEMORY + MEMORY_PER_BYTE * size
     for kind, cap in caps.items():
         _, hard = resource.getrlimit(kind)
         resource.setrlimit(kind, (cap if hard == resource.RLIM_INFINITY else min(cap, hard), hard))
 
 
-def _first_sheet(data: bytes, most_bytes: int) -> calamine.CalamineSheet:
+def _first_sheet(data: bytes, most_bytes: int) -> CalamineSheet:
     _cap(len(data))
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if (size := sum(entry.file_size for entry in archive.infolist())) > most_bytes:
@@ -48,12 +48,9 @@ def _first_sheet(data: bytes, most_bytes: int) -> calamine.CalamineSheet:
         # calamine checks neither a part's stated size nor its checksum.
         if damaged := archive.testzip():
             raise ValueError(f"{damaged} does not match its checksum")
-    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     for sheet in book.sheets_metadata:
-        if (sheet.typ, sheet.visible) == (
-            calamine.SheetTypeEnum.WorkSheet,
-            calamine.SheetVisibleEnum.Visible,
-        ):
+        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
             return book.get_sheet_by_name(sheet.name)
     raise ValueError("it shows no sheet of cells")
 
@@ -67,7 +64,7 @@ def _text(cell: Any, decimal_mark: str) -> str:
         return cell.replace("\n", BREAKS["\n"]).replace("\r", BREAKS["\r"])
     if type(cell) is bool:
         return "true" if cell else "false"
-    return cell.value if isinstance(cell, calamine.CellError) else str(cell)
+    return cell.value if isinstance(cell, CellError) else str(cell)
 
 
 class _Output:

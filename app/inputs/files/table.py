@@ -70,8 +70,8 @@ class Table(ABC):
     def line(self, row: int) -> int | None:
         return self.lines({row}).get(row)
 
-    def check_names(self, bounds: FileLimits) -> None:
-        bounds.columns.check(len(self.names))
+    def check_names(self, limits: FileLimits) -> None:
+        limits.columns.check(len(self.names))
         for name, count in Counter(self.names).items():
             if name and count > 1:
                 raise file_fault("appears more than once; keep one of them", self.header_line, name)

@@ -69,10 +69,6 @@ def _not_text() -> Refusal:
     )
 
 
-def _pieces(data: bytes, span: range) -> Iterator[bytes]:
-    return (data[start : min(start + STEP_BYTES, span.stop)] for start in span[::STEP_BYTES])
-
-
 def count(data: bytes, span: range, mark: bytes) -> int:
     starts = span[::STEP_BYTES]
     return sum(data.count(mark, at, min(at + STEP_BYTES + len(mark) - 1, span.stop)) for at in starts)
@@ -93,7 +89,8 @@ def check_lines(data: bytes, span: range, rows: Limit, delimiter: str | None = N
     """
     filled = blank = found = 0
     is_quoted, last = False, b"\n"
-    for piece in _pieces(data, span):
+    for start in span[::STEP_BYTES]:
+        piece = data[start : min(start + STEP_BYTES, span.stop)]
         if delimiter and b"\r" in piece:
             piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         piece = last + piece.translate(None, _SPACES + (delimiter or "\r").encode())

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from app.errors import Refusal, invalid, quote
+from app.errors import Refusal, quote
 from app.inputs.files import sheet_to_csv
 from app.inputs.files.delimited import Delimited
 from app.inputs.files.sheet_to_csv import BREAKS, Failure
@@ -22,13 +22,13 @@ _INEXACT = r"^-?\d[.,]\d{17}e\+\d+$"
 
 
 class Workbook(Table):
-    def __init__(self, data: memoryview, bounds: FileLimits, hints: Hints) -> None:
-        sheet = _as_csv(data, bounds, hints)
+    def __init__(self, data: memoryview, limits: FileLimits, hints: Hints) -> None:
+        sheet = _as_csv(data, limits, hints)
         # A table may start further down than a header is looked for.
         self._rows_above = len(sheet) - len(sheet := sheet.lstrip(b"\n"))
         self._breaks = {mark: original for original, mark in BREAKS.items() if mark.encode() in sheet}
         with self._in_rows_of_the_sheet():
-            self._csv = Delimited(memoryview(sheet), bounds, hints)
+            self._csv = Delimited(memoryview(sheet), limits, hints)
         self.names = [name.translate(str.maketrans(self._breaks)) for name in self._csv.names]
         self.header_line = self._row(self._csv.header_line)
 
@@ -40,11 +40,7 @@ class Workbook(Table):
         try:
             yield
         except Refusal as refusal:
-            if not refusal.faults:
-                raise
-            raise invalid(
-                (f._replace(line=self._row(f.line)) for f in refusal.faults), refusal.code
-            ) from None
+            raise refusal.changed(lambda fault: fault._replace(line=self._row(fault.line))) from None
 
     def is_untyped(self, column: int) -> bool:
         return True
@@ -79,13 +75,13 @@ class Workbook(Table):
         return cells
 
 
-def _as_csv(data: memoryview, bounds: FileLimits, hints: Hints) -> bytes:
-    arguments = (bounds.expanded_bytes.value, bounds.rows.value + SPARE_ROWS, hints.decimal or ".")
+def _as_csv(data: memoryview, limits: FileLimits, hints: Hints) -> bytes:
+    arguments = (limits.expanded_bytes.value, limits.rows.value + SPARE_ROWS, hints.decimal or ".")
     # -P keeps this folder off the import path. In its own session, it outlives a Ctrl-C as its request does.
     command = [sys.executable, "-P", sheet_to_csv.__file__, *map(str, arguments)]
     done = subprocess.run(command, input=data, capture_output=True, start_new_session=True)
     status = done.returncode
-    for failure, limit in (Failure.BYTES, bounds.expanded_bytes), (Failure.ROWS, bounds.rows):
+    for failure, limit in (Failure.BYTES, limits.expanded_bytes), (Failure.ROWS, limits.rows):
         if status == failure:
             limit.check(limit.value + 1)
     if status in (Failure.MEMORY, -signal.SIGABRT, -signal.SIGXCPU, -signal.SIGKILL):
