@@ -1,1 +1,1 @@
-"""The console: pages for people, on the same services as the API."""
+"""The web console: HTML pages that use the same services as the API."""

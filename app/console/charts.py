@@ -1,4 +1,4 @@
-"""The geometry of charts, in percent of their box. So they stretch to any width while their text does not."""
+"""Lays charts out in percent of their box, so that they stretch to any width while their text does not."""
 
 import math
 import sys
@@ -45,7 +45,7 @@ class Chart:
     bars: list[Bar] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)
     marks: list[Tick] = field(default_factory=list)
-    """Upright lines."""
+    """The marks are vertical lines, such as thresholds. `level` is a horizontal one."""
     level: Tick | None = None
 
 
@@ -54,7 +54,7 @@ class Scale(NamedTuple):
     high: float
 
     def __call__(self, value: Any) -> float:
-        # Halved first, so that the widest range of floats does not overflow.
+        # Values are halved first, so that the widest range of floats does not overflow.
         share = (float(value) / 2 - self.low / 2) / ((self.high / 2 - self.low / 2) or 1)
         return round(100 * min(max(share, 0), 1), 2)
 
@@ -70,7 +70,7 @@ class Scale(NamedTuple):
 
 
 def coverage_scale(slices: Sequence[Slice], target: float | None) -> Scale:
-    """Up to 100%, from a round share below the target and every interval."""
+    """Returns a scale that ends at 100%, and starts at a round share below the target and all intervals."""
     lowest = min([target or 1, *(part["coverage"]["lower"] for part in slices if part["coverage"])])
     return Scale(max(math.floor((lowest - 0.02) * 10) / 10, 0), 1)
 
@@ -93,7 +93,7 @@ def _short(count: float) -> str:
 
 
 def sizes(slices: Sequence[Slice]) -> Chart | None:
-    """Set sizes or widths. Sizes that never occur keep their place."""
+    """Charts how often each set size or width occurs. A size that never occurs leaves a gap."""
     counts: dict[Any, int] = {part["name"]: part["count"] for part in slices}
     if not counts:
         return None
@@ -116,7 +116,7 @@ def histogram(scores: Floats, thresholds: Sequence[float]) -> Chart | None:
     finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
     # A few wild scores must not squeeze the others into one bar, so the last bar takes them in.
     low, high = float(scores.min()), max([float(np.quantile(scores, 0.995, method="higher")), *finite])
-    # Scores that differ by rounding alone span no axis either.
+    # Scores that are equal, or differ only by rounding, would give an axis of no length.
     room = max(abs(low), 1.0) / 2 if math.isclose(low, high, abs_tol=1e-300) else 0
     x = Scale(max(low - room, -sys.float_info.max), min(high + room, sys.float_info.max))
     places = (scores / 2 - x.low / 2) / (x.high / 2 - x.low / 2) * BINS

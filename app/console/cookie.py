@@ -29,7 +29,7 @@ def delete(request: HTTPConnection, response: Response) -> None:
 
 
 def _name(request: HTTPConnection) -> str:
-    # A Coverset higher up on the same host has its cookie sent here too, and it would hide one of its name.
+    # The name includes the sub-path, so that the cookie of a Coverset at a parent path cannot hide ours.
     return "coverset_session" + root_of(request).replace("/", ".")
 
 

@@ -1,4 +1,4 @@
-"""How pages write numbers, times and values."""
+"""The template filters that format numbers, times and values."""
 
 import json
 import math
@@ -11,7 +11,7 @@ NOTHING = "–"
 
 
 def number(value: Any, digits: int = 4) -> str:
-    """Rounded for the eye. Pages that auditors work from use `exact`."""
+    """Rounds a number for easy reading. Pages that auditors work from use `exact` instead."""
     if value is None or isinstance(value, str) or value == math.inf:
         return exact("Infinity" if value == math.inf else value)
     if abs(value) < 1e15 and (value == int(value) or abs(value) >= 10**digits):
@@ -28,7 +28,7 @@ def exact(value: Any) -> str:
 def percent(share: Any) -> str:
     if share is None:
         return NOTHING
-    # With as many digits as it takes not to show a near miss as 100%.
+    # Digits are added until a share just below 1 no longer shows as 100%.
     digits = next((d for d in range(1, 6) if share == 1 or round(100 * float(share), d) < 100), 6)
     return f"{100 * float(share):.{digits}f}".removesuffix(".0") + "%"
 

@@ -1,4 +1,4 @@
-"""From a template to a reply. Everything is escaped, and the policy below lets no inline code run."""
+"""Renders templates as replies. Everything is escaped, and the security policy lets no inline code run."""
 
 from functools import cache
 from pathlib import Path
@@ -32,7 +32,7 @@ def _with_query(path: str, query: dict[str, Any]) -> str:
 @cache
 def _templates(root: str) -> jinja2.Environment:
     def link(path: str, **query: Any) -> str:
-        """The one way for a template to write an address of ours, so that it holds under a sub-path."""
+        """Templates write all our addresses with this, so that they work under a sub-path."""
         return root + _with_query(path, query)
 
     templates = jinja2.Environment(
@@ -56,5 +56,5 @@ def render(request: Request, template: str, error: Refusal | None = None, **valu
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:
-    """Takes one of our own paths: `web/root_path.py` puts the sub-path before every `Location`."""
+    """Redirects to one of our own paths. `web/root_path.py` puts the sub-path before every `Location`."""
     return RedirectResponse(_with_query(path, query), 303, HEADERS)

@@ -1,3 +1,5 @@
+"""Adds the console's pages and static files to the application."""
+
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 

@@ -24,7 +24,7 @@ PAGE = 25  # The rows that a page lists.
 
 
 class SignedIn(Needs):
-    """Takes the session's cookie, or else a key as the API does. Of the API, only the lab is so guarded."""
+    """Accepts a session cookie, or an API key. It guards the pages, and the lab's endpoint in the API."""
 
     async def __call__(self, request: HTTPConnection) -> Any:
         if "authorization" in request.headers:
@@ -40,7 +40,7 @@ def visitor(*any_of: Permission) -> Any:
 
 
 def _check_own_site(request: Request) -> None:
-    """Browsers say where a form comes from, and a page cannot change what they say."""
+    """Refuses a form from another site, by headers that the browser sets and a page cannot change."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin", "")
     if not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")):
         raise Refusal("forbidden", "This form was not sent from the console's own pages.")
@@ -71,7 +71,7 @@ def pages() -> APIRouter:
 
 
 def filled(fields: QueryParams) -> dict[str, str]:
-    """A form sends its empty fields too, and means nothing by them."""
+    """Drops the empty fields, which a browser sends although the user left them unset."""
     return {name: value for name, value in fields.items() if value}
 
 

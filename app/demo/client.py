@@ -1,4 +1,4 @@
-"""The demo is an ordinary HTTP client, so it works against any running service."""
+"""The demo's HTTP client. It uses only the public API, so it works against any running service."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def connect(url: str, key: str | None) -> httpx.Client:
 
 
 def service_url(url: str) -> str:
-    """People also give the API's address, which ends in /v1. But so may the sub-path of the service."""
+    """Drops a final /v1, which people often add, unless the service really is under that sub-path."""
     url = url.rstrip("/")
     if url.endswith("/v1"):
         with connect(url, None) as client:
@@ -44,7 +44,7 @@ def service_url(url: str) -> str:
 
 
 def send(client: httpx.Client, method: str, path: str, **fields: Any) -> Json:
-    """The fields are the query of a GET, and otherwise the body."""
+    """Sends a request and returns its reply. The fields are the query of a GET, and otherwise the body."""
     query, body = (fields, None) if method == "GET" else (None, fields)
     try:
         response = client.request(method, path, params=query, json=body)

@@ -15,13 +15,13 @@ from app.demo.client import Json
 
 Part = Literal["development", "calibration", "service"]
 CLASSES = list(range(10))
-# From a pixel's ink, 0 to 3. Two characters a pixel make it about square.
+# This maps a pixel's ink, 0 to 3, to a shade. Two characters make a pixel about square.
 _SHADES = str.maketrans({str(ink): 2 * shade for ink, shade in enumerate("░▒▓█")})
 
 
 class Model(NamedTuple):
     name: str
-    """Of its predictor, and of its file."""
+    """The name of the model's predictor, and of its CSV file."""
     description: str
     recipe: Json
     score: str
@@ -35,7 +35,7 @@ class Model(NamedTuple):
         return f"{self.name}-1"
 
     def rows(self, part: Part, without: str = "") -> list[Json]:
-        """Each has a `label`, which items must go without, and `metadata`, which examples must."""
+        """Returns one part's rows. Leave out `label` to get items, or `metadata` to get examples."""
         table = files("app.demo").joinpath(f"{self.name}.csv").read_text(encoding="utf-8")
         return [
             {field: value for field, value in self.read(row).items() if field != without}

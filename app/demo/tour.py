@@ -1,4 +1,4 @@
-"""Compare, calibrate, publish, predict and send outcomes, then say where to look."""
+"""Runs the demo: compares, calibrates, publishes, predicts and sends outcomes, then prints a summary."""
 
 import httpx
 
@@ -10,7 +10,7 @@ MODELS = DIABETES, DIGITS
 
 
 def run(url: str, key: str | None) -> None:
-    """A second run adds no records, and finishes a first that was interrupted."""
+    """Runs the demo. Running it again adds no records, but finishes a run that was interrupted."""
     url = service_url(url)
     with connect(url, key) as client:
         summaries = [_summary(model, *_take_through(client, model)) for model in MODELS]

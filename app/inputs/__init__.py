@@ -1,1 +1,1 @@
-"""What callers send, turned into one validated columnar batch."""
+"""Turns the JSON and the files that callers send into one validated columnar batch."""

@@ -1,4 +1,4 @@
-"""The list of classes, and how labels and names find their place in it."""
+"""Holds a calibration's classes, and finds the class that a label or a column's name stands for."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -44,12 +44,12 @@ class Classes:
         self.array = np.array(self.names, object)
         self.texts = [text_of(name) for name in names]
         self.by_name: Callable[[Mapping[Any, Any]], Any] = itemgetter(*self.texts)
-        """Takes a mapping's values in the order of the classes."""
+        """This function takes a mapping's values in the order of the classes."""
         self._positions = {text: position for position, text in enumerate(self.texts)}
 
     @classmethod
     def found(cls, names: list[Any] | None, declared: bool, score: Score, limit: Limit) -> "Classes":
-        """The classes of a request that lists none: as its examples name them."""
+        """Validates the classes that the examples name, for a request that does not list them."""
         if not names:
             raise invalid_field(
                 "classes", f"is required, since the {score.reads[0]} are not given by class name"
@@ -63,7 +63,7 @@ class Classes:
 
     @cached_property
     def json_sizes(self) -> Array:
-        """The bytes that each name takes in a JSON list."""
+        """Returns shape (classes,): the bytes that each name takes in a JSON list."""
         return np.array([len(msgspec.json.encode(name)) + 1 for name in self.names])
 
     @cached_property
@@ -89,14 +89,14 @@ class Classes:
         return {name: position for position, name in enumerate(plain_names) if counts[name] == 1}
 
     def find(self, value: object, by_meaning: bool = False) -> int | None:
-        """A string matches a class that is a string only as it is spelt, unless `by_meaning`."""
+        """Returns the class's position. A string must match a string class exactly, unless `by_meaning`."""
         position = self._positions.get(text_of(value))
         if position is None and (by_meaning or type(value) is not str or type(self.names[0]) is not str):
             return self._positions.get(self._spellings.read(value))
         return position
 
     def find_in_header(self, name: str) -> int | None:
-        """In a header, case and spacing do not count either."""
+        """Finds the class that a column is named for, ignoring case and spacing as well."""
         position = self.find(name, by_meaning=True)
         return self._by_plain_name.get(plain(name)) if position is None else position
 
@@ -112,7 +112,7 @@ class Classes:
         return f"{quote(value)} is not one of the classes: {quote_all(self.names)}"
 
     def order(self, names: Sequence[object]) -> list[int]:
-        """For each class, where it stands in `names`, which must name every class once."""
+        """Returns each class's index in `names`, which must name every class once."""
         if len(names) == len(self) and set(map(type, names)) == {str}:
             with suppress(KeyError):  # Usually they are spelt exactly as the classes are.
                 return list(self.by_name(dict(zip(names, range(len(self)), strict=True))))

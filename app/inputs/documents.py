@@ -1,4 +1,4 @@
-"""JSON text to values, with errors that say where."""
+"""Decodes and validates JSON text, with errors that say where the fault is."""
 
 import re
 import time
@@ -69,11 +69,11 @@ def _fault(error: str, at: Location) -> Fault:
 
 
 class _Name(str):
-    """A type of our own, for which the decoder calls back at every member."""
+    """A member's name. Being a custom type, it makes the decoder call our hook for every member."""
 
 
 def members(text: bytes) -> dict[str, msgspec.Raw]:
-    """The members of a request's body, still undecoded, so that a large one can be read in pieces."""
+    """Splits a request's body into undecoded members, so that a large one can be read in pieces."""
     numbers = count(1)
 
     def counted(_: type, name: str) -> _Name:
@@ -86,7 +86,7 @@ def members(text: bytes) -> dict[str, msgspec.Raw]:
 
 
 def values(raw: dict[str, msgspec.Raw]) -> dict[str, Any]:
-    """A request's fields, from which any rows have been taken out."""
+    """Decodes a request's fields, from which any rows have been taken out."""
     sizes.check_fields(raw)
     return {name: value(text, name) for name, text in raw.items()}
 
@@ -103,7 +103,7 @@ def validate(model: type[M], fields: dict[str, Any]) -> M:
 
 
 def explain(error: Any) -> Fault:
-    """One of Pydantic's errors. Its `input` is left out: it may be huge, or NaN."""
+    """Turns one of Pydantic's errors into a fault. Its `input` is left out: it may be huge, or NaN."""
     if error["type"] == "extra_forbidden":
         return Fault(error["loc"], "is not a field here; check its spelling or leave it out")
     if error["type"] == "union_tag_invalid":

@@ -65,7 +65,7 @@ def _storable(text: str) -> str:
 _SHARE_SCHEMA = WithJsonSchema({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
 ShareText = Annotated[Decimal, PlainValidator(lambda text: _share(_decimal(text))), _SHARE_SCHEMA]
 Share = Annotated[Decimal, PlainValidator(_share), _SHARE_SCHEMA]
-"""Strictly between 0 and 1, with the decimal digits that the caller wrote."""
+"""A share lies strictly between 0 and 1, and keeps the decimal digits that the caller wrote."""
 LevelText = Annotated[Decimal, PlainValidator(lambda text: _level(_decimal(text))), _SHARE_SCHEMA]
 Level = Annotated[Decimal, PlainValidator(_level), _SHARE_SCHEMA]
 """An alpha or a confidence as a request gives it: a share, rounded to `LEVEL_DECIMAL_PLACES`."""

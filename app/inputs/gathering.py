@@ -1,4 +1,4 @@
-"""The batches of a long input, put together."""
+"""Joins the batches that a long input was read in, without holding its data twice."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,14 +12,14 @@ _TEXTS = ("ids", "groups", "units")
 
 
 def gather(batches: Iterator[Batch], count: int) -> Batch:
-    """Of `count` rows in all. Outputs and texts go straight to their place, and are never held twice."""
+    """Joins batches of `count` rows in all. Outputs and texts are copied into place as they arrive."""
     first = next(batches)
     if len(first) == count:
         return first
     matrix, rests, start = np.empty(first.outputs.shape, first.outputs.dtype), [], 0
     texts: dict[str, Texts] = {}
     for batch in chain([first], batches):
-        # It grows in place as rows prove valid: many short rows must not claim a wide matrix.
+        # The matrix grows only as rows prove valid, so that many short, bad rows cannot claim much memory.
         matrix.resize((start + len(batch), batch.outputs.shape[1]), refcheck=False)
         matrix[start:] = batch.outputs
         for name in _TEXTS:

@@ -1,4 +1,4 @@
-"""JSON rows to a batch."""
+"""Reads a JSON list of examples or items into a batch, in steps that bound the memory it takes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -21,16 +21,16 @@ from app.inputs.rows import row_type
 from app.inputs.spelling import text_of
 from app.inputs.validation import check, each, faults_within, read_labels, refuse_rows
 
-# A shorter list cannot take much memory, however small its rows are.
+# A list of fewer bytes cannot take much memory, so its rows need not be counted before it is split.
 UNCOUNTED_BYTES = 4 << 20
-# Even the shortest row makes objects, and so takes up this much of a step.
+# Even the shortest row makes objects, so each counts as this many more bytes of a step.
 ROW_OVERHEAD = 32
 _NO_OUTPUT = "is required, or logits in its place"
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
 def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True) -> list[msgspec.Raw]:
-    """The rows of a list, still undecoded. Without `objects`, they are scalars."""
+    """Splits a JSON list into undecoded rows. The rows are objects, or with `objects=False` scalars."""
     if raw is None:
         raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
     if len(raw) > UNCOUNTED_BYTES:
@@ -50,7 +50,7 @@ def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True
 
 
 def _counter(limit: Limit) -> msgspec.json.Decoder[Any]:
-    """Refuses at the first row past the limit, where other decoders would build the whole list first."""
+    """Makes a decoder that refuses at the first row past the limit, before the whole list is built."""
     numbers = count(1)
 
     class Object(msgspec.Struct, gc=False):
@@ -65,18 +65,18 @@ def _lengths(rows: Sequence[msgspec.Raw]) -> Array:
 
 
 def in_steps(rows: Sequence[msgspec.Raw]) -> Iterator[tuple[int, bytes]]:
-    """Short JSON lists of the rows, each with the number of its first row."""
+    """Yields the rows as short JSON lists, each after the index of its first row."""
     for step in sizes.steps(_lengths(rows) + ROW_OVERHEAD):
         yield step.start, b"[%b]" % b",".join(rows[step])
 
 
 def infer_classes(rows: Sequence[msgspec.Raw], score: Score, limit: Limit) -> Classes:
-    """The classes that the first example's outputs name."""
+    """Returns the classes that the first example's outputs name."""
     return Classes.found(per_class.names_of(first_output(rows, score)), False, score, limit)
 
 
 def first_output(examples: Sequence[msgspec.Raw], score: Score) -> Any:
-    """A classifier's outputs for the first example, in the form that they were sent in."""
+    """Returns a classifier's outputs for the first example, in the form that they were sent in."""
     first = decode(_decoder(True, score.reads, many=False), examples[0], ("examples", 0))
     output = getattr(first, score.reads[0])
     if output is msgspec.UNSET and first.logits is msgspec.UNSET:
@@ -85,7 +85,7 @@ def first_output(examples: Sequence[msgspec.Raw], score: Score) -> Any:
 
 
 def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
-    # Step by step, so that few Python floats exist at a time and other threads get their turn.
+    # Rows are read in steps, so that few Python floats exist at a time and other threads get to run.
     def batches() -> Iterator[Batch]:
         for first_row, text in in_steps(rows):
             with faults_within(layout.noun, first_row):
@@ -102,7 +102,7 @@ def _decoder(labelled: bool, reads: tuple[str, ...], many: bool = True) -> msgsp
 
 
 def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
-    """Of rows that were decoded as `row_type`."""
+    """Makes a validated batch of rows that were decoded as `row_type`."""
     reads = layout.score.reads
     outputs = list(map(attrgetter(*reads), rows))
     batch = Batch(

@@ -1,4 +1,4 @@
-"""Work on JSON text that has not been decoded. It goes step by step, and makes no object for a value."""
+"""Scans and mends JSON text without decoding it, in steps and without making an object for each value."""
 
 import io
 import re
@@ -14,7 +14,7 @@ _MAY_BE_CUT = re.compile(rb"\\\Z|[NaInfity]*\Z")
 
 
 def _pieces(text: memoryview) -> Iterator[tuple[bytes, int]]:
-    """The same JSON in pieces, spelt so that every quote opens or closes a string.
+    """Yields the JSON in pieces, with escapes respelt so that every quote opens or closes a string.
 
     With each piece comes the index of the first part of `piece.split(b'"')` that is outside a string.
     """
@@ -33,7 +33,7 @@ def _has_word(piece: bytes) -> bool:
 
 
 def mended(text: bytes | msgspec.Raw) -> bytes | memoryview | None:
-    """Without a byte-order mark, NaN or Infinity; None if it has none of them.
+    """Returns the text without a byte-order mark, NaN or Infinity; or None if it has none of them.
 
     Python writes NaN and Infinity, which are not JSON. As an overflowing number they reach validation,
     which can name the row, or pass over a field that is not used.
@@ -53,6 +53,6 @@ def mended(text: bytes | msgspec.Raw) -> bytes | memoryview | None:
 
 
 def commas(text: msgspec.Raw) -> Iterator[int]:
-    """How many commas stand outside strings, piece by piece."""
+    """Yields, for each piece of the text, the number of commas outside strings."""
     for piece, outside in _pieces(memoryview(text)):
         yield b"".join(piece.split(b'"')[outside::2]).count(b",")

@@ -1,4 +1,4 @@
-"""What the rows of one request must hold."""
+"""Describes what the rows of one request must hold."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,7 @@ class Layout:
     score: Score
     rule: Rule
     classes: Classes | None
-    """None for regression."""
+    """The classes are None for regression."""
     labelled: bool
     groups: Spellings = field(default_factory=Spellings)
     """The groups that the calibration has stored."""
@@ -34,7 +34,7 @@ class Layout:
         return self.classes.names if self.classes else []
 
     def outputs_for(self, score: Score, outputs: Array) -> Array | None:
-        """Outputs of this layout as another score takes them; None if they lack what it needs."""
+        """Picks from shape (rows, width) the columns that another score reads; None if any is missing."""
         if score.task != self.score.task or not set(score.reads) <= set(self.score.reads):
             return None
         return outputs if self.classes else outputs[:, [self.score.reads.index(name) for name in score.reads]]
@@ -43,6 +43,6 @@ class Layout:
         return [self.spell(row) for row in labels] if self.rule.multilabel else self.spell(labels)
 
     def spell(self, labels: Array) -> list[Any]:
-        """Positions as classes, in their declared type; numbers as they are."""
+        """Turns shape (rows,) into JSON values: class positions become names, and numbers stay."""
         values: list[Any] = (self.classes.array[labels] if self.classes else labels).tolist()
         return values

@@ -1,4 +1,4 @@
-"""An item's metadata. It is checked one item at a time, and then kept as compact JSON text."""
+"""Checks each item's metadata, and keeps it as compact JSON text."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from app.inputs.validation import each
 MAX_BYTES = 4096
 MAX_DEPTH = 32
 MAX_SENT_BYTES = 16 * MAX_BYTES
-"""Spaces and escapes do not count towards the limit. What is longer even than this is not decoded."""
+"""Spaces and escapes do not count towards `MAX_BYTES`, but text longer than this is not even decoded."""
 TOO_LONG = f"is more than {MAX_BYTES:,} bytes as JSON, which is the limit"
 _OBJECT = msgspec.json.Decoder(dict[str, Any] | None)
 

@@ -1,4 +1,4 @@
-"""The parts of a multipart form, as views of the body: a large file is never copied."""
+"""Splits a multipart form into parts that are views of the body, so that a large file is never copied."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""A row's outputs for each class, in any of their JSON forms, put into the order of the classes."""
+"""Puts each row's per-class outputs, in any of their JSON forms, into the order of the classes."""
 
 import struct
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def numbers_of(output: Any) -> list[float]:
 
 
 def from_one_number(second: Any, field: str) -> tuple[Any, Any]:
-    """With two classes, one number is the second one's. A logit is measured against a zero for the first."""
+    """Returns both classes' outputs from the second's. For logits, the first class's is zero."""
     return (0 * second if field == "logits" else 1.0 - second), second
 
 
@@ -44,7 +44,7 @@ def arrange(outputs: list[Any], classes: Classes, score: Score, field: str) -> A
             try:
                 return by_name(output)  # type: ignore[no-any-return]
             except KeyError:
-                pass  # Spelt otherwise, or not a class at all.
+                pass  # A name is spelt differently, or is not a class at all.
         if (names := names_of(output)) is not None:
             numbers = numbers_of(output)
             return numbers if names == classes.texts else [numbers[i] for i in classes.order(names)]

@@ -1,4 +1,4 @@
-"""Making probabilities from logits, checking them, and saying what is likely wrong with them."""
+"""Makes probabilities from logits, checks them, and says what is likely wrong with bad ones."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from app.conformal.batch import Array, Floats
 from app.errors import Fault, invalid
 
 FIELD = "probabilities"
-# Wide enough for float16 and for rounded output, and far from logits and percentages.
+# These bounds admit float16 and rounded output, and still exclude logits and percentages.
 LOWEST, HIGHEST, SUM_SLACK = -0.001, 1.001, 0.1
 _PERCENTAGES = "The values look like percentages; divide them by 100"
 _AS_LOGITS = "send them as `logits`"
@@ -26,7 +26,7 @@ def from_logits(logits: Array, sum_to_one: bool) -> Floats:
 
 
 def check(rows: Floats, sum_to_one: bool) -> None:
-    """Takes shape (rows, classes). A fault's place is (row, field)."""
+    """Refuses rows that are not probabilities. Takes shape (rows, classes); faults are at (row, field)."""
     # The slack absorbs the rounding of the sum itself, so that 0.9 and 1.1 are inside.
     slack = SUM_SLACK + 1e-9 if sum_to_one else np.inf
     in_range = rows.min() >= LOWEST and rows.max() <= HIGHEST

@@ -1,4 +1,4 @@
-"""A request that carries rows: as JSON, as a form with a file, or as a bare file with a query."""
+"""Splits a request into its fields and its rows. It may be JSON, a form with a file, or a bare file."""
 
 import re
 from collections import Counter
@@ -58,7 +58,7 @@ class RequestBody:
     query: Mapping[str, str]
 
     def split(self, noun: str) -> tuple[dict[str, Any], Rows]:
-        """The request's other fields, and its rows, still unread."""
+        """Returns the request's fields, and apart from them its unread rows, which `noun` names."""
         if is_json(self.content_type):
             members = documents.members(self.body)
             rows = members.pop(noun, None)
@@ -68,7 +68,7 @@ class RequestBody:
         return parse_form(self.query, File(MEDIA_TYPES[kind], memoryview(self.body)))
 
     def content(self) -> list[bytes | memoryview]:
-        """What makes two requests the same. A form's boundary is new on every retry, and does not count."""
+        """Returns the bytes that identify a retry. A form's boundary changes each time, so it is left out."""
         if is_json(self.content_type):
             return [self.body]
         head = msgspec.msgpack.encode([media_type(self.content_type), sorted(self.query.items())])
@@ -78,7 +78,7 @@ class RequestBody:
         return [head, *(piece for part in parts for piece in (part.name.encode(), part.data))]
 
     def form(self) -> tuple[dict[str, str], File | None]:
-        """Each field's text, and the file. The repeats of a list's field are joined into JSON text."""
+        """Returns each field's text, and the file. A list's repeated fields are joined into JSON text."""
         texts, file, seen = {name: [text] for name, text in self.query.items()}, None, set(self.query)
         sizes = Counter[str]()
         for part in parts_of(self.content_type, self.body):

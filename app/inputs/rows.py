@@ -30,11 +30,11 @@ Label = Text | int | float | bool | list[Text | int | float | bool]
 
 @cache
 def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
-    """The row of a score that reads these output fields; with None, of any score.
+    """Returns the row type for a score that reads these output fields; with None, for any score.
 
     An output field that the score does not read is skipped unparsed, whatever it holds.
     """
-    # Either of these will do, so neither is required here.
+    # A row may have probabilities or logits, so neither is required here.
     either = ("probabilities", "logits") if reads == ("probabilities",) else ()
     needed = () if either else reads or ()
     required: list[Any] = [(name, OUTPUT_FIELDS[name]) for name in needed]
@@ -52,7 +52,7 @@ def row_type(labelled: bool, reads: tuple[str, ...] | None = None) -> Any:
     if labelled:
         required.append(("label", Label))
     else:
-        # Its size is checked before it is decoded.
+        # Metadata stays undecoded until its size has been checked.
         optional.append(("metadata", dict[str, Any] | None if reads is None else msgspec.Raw, None))
     name = "Example" if labelled else "Item"
     return msgspec.defstruct(name, required + optional, forbid_unknown_fields=True, gc=False)

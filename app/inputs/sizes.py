@@ -1,4 +1,4 @@
-"""Bounds on what is decoded at once. As Python objects, JSON can take forty times the room of its text."""
+"""Limits how much is decoded at once. As Python objects, JSON can take forty times the size of its text."""
 
 from collections.abc import Iterator, Mapping
 
@@ -15,7 +15,7 @@ MAX_FIELD_BYTES = 8 << 20
 MAX_VALUES = 500_000
 FIELD_COUNT = Limit(1000, "fields")
 SHORT_FIELDS = Limit(256 << 10, "bytes in its fields, besides the rows, `classes` and `columns`")
-# These have an entry for each class.
+# These fields may be long, since they have an entry for each class.
 _LONG_FIELDS = ("classes", "columns")
 
 
@@ -24,12 +24,12 @@ def check_row(size: int, place: str) -> None:
 
 
 def most_values(text: bytes) -> int:
-    """No JSON text holds more inner values than this, since each follows a comma or an opening bracket."""
+    """Returns an upper bound on the text's inner values: each follows a comma or an opening bracket."""
     return sum(map(text.count, b",[{"))
 
 
 def check_fields(fields: Mapping[str, bytes | msgspec.Raw]) -> None:
-    """Of a request's fields other than its rows, before they are decoded."""
+    """Checks the size of a request's fields other than its rows, before they are decoded."""
     SHORT_FIELDS.check(sum(len(name) + len(fields[name]) for name in fields if name not in _LONG_FIELDS))
     for name in _LONG_FIELDS:
         if name in fields:
@@ -38,7 +38,7 @@ def check_fields(fields: Mapping[str, bytes | msgspec.Raw]) -> None:
 
 
 def steps(sizes: Array) -> Iterator[slice]:
-    """Runs of rows whose sizes add up to one step. A longer row is a run of its own."""
+    """Splits rows, by their sizes of shape (rows,), into slices of one step. A longer row stands alone."""
     ends, start = np.cumsum(sizes), 0
     while start < len(ends):
         stop = max(start + 1, int(np.searchsorted(ends, ends[start] - sizes[start] + STEP_BYTES, "right")))

@@ -1,4 +1,4 @@
-"""One value in its several spellings.
+"""Matches the different spellings of one boolean or whole number.
 
 Tables write the boolean true as `True` or `TRUE`, and the integer 1 as `1.0` once its column has held a NaN.
 A value that has a type, as in JSON or Parquet, and a cell of a CSV may be matched by what they mean. A
@@ -17,12 +17,12 @@ _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][-+]\d\d")  # As numpy.savetxt writes ev
 
 
 def text_of(value: object) -> str:
-    """A scalar as JSON spells it. Labels match by this, which keeps 1, "01" and true apart."""
+    """Spells a scalar as JSON does. Labels match by this text, which keeps 1, "01" and true apart."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def plain(name: str) -> str:
-    """A name without the case and the spacing that people vary."""
+    """Normalises a name's case and spacing, which people vary."""
     return "_".join(name.casefold().replace("-", " ").split())
 
 
@@ -38,7 +38,7 @@ def _whole(text: str) -> str | None:
 
 
 def meaning(text: str) -> str:
-    """JSON's spelling of the boolean or whole number that a text stands for; any other text as it is."""
+    """Returns JSON's spelling of the boolean or whole number that a text means; other texts stay."""
     return _boolean(text) or _whole(text) or text
 
 
@@ -53,7 +53,7 @@ class Spellings:
         return {meaning(text): text for text in sorted(self._stored, reverse=True)}
 
     def read(self, value: object) -> str:
-        """The stored name that is spelt like this value, or else means the same; or else its meaning."""
+        """Returns the stored name that matches by spelling or by meaning; if none does, the meaning."""
         text = text_of(value)
         if text in self._stored:
             return text

@@ -1,4 +1,4 @@
-"""The checks that every batch meets, whatever form it came in. A fault's place is (row, field, ...)."""
+"""The checks that every batch must pass, whatever form it came in. A fault's place is (row, field, ...)."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -19,7 +19,7 @@ ROWS_TO_TELL_A_SWAP = 5
 
 @contextmanager
 def faults_within(noun: str | None, first_row: int = 0) -> Iterator[None]:
-    """Moves faults from their row of a block to their place in the request."""
+    """Moves faults from their row in a block to their row in the request, under `noun` if there is one."""
     try:
         yield
     except Refusal as refusal:
@@ -111,7 +111,7 @@ def _require(texts: Texts | None, rows: int, field: str, needed_by: str) -> None
 
 
 def check_ends(batch: Batch, layout: Layout) -> None:
-    """A quantile model's ends cross in a few rows. Where most do, they were given the wrong way round."""
+    """Refuses swapped `lower` and `upper`. A quantile model's ends may cross in a few rows, not in most."""
     if layout.score.reads == ("lower", "upper") and len(batch) >= ROWS_TO_TELL_A_SWAP:
         crossed = np.flatnonzero(batch.outputs[:, 0] > batch.outputs[:, 1])
         if 2 * len(crossed) > len(batch):

@@ -1,4 +1,4 @@
-"""A batch back to rows, as the caller could have sent them."""
+"""Turns a batch back into JSON rows, as the caller could have sent them."""
 
 from typing import Any
 

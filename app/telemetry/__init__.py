@@ -1,1 +1,1 @@
-"""Metrics and logs. Neither ever holds a key, or what a caller sent."""
+"""Metrics and logs. Neither ever holds an API key or the data that a caller sent."""

@@ -1,4 +1,4 @@
-"""Requests and their replies, as metrics and logs see them."""
+"""Times each request and gives it an id, then passes it on to the metrics and the log."""
 
 import random
 import re
@@ -44,7 +44,7 @@ class Exchange:
 
 
 class Journal:
-    """Passes finished requests on in bulk, which costs each a fraction of doing so at once."""
+    """Passes finished requests to the metrics and the log in bulk, which is far cheaper than one by one."""
 
     def __init__(self, metrics: Metrics, log: RequestLog | None) -> None:
         self._metrics, self._log = metrics, log
@@ -58,7 +58,7 @@ class Journal:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        # Two threads, so that a log which nobody reads cannot stop the metrics.
+        # The log has its own thread, so that a blocked standard error cannot stop the metrics.
         with every(FLUSH_SECONDS, self._write_log), every(FLUSH_SECONDS, self._flush):
             yield
 

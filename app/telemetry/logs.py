@@ -1,4 +1,4 @@
-"""JSON lines on standard error."""
+"""Writes the service's log, as JSON lines on standard error."""
 
 import logging
 import os
@@ -34,7 +34,7 @@ class JsonFormatter(logging.Formatter):
         if current := request_id.get():
             line["request_id"] = current
         if record.exc_info and record.exc_info[0]:
-            # The type and the frames, but not the message, which may quote what a caller sent.
+            # The exception's message is left out, since it may quote what a caller sent.
             line["error"] = record.exc_info[0].__name__
             line["trace"] = [
                 f"{f.filename}:{f.lineno} {f.name}" for f in traceback.extract_tb(record.exc_info[2])
@@ -48,7 +48,7 @@ CONFIG: dict[str, Any] = {
     "formatters": {"json": {"()": f"{__name__}.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "INFO"},
-    # These report bad input, which its sender has been told of, and may quote it.
+    # These loggers are silenced: they report bad input, which the caller is told of, and may quote it.
     "loggers": {name: {"level": "CRITICAL"} for name in ("python_multipart", "py.warnings")},
 }
 
@@ -60,7 +60,7 @@ class Finished(msgspec.Struct, gc=False):
     request_id: str
     method: str
     route: str
-    """The path's pattern: the path itself is a caller's text."""
+    """The route's pattern is logged, and not the path, which holds text from the caller."""
     status: int
     ms: float
     level: str = "info"
@@ -68,7 +68,7 @@ class Finished(msgspec.Struct, gc=False):
 
 
 class RequestLog:
-    """A line for each request, written in bulk: `logging` would cost a tenth of a prediction."""
+    """Writes a line for each request, in bulk: `logging` would add a tenth to a prediction's time."""
 
     def __init__(self) -> None:
         self._waiting: deque[Finished] = deque(maxlen=MAX_WAITING_LINES)

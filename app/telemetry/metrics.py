@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label takes its values from a caller without a bound."""
+"""The Prometheus metrics. Every label has a bounded number of values, whatever callers send."""
 
 import os
 from collections import defaultdict
@@ -51,7 +51,7 @@ class Metrics:
                 observe(ms / 1000)
 
     def commit(self, requests: int, answers: Iterable[tuple[str, Policy, bytes]]) -> None:
-        """Takes, for each revision in a commit: its predictor, its policy, and a byte for each condition."""
+        """Counts a commit. Each answer is a predictor's name, its policy, and a condition code per item."""
         self._batch.observe(requests)
         for name, policy, conditions in answers:
             if len(self._predictors) < MAX_PREDICTORS:

@@ -1,4 +1,4 @@
-"""A bound on the requests that a worker holds, so that overload is a quick 503 and not a full memory."""
+"""Limits the requests that a worker holds, so that overload gives a quick 503 and does not fill memory."""
 
 import asyncio
 import gc
@@ -11,7 +11,7 @@ from app.storage.patience import arrival
 from app.web.protocol import STALLED
 
 COLLECT_AFTER_BYTES = 16 << 20
-# Small bodies have a share more room, so that large ones cannot keep them out.
+# Small bodies may exceed the limit by this share, so that large ones cannot keep them out.
 SMALL_BYTES, SHARE_FOR_SMALL = 1 << 20, 0.25
 
 
@@ -24,7 +24,8 @@ class Admission:
         return Place(self, scope, receive)
 
     def note_refused(self, size: int) -> None:
-        """A refusal's traceback keeps its body in a cycle, and the collector counts objects, not bytes."""
+        """Collects garbage after large refusals, whose tracebacks keep their bodies in reference cycles."""
+        # The collector would not run soon enough by itself: it counts objects, not bytes.
         self._refused_bytes += size
         if self._refused_bytes > COLLECT_AFTER_BYTES:
             self._refused_bytes = 0
@@ -32,7 +33,7 @@ class Admission:
 
 
 class Place:
-    """Held while a request is read and worked on. Used on the event loop only, so it needs no lock.
+    """A request holds a place while it is read and worked on. Only the event loop uses it, so it has no lock.
 
     While a request waits for more of its body, only the bytes that it has sent count, so callers who are
     slow or have stalled keep nobody out.

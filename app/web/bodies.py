@@ -1,4 +1,4 @@
-"""Reading request bodies: after the key is checked, and never past their limit."""
+"""Reads request bodies, only after the API key has been checked and never past their size limit."""
 
 import io
 from collections.abc import Callable, Mapping
@@ -33,7 +33,7 @@ async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> byte
         )
     # A declared length is refused before a byte is read; a chunked body, as soon as it passes the limit.
     limit.check(int(headers.get(b"content-length", 0)))
-    body = io.BytesIO()  # Grows in place and gives up its bytes without a copy.
+    body = io.BytesIO()  # It grows in place, and gives up its bytes without a copy.
     while True:
         message = await receive()
         if message["type"] != "http.request":
@@ -48,7 +48,7 @@ async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> byte
 
 
 async def read_rows(request: Request, settings: Settings, bare_file: bool = False) -> RequestBody:
-    """A body that holds many rows, as JSON or as a file."""
+    """Reads a body that holds many rows, as JSON or as a file."""
     headers = dict(request.scope["headers"])
     kind = content_type(headers)
     check_media_type(kind, bare_file)
@@ -65,7 +65,7 @@ def _remember(request: Request, body: RequestBody) -> RequestBody:
 
 
 async def work_on(request: Request, body: RequestBody, work: Callable[[], T]) -> T:
-    """Runs off the event loop. Large bodies and files need much memory, so only a few run at once."""
+    """Runs `work` in a thread. Large bodies and files need much memory, so only a few run at once."""
     is_heavy = len(body.body) > SMALL_BODY.value or not is_json(body.content_type)
     return await anyio.to_thread.run_sync(work, limiter=request.app.state.heavy_work if is_heavy else None)
 
@@ -80,8 +80,8 @@ async def read_json(request: Request, limit: Limit) -> bytes:
 
 
 def json_body(model: type[BaseModel]) -> Any:
-    """A dependency that gives the validated body. List it after the one that checks the key."""
-    # No body at all will do only where every field is optional.
+    """Makes a dependency that gives the validated body. List it after the one that checks the API key."""
+    # The body may be left out only if every field is optional.
     absent = b"" if any(field.is_required() for field in model.model_fields.values()) else b"{}"
 
     async def read(request: Request) -> BaseModel:

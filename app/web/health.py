@@ -1,4 +1,4 @@
-"""Probes for orchestrators. They need no key and reveal nothing."""
+"""The liveness and readiness probes for orchestrators. They need no API key and reveal nothing."""
 
 import asyncio
 import time
@@ -14,12 +14,12 @@ from app.storage.migrate import is_migrated
 from app.web.routing import new_router
 
 PATHS = ("/healthz", "/readyz")
-# Anyone may ask, so the commits that this causes must leave the database to others.
+# Each check commits a write, and anyone may ask for one, so checks pause to let other writers in.
 PAUSE_SECONDS = 0.1
 
 
 class Readiness:
-    """Checks one at a time, outside the threads that requests may have taken up. Callers share a check."""
+    """Runs one check at a time, outside the requests' thread pool. Concurrent callers share its result."""
 
     def __init__(self, database: Database, tables: Sequence[sa.Table]) -> None:
         self._database, self._tables = database, tables

@@ -1,4 +1,4 @@
-"""With no key configured, the service answers this machine only."""
+"""Refuses requests from other machines and other sites, for a service that has no admin key."""
 
 from collections.abc import Mapping
 from functools import lru_cache

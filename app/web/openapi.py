@@ -1,4 +1,4 @@
-"""The OpenAPI document. Routes read their own bodies, so they describe them here, from the same types."""
+"""Builds the OpenAPI document. Routes read their own bodies, so FastAPI must be told their schemas."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from app.web.problems import ERROR_TABLE, MEDIA_TYPE, Problem
 _REF = "#/components/schemas/{}"
 _EXAMPLE_BODIES = {"body": "application/json", "form": MULTIPART, "csv": "text/csv"}
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
-# Every operation takes it. Keep it listed: for an operation with several media types and no optional
+# Every operation lists this header. For an operation with several media types and no optional
 # parameter, openapi-python-client writes a module that cannot be imported.
 _REQUEST_ID = {
     "name": "X-Request-Id",
@@ -37,7 +37,7 @@ def _schema(kind: Any) -> dict[str, Any]:
 
 
 def takes_json(model: type, **lists: Any) -> dict[str, Any]:
-    """`openapi_extra` for a JSON body: the model's fields, and any long list that is read apart from it."""
+    """Gives `openapi_extra` for a JSON body: the model's fields, and long lists that are read separately."""
     schema = _schema(model)
     parts = schema.pop("$defs", {})
     for name, kind in lists.items():
@@ -49,7 +49,7 @@ def takes_json(model: type, **lists: Any) -> dict[str, Any]:
 
 
 def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, Any]:
-    """The same, where a file may stand for the list."""
+    """Gives `openapi_extra` for a body whose rows may come as a JSON list or as a file."""
     extra = takes_json(model, **rows)
     content = extra["requestBody"]["content"]
     schema = content["application/json"]["schema"]
@@ -71,7 +71,7 @@ def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, A
 
 
 def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
-    """For fields where leaving out differs from any value: a generated client sends every default."""
+    """Drops defaults, which generated clients always send, from fields whose absence has a meaning."""
     return {name: _without("default", field) for name, field in fields.items()}
 
 
@@ -80,7 +80,7 @@ def _without(keyword: str, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _not_null(field: dict[str, Any]) -> dict[str, Any]:
-    """In a form or a query, a field is left out instead. A generated client would send the text None."""
+    """Drops null from a form's or query's field, for which a generated client would send the text None."""
     if "anyOf" not in field:
         return field
     kinds = [kind for kind in field["anyOf"] if kind != {"type": "null"}]

@@ -1,4 +1,4 @@
-"""Replies as strict JSON."""
+"""Encodes replies as strict JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import msgspec
 from fastapi import Response
 from pydantic import BaseModel
 
-# Alpha is a Decimal, and leaves with the digits that are stored.
+# Alpha is a Decimal, and is written as a JSON number with exactly its stored digits.
 encode = msgspec.json.Encoder(decimal_format="number", enc_hook=BaseModel.model_dump).encode
 
 

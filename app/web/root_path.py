@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 def root_of(request: HTTPConnection) -> str:
-    """What goes before one of our own paths to make an address for others. Empty without a sub-path."""
+    """Returns the prefix that turns one of our own paths into a public address; empty without a sub-path."""
     root: str = request.app.state.root_path
     return root
 
@@ -25,9 +25,9 @@ class RootPath:
         self._root, self._own_paths = root, own_paths
 
     def remove(self, path: str) -> str:
-        """The root may be the start of our own paths too: under /v1, both /v1/keys and /v1/v1/keys arrive.
+        """Takes the root off a path, but only if what is left is one of our own paths.
 
-        So it comes off only if what is left is a path of ours.
+        Our paths may start with the root too: under /v1, both /v1/keys and /v1/v1/keys can arrive.
         """
         if path == self._root:
             return path if self._is_own(path) else "/"

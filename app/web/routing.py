@@ -12,7 +12,7 @@ from app.errors import invalid_field
 
 
 def check_query(query: bytes, known: Collection[str]) -> dict[str, str]:
-    """A misspelt or repeated filter would otherwise give a wrong answer that looks right."""
+    """Refuses unknown and repeated parameters, which would otherwise give a wrong but plausible answer."""
     found: dict[str, str] = {}
     for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
         if name not in known:

@@ -1,3 +1,7 @@
+"""The pages that search the recorded predictions, and show and replay one."""
+
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from app.audit.search.schemas import PredictionQuery
@@ -24,7 +28,7 @@ def router(services: Services) -> APIRouter:
         if parse_prediction_id(named := form.get("item_id", "").strip()):
             return redirect(f"/console/predictions/{named}")
         filters = {name: text for name, text in form.items() if name in PredictionQuery.model_fields}
-        values = {"form": filters, **CHOICES}
+        values: dict[str, Any] = {"form": filters, **CHOICES}
         try:
             page = services.audit.find(documents.validate(PredictionQuery, filters | {"limit": PAGE}))
         except Refusal as refusal:

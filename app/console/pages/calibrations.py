@@ -1,3 +1,5 @@
+"""The pages that list, show, upload and publish calibrations, and those that show comparisons."""
+
 import re
 from typing import Annotated, Any, get_args
 
@@ -23,7 +25,7 @@ from app.wiring import Services
 
 READERS = [visitor("audit", "calibrate")]
 Calibrator = Annotated[Caller, visitor("calibrate")]
-# Those that a form can ask for by name alone.
+# The upload form offers the scores that have no required parameter.
 SCORES = [
     score
     for score in get_args(get_args(AnyScore)[0])
@@ -40,7 +42,7 @@ def _check_name(name: str) -> str:
 
 
 def _as_json_list(text: str) -> str:
-    """People type cat, dog. Whole numbers stay numbers."""
+    """Turns typed text such as `cat, dog` into a JSON list. Whole numbers stay numbers."""
     if text.startswith("["):
         return text
     names = [name.strip() for name in text.split(",")]
@@ -91,7 +93,7 @@ def router(services: Services) -> APIRouter:
             kept = {field: text for field, text in texts.items() if len(text) <= SHORT_FIELDS.value}
             return render(request, "upload", scores=SCORES, form=kept, error=refusal)
         name = texts.get("predictor")
-        # A predictor that has callers changes only once someone has seen what it would change to.
+        # An existing predictor may have callers, so the user sees the calibration before it is switched.
         if name and not services.predictors.exists(name):
             return publish(request, calibration["id"], name, caller)
         return redirect(f"/console/calibrations/{calibration['id']}", predictor=name)

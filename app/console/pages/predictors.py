@@ -1,3 +1,5 @@
+"""The home page, which lists the predictors, and each predictor's report and revisions."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response

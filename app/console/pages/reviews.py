@@ -1,3 +1,5 @@
+"""The review queue, where a person labels the predictions that a policy has flagged."""
+
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -19,7 +21,7 @@ UP_NEXT = 6
 
 
 def _label(form: QueryParams, layout: Layout) -> Any:
-    """Classes are sent by position, since a form does not keep every text as it is."""
+    """Reads the reviewer's label. Classes come by position, since a form may alter their names."""
     with suppress(ValueError, LookupError):
         if layout.classes is None:
             return float(form.get("label", ""))
@@ -40,7 +42,7 @@ def router(services: Services) -> APIRouter:
         )
         page = services.audit.queue(query)
         if query.cursor and not page["items"]:
-            # Round again, to what was skipped.
+            # At the end of the queue, start again with the reviews that were skipped.
             page = services.audit.queue(query.model_copy(update={"cursor": None}))
         first = page["items"][0] if page["items"] and query.status == "open" else None
         # An outcome that has arrived is left out, so that it cannot lead the reviewer.

@@ -1,3 +1,5 @@
+"""The pages that start and end a session."""
+
 import re
 from typing import Annotated
 
@@ -12,7 +14,7 @@ from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages
 from app.errors import Refusal
 
-# Only the console's own paths, so that a link cannot send someone elsewhere after they sign in.
+# Signing in leads only to the console's own paths, so that a link cannot send someone elsewhere.
 _OWN_PATH = re.compile(r"/(lab|console(/[A-Za-z0-9][A-Za-z0-9._-]*)+)(\?[!-~]*)?")
 
 

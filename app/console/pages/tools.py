@@ -1,3 +1,5 @@
+"""The planner and the probability lab, which use no stored data."""
+
 from fastapi import APIRouter, Request, Response
 
 from app.calibrating.planning import lab

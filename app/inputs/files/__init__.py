@@ -1,4 +1,4 @@
-"""Tables in the formats that users already have. Each reader yields Arrow columns, block by block."""
+"""Reads tables from uploaded files. Each format's reader yields Arrow columns, block by block."""
 
 import pyarrow
 

@@ -1,4 +1,4 @@
-"""NumPy's .npz and .npy. Only headers and plain bytes are read, so nothing can be unpickled."""
+"""Reads NumPy's .npz and .npy. Only headers and plain bytes are read, so nothing can be unpickled."""
 
 import io
 import math
@@ -73,7 +73,7 @@ class Arrays(Table):
         return self._members[column].shape
 
     def kind(self, column: int) -> str:
-        """NumPy's letter for the type of the entries."""
+        """Returns NumPy's letter for the type of the column's entries."""
         return self._members[column].dtype.kind
 
     def peek(self, wanted: Sequence[int]) -> Block:
@@ -83,7 +83,7 @@ class Arrays(Table):
         return super().peek([i for i in wanted if self.shape(i)[:1] == usual])
 
     def listed(self, column: int) -> list[Any]:
-        """An array that is not a column, such as the classes."""
+        """Reads an array that is not a column of the table, such as the list of classes."""
         member = self._members[column]
         self._limits.expanded_bytes.check(member.nbytes)
         self._limits.classes.check(math.prod(member.shape))
@@ -108,7 +108,7 @@ class Arrays(Table):
         self._limits.columns.check(width)
         with _reading():
             arrays = {i: member.load() for i, member in zip(wanted, members, strict=True)}
-        # Floats are used where they lie. Other entries grow as they are converted, so they go in blocks.
+        # Floats are used without a copy. Other entries grow as they are converted, so they go in blocks.
         converted = sum(array.size for array in arrays.values() if array.dtype.kind != "f")
         spans = blocks(rows, converted // rows, BLOCK_CELLS) if converted > BLOCK_CELLS else [slice(None)]
 

@@ -1,4 +1,4 @@
-"""Arrow IPC, as a file or as a stream. Feather of version 2 is such a file."""
+"""Reads Arrow IPC, as a file or as a stream. Feather version 2 is such a file."""
 
 import struct
 from collections.abc import Collection, Iterator, Sequence

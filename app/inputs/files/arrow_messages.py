@@ -1,4 +1,4 @@
-"""What the messages of an Arrow IPC file or stream expand to, found before they are read.
+"""Measures what the messages of an Arrow IPC file or stream expand to, before PyArrow reads them.
 
 A reader expands each buffer to the size that stands before it. PyArrow does not show where the buffers are,
 so the messages are read here. They are FlatBuffers. Damage raises ValueError, struct.error or RecursionError.
@@ -18,7 +18,7 @@ SCHEMA_BYTES = Limit(32 << 20, "bytes in the schema and the notes of its Arrow f
 # Arrow checks a dictionary again for each batch, and copies it for each addition.
 DICTIONARY_WORK = Limit(1 << 30, "bytes of dictionaries in its Arrow file, counted again for every batch")
 OBJECT_BYTES = 128
-"""What a field, a note, an array or a buffer counts as beside its data, since each becomes an object."""
+"""Each field, note, array and buffer becomes an object, and counts as this much beside its data."""
 # The numbers that Message.fbs, Schema.fbs and File.fbs give to fields and kinds.
 _KIND, _HEADER, _MESSAGE_NOTES = 1, 2, 4
 _SCHEMA, _DICTIONARY, _RECORD_BATCH = 1, 2, 3
@@ -45,7 +45,7 @@ class _Flat(NamedTuple):
         return int(struct.unpack_from(code, self.data, at)[0])
 
     def place(self, field: int) -> int:
-        """It is 0 for a field that is absent."""
+        """Returns the field's offset in the data, or 0 if the field is absent."""
         index, entry = self.at - self._read("<i", self.at), 4 + 2 * field
         offset = self._read("<H", index + entry) if entry < self._read("<H", index) else 0
         return offset and self.at + offset
@@ -59,7 +59,7 @@ class _Flat(NamedTuple):
         return _Flat(self.data, at + self._read("<I", at))
 
     def vector(self, field: int, width: int = 1) -> range:
-        """The offsets of its entries."""
+        """Returns the offsets of the entries of a field that is a vector."""
         if not self.place(field):
             return range(0)
         at = self.table(field).at
@@ -74,7 +74,7 @@ class _Flat(NamedTuple):
 
 
 def is_file(data: memoryview) -> bool:
-    """Otherwise it is a stream."""
+    """Tells Arrow's file format from its stream format."""
     return bytes(data[:6]) == b"ARROW1"
 
 
@@ -108,7 +108,7 @@ class Measure:
             DICTIONARY_WORK.check(work)
 
     def _in_file(self, data: memoryview) -> Iterator[Any]:
-        """A reader follows the footer, which may list one message many times."""
+        """Yields the messages as a reader finds them: by the footer, which may list one many times."""
         if bytes(data[-6:]) != b"ARROW1":
             raise ValueError("it has no footer")
         footer = _Flat.root(data[-10 - int.from_bytes(data[-10:-6], "little") : -10])
@@ -119,7 +119,7 @@ class Measure:
                 yield pa.ipc.read_message(pa.BufferReader(data[start : start + head + body]))
 
     def _add_texts(self, *texts: range) -> None:
-        """Many entries may point at one text, and each gets a copy."""
+        """Counts texts at every use, since many entries may point at one text and each gets a copy."""
         self._schema_bytes += OBJECT_BYTES + sum(map(len, texts))
         SCHEMA_BYTES.check(self._schema_bytes)
 

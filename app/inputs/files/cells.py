@@ -1,4 +1,4 @@
-"""Arrow columns to numbers, texts and values. A fault's place is (row, field)."""
+"""Converts Arrow columns to numbers, texts and values. A fault's place is (row, field)."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,7 +51,7 @@ def refuse(bad: Any, locate: Locate, message: Callable[[int], str]) -> None:
 
 
 def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
-    """Without the wrappings that formats add: a list of one, a dictionary, other kinds of string."""
+    """Unwraps a column's values from what formats add: a list of one, a dictionary, other string types."""
     while holds_lists_of_one(column):
         column = column.flatten()
     encoded = pa.types.is_dictionary(column.type)
@@ -61,7 +61,7 @@ def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
             values = values.cast(pa.large_string())
         except pa.ArrowInvalid:
             raise wrong_type(column, locate, "UTF-8 text") from None
-        # Checked before a dictionary is spread over its rows.
+        # Lengths are checked before a dictionary is spread over its rows.
         long = pc.greater(pc.utf8_length(values), longest)
         long = long.take(column.indices) if encoded else long
         refuse(long.fill_null(False), locate, lambda _: f"is longer than {longest:,} characters")
@@ -69,7 +69,7 @@ def scalars(column: Any, locate: Locate, longest: int = MAX_TEXT) -> Any:
 
 
 def numbers(column: Any, locate: Locate) -> Array:
-    """Finite float32 or float64, each exactly as stored or as its text rounds."""
+    """Returns shape (rows,) of finite float32 or float64, each exactly as stored or as its text rounds."""
     if not pa.types.is_floating(column.type):
         column = scalars(column, locate)
     if column.null_count:
@@ -111,7 +111,7 @@ def _not_a_number(text: str) -> str:
 
 
 def bracketed(column: Any, field: str) -> Any:
-    """Texts such as [0.9, 0.1], [0.9 0.1] or {0.9,0.1} as lists of texts; None for other texts."""
+    """Splits texts such as [0.9, 0.1], [0.9 0.1] or {0.9,0.1} into lists; returns None for other texts."""
     column = scalars(column, in_column(field), MAX_CELL_BYTES)
     first = (column[0].as_py() or "").lstrip()
     if not first.startswith(("[", "{")) or ":" in first:
@@ -135,7 +135,7 @@ def matrix(lists: Any, field: str, width: int) -> Array:
 
 
 def as_texts(column: Any, locate: Locate, fractions: bool = False) -> Any:
-    """Ids, groups and units. An empty cell is a missing one."""
+    """Converts a column of ids, groups or units to text. An empty cell becomes null."""
     column = scalars(column, locate)
     if pa.types.is_floating(column.type):
         # pandas turns whole numbers into floats once one is missing.
@@ -179,7 +179,7 @@ def groups(column: Any, spell: Callable[[str], str]) -> Texts | None:
 
 
 def distinct(column: Any, field: str, header: str | None = None) -> tuple[list[Any], Array]:
-    """The different values of a column of scalars, and each row's place among them."""
+    """Returns a column's distinct values, and each row's index among them, of shape (rows,)."""
     locate = in_column(field, header)
     column = scalars(column, locate)
     if pa.types.is_floating(column.type):

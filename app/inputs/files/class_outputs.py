@@ -1,4 +1,4 @@
-"""A classifier's outputs in a file: which classes they are of, and each block of them as a matrix."""
+"""Reads a classifier's outputs from a file: finds their classes, and makes a matrix of each block."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -30,9 +30,9 @@ class ClassOutputs:
         self.may_list_classes = self._listing() if is_one_column else []
         """The unused columns that, by their names, may give each row's own order of the classes."""
         self.columns: list[int] = []
-        """In the order of the classes, where each has one."""
+        """If each class has a column, these are those columns, in the order of the classes."""
         self.any_case = False
-        """Whether the classes come from a header whose case is not the labels'."""
+        """Whether the classes come from a header whose case differs from that of the labels."""
         self.classes_are_numbered = False
         """Whether the classes are 0 to K − 1 only because nothing names them."""
         self.lone_column: tuple[str, int] | None = None
@@ -94,7 +94,7 @@ class ClassOutputs:
         return classes
 
     def _found(self, first: Block, most: Limit) -> tuple[list[Any] | None, bool]:
-        """The classes that the file names, and whether it fixes their order."""
+        """Returns the classes that the file names, and whether it fixes their order."""
         table, is_multilabel = self._table, self._layout.rule.multilabel
         if self._by_class and not is_multilabel:
             headers, seen = list(self._by_class), labels.texts_in(first[self._chosen.single["label"]])
@@ -137,7 +137,7 @@ class ClassOutputs:
             header, position = self.lone_column
             pairs = outputs.from_lone_column(block[self.columns[0]], field, header)
             if position == 0 and field == "probabilities":
-                probabilities.check(pairs, sum_to_one=True)  # While a message can tell which number was sent.
+                probabilities.check(pairs, sum_to_one=True)  # The swap would hide which was sent.
             return pairs if position else np.ascontiguousarray(pairs[:, ::-1])
         if self.columns:
             headers = [self._table.names[i] for i in self.columns]
@@ -148,7 +148,7 @@ class ClassOutputs:
         return outputs.from_one_column(block[self._single], score, classes, field)
 
     def check_no_strays(self, examples: Batch, classes: Classes) -> None:
-        """Where the header alone gave the classes, one of its columns may only look like a class's."""
+        """Refuses a column such as p_value that was taken for a class because only the header named them."""
         if self._layout.classes or not self.columns or self._field in self._columns.mapping:
             return
         by_sums = self._layout.score.sums_to_one and self._field != "logits"
@@ -162,7 +162,7 @@ class ClassOutputs:
 
 
 def _spelt_like_labels(headers: Sequence[str], labels: Collection[str]) -> list[str]:
-    """The classes in the labels' case and spacing, as for the header P_CAT above the label cat."""
+    """Respells the classes in the labels' case and spacing, as for the header P_CAT above the label cat."""
     # True and true match by their meaning, and must give the same class whatever the format.
     unmatched = {plain(label): label for label in sorted(set(labels) - set(headers))}
     unmatched = {name: label for name, label in unmatched.items() if name not in ("true", "false")}
@@ -179,7 +179,7 @@ def _spelt_like_labels(headers: Sequence[str], labels: Collection[str]) -> list[
 
 
 def _strays(batch: Batch, classes: Sequence[str], sum_to_one: bool) -> list[int]:
-    """The positions of columns such as p_value, which look like a class's and are not.
+    """Returns the positions of columns such as p_value, which look like a class's and are not.
 
     Such a column is never a label. Either the rows sum to 1 only without it, or it has a statistic's name.
     """
@@ -195,7 +195,7 @@ def _strays(batch: Batch, classes: Sequence[str], sum_to_one: bool) -> list[int]
 
 
 def _excess(rows: Array, suspects: Array) -> list[int]:
-    """A few suspects whose removal takes away nearly all by which the rows miss 1, if there are such."""
+    """Returns a few columns of shape (rows, classes) without which the rows sum to about 1, if any do."""
     excess = rows.sum(axis=1) - 1
     before, found = np.abs(excess).mean(), []
     for _ in range(min(MOST_STRAYS, len(suspects)) if before > 1e-5 else 0):

@@ -1,4 +1,4 @@
-"""Finding a field's column, or its column for each class, by name."""
+"""Finds a field's column, or its column for each class, by name."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,7 @@ class Columns:
         self._used = {i for field in mapping if mapping[field] is None for i in self._free_as(field)}
 
     def find(self, field: str) -> int | None:
-        """The column that is mapped to the field, or has its name."""
+        """Takes the column that is mapped to the field, or that has its name."""
         if field in self.mapping:
             if not isinstance(name := self.mapping[field], str | None):
                 raise invalid_field("columns", f"must give one column for {quote(field)}")
@@ -45,7 +45,7 @@ class Columns:
         return self.take(self._only(found)) if found else None
 
     def infer(self, field: str) -> int | None:
-        """The column with another usual name for the field, unless a second could be meant as well."""
+        """Takes the column that has an alias of the field, and refuses if two could be meant."""
         found = [] if field in self.mapping else self._free_as(*names.ALIASES.get(field, ()))
         if not found:
             return None
@@ -65,7 +65,7 @@ class Columns:
         return self.infer(field) if found is None else found
 
     def mapped_by_class(self, field: str, classes: Classes | None) -> ByClass:
-        """Empty unless `columns` gives the field a list or an object."""
+        """Takes the columns that `columns` maps to the field's classes; empty if it has no list or object."""
         mapped = self.mapping.get(field)
         if isinstance(mapped, list):
             mapped = self._in_order(field, mapped, classes)
@@ -96,7 +96,7 @@ class Columns:
         return dict(zip(classes.texts, mapped, strict=True))
 
     def families(self, pattern: re.Pattern[str] | None, classes: Classes | None) -> dict[str, ByClass]:
-        """The free columns that match a pattern, by their prefix. With None, those named just as classes."""
+        """Groups the free columns that match a pattern by prefix. None matches those named as classes."""
         members: dict[str, list[tuple[str, int]]] = defaultdict(list)
         for i, name in enumerate(self.table.names):
             if i in self._reserved or i in self._used or plain(name) in self._fields:
@@ -128,7 +128,7 @@ class Columns:
         return {name: self._only(columns) for name, columns in found.items()}
 
     def unused(self) -> list[int]:
-        """Without the row numbers that tools add."""
+        """Returns the columns that no field has taken, apart from the row numbers that tools add."""
         named = enumerate(self.table.names)
         return [i for i, name in named if i not in self._used and not names.INDEX.fullmatch(name)]
 

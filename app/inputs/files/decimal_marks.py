@@ -1,4 +1,4 @@
-"""Whether a text file writes a half as 0.5 or as 0,5. One file has one way; a doubt is never guessed."""
+"""Finds whether a text file writes a half as 0.5 or as 0,5. A mixed or doubtful file is refused."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _MAY_BE_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
 def with_points(table: Table, columns: Block, delimiter: str, declared: str | None) -> Block:
-    """The columns of numbers, with points for their decimal marks."""
+    """Returns the columns whose decimal commas had to be replaced by points."""
     # A cell in brackets holds a list, whose commas part its numbers.
     columns = {
         i: c for i, c in columns.items() if len(c) and not c[0].as_py().lstrip().startswith(("[", "{"))

@@ -1,4 +1,4 @@
-"""CSV and TSV. Every cell is read as text, so nothing becomes a number or a missing value by a guess."""
+"""Reads CSV and TSV. Every cell is read as text, so that no number or missing value is ever guessed."""
 
 import csv
 import re
@@ -46,7 +46,7 @@ class Delimited(Table):
             self.names.insert(0, "")
 
     def _records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Rows with their lines, by Python's parser."""
+        """Yields each row's line number and cells, using Python's parser."""
         line, size = self._header.line + 1, 0
 
         def lines() -> Iterator[str]:
@@ -148,7 +148,7 @@ class Delimited(Table):
                 part = part.filter(pc.invert(reduce(pc.and_, map(_blank, part.columns))))
             count += len(part)
             self._limits.rows.check(count)
-            # Copies, which leave the reserved room behind.
+            # The columns are copied, so that the room that the parser reserved can be freed.
             parts.append([pa.concat_arrays([part.column(i)]) for i in wanted])
             if len(part):
                 self._last_row = [column[-1].as_py() for column in part.columns]

@@ -1,4 +1,4 @@
-"""Which reader a file needs."""
+"""Chooses the reader for a file, by its name or its media type."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ _READERS: dict[Format, Callable[[memoryview, FileLimits, Hints], Table]] = {
     "arrow": ArrowIpc,
     "npz": arrays.npz,
 }
-# How files start that are not the text that their name promises.
+# These first bytes show that a file which was sent as text is something else.
 _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive",
     (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"): "a pickle",
@@ -58,7 +58,7 @@ class File:
     data: memoryview
 
     def open(self, limits: FileLimits, hints: Hints, only_field: str | None = None) -> Table:
-        """`only_field` is what a bare array would hold, where one array is enough."""
+        """Opens the file. `only_field` is the field that an .npy would hold, if one array is enough."""
         limits = replace(
             limits, expanded_bytes=limits.expanded_bytes._replace(what="bytes once it is expanded")
         )

@@ -1,4 +1,4 @@
-"""Where the header of a CSV is, and which delimiter it has."""
+"""Finds a CSV's header, which may lie below a title, and its delimiter."""
 
 import csv
 import io
@@ -24,9 +24,9 @@ class Header(NamedTuple):
     delimiter: str
     line: int
     end: int
-    """The offset of the first byte after it."""
+    """The offset of the first byte after the header."""
     is_spaced: bool
-    """Whether its writer puts a space after every delimiter."""
+    """Whether the file has a space after every delimiter."""
 
 
 def lines_of(data: bytes | memoryview) -> io.TextIOWrapper:
@@ -45,7 +45,7 @@ class _Candidate:
         self.rank = len(self.fields | self.classes), len(filled), len(header.cells)
 
     def displaces(self, above: "_Candidate") -> bool:
-        """Whether a line above is a title and this the header, rather than the header and this a row.
+        """Whether this line is the header and `above` a title, rather than `above` the header and this a row.
 
         A row's cells can equal the names of classes, as 0 and 1 do, and even those of fields.
         """
@@ -66,7 +66,7 @@ class _Candidate:
 
 
 def find_header(data: bytes, hints: Hints, columns: Limit) -> Header:
-    """The line, and the delimiter, that best give the names that are being looked for."""
+    """Returns the line and the delimiter that best give the column names that are being looked for."""
     best, end = None, 0
     lines = lines_of(data)
     for number in range(1, MAX_TITLE_LINES + 1):

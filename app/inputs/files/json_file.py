@@ -1,4 +1,4 @@
-"""A .json file: a list of rows, or JSON Lines that were saved under that name."""
+"""Reads a .json file: a list of rows, or JSON Lines that were saved under that name."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class JsonFile(JsonLines):
             raise _not_rows()
 
     def _is_one_row(self) -> bool:
-        """pandas' other orients are one object too, in which every value is a list or an object."""
+        """Tells one row from a table in pandas' other orients, whose values are all lists or objects."""
         if len(self._span) > sizes.MAX_ROW_BYTES:
             return False
         values = {name.lower(): bytes(raw) for name, raw in next(self._objects())[1].items()}

@@ -1,4 +1,4 @@
-"""JSON Lines. Values stay as their text, like the cells of a CSV, until Arrow parses a column of them."""
+"""Reads JSON Lines. Values stay text, like the cells of a CSV, until Arrow parses a column of them."""
 
 import io
 from collections.abc import Collection, Iterator, Sequence
@@ -39,7 +39,7 @@ class JsonLines(Table):
         text.check_lines(self._data, self._span, limits.rows)
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
-        """The text of each row, after the line on which it starts."""
+        """Yields the line on which each row starts, and the row's text."""
         stream, number = io.BytesIO(self._data), 0
         while stream.tell() < self._span.stop:
             line, number = stream.readline(sizes.MAX_ROW_BYTES + 1), number + 1
@@ -49,7 +49,7 @@ class JsonLines(Table):
                 yield number, line
 
     def _objects(self) -> Iterator[tuple[int, dict[str, msgspec.Raw]]]:
-        """Each row, after its length in bytes."""
+        """Yields each row's length in bytes, and its undecoded members."""
         for number, line in self._lines():
             try:
                 yield len(line), documents.decode(_MEMBERS, line)

@@ -1,4 +1,4 @@
-"""A file's columns of labels, for examples and for outcomes. A fault's place is (row, "label")."""
+"""Reads a file's labels, for examples and for outcomes. A fault's place is (row, "label")."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -20,7 +20,7 @@ _FLAGS = {"0": False, "1": True, "false": False, "true": True}
 
 
 def read_labels(column: Any, layout: Layout, is_untyped: bool, any_case: bool = False) -> Array:
-    """With `any_case`, the classes came from a header whose case is not the labels'."""
+    """Returns shape (rows,), or (rows, classes) for multilabel. `any_case` ignores case and spacing."""
     if layout.classes is None:
         return cells.numbers(column, cells.in_column("label")).astype(np.float64)
     if layout.rule.multilabel:
@@ -57,7 +57,7 @@ def _read_multilabel(column: Any, layout: Layout) -> Array:
 
 
 def from_flags(table: Table, by_class: Mapping[str, int], block: Block) -> Any:
-    """From each class's column of 0 and 1, one column that lists each row's true classes."""
+    """Turns each class's column of 0 and 1 into one column that lists each row's true classes."""
     flags = np.stack([_flags(table.names[i], block[i]) for i in by_class.values()], axis=1)
     offsets = np.append(0, flags.sum(axis=1).cumsum())
     return pa.LargeListArray.from_arrays(
@@ -83,5 +83,5 @@ def holds_flags(column: Any) -> bool:
 
 
 def texts_in(column: Any) -> set[str]:
-    """The different labels in a column of single classes."""
+    """Returns the distinct labels in a column of single classes."""
     return {text_of(value).strip() for value in cells.distinct(column, "label")[0]}

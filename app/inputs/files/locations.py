@@ -1,4 +1,4 @@
-"""Giving the faults of rows their line and column in a file."""
+"""Adds to each row's fault the line and the column where it lies in the file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ _OPTIONAL = {"duplicate_id": "id", "repeated_unit": "unit"}
 def placed(
     table: Table, noun: str, columns: Mapping[str, int], outputs: Sequence[int] = ()
 ) -> Iterator[None]:
-    """`columns` are those of the fields. `outputs` are those of the classes, if each has one."""
+    """Locates the faults raised inside. `columns` has each field's column, and `outputs` each class's."""
 
     def is_of_a_row(fault: Fault) -> bool:
         return len(fault.loc) >= 2 and fault.loc[0] == noun

@@ -1,4 +1,4 @@
-"""The refusal of a table that lacks columns, with a mapping that is likely to work."""
+"""Words the refusal of a table that lacks columns, and suggests a mapping that is likely to work."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def missing_columns(
 
 
 def _suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, task: Task) -> dict[str, Any]:
-    """Goes by the unused columns' names first, and then by what their first rows hold."""
+    """Guesses a mapping from the unused columns' names, and then from what their first rows hold."""
     table = columns.table
     first_rows = columns.peek_unused()
     free = {table.names[i]: _kind(column[:ROWS]) for i, column in first_rows.items()}
@@ -75,7 +75,7 @@ def _suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, 
 
 
 def _kinds_of(field: str, task: Task) -> tuple[Kind, ...]:
-    """What the field's column may hold, the likeliest first."""
+    """Returns the kinds of value that the field's column may hold, the likeliest first."""
     if field in _PER_CLASS:
         return ("nested", "fractions", "numbers") if field == "scores" else ("nested", "fractions")
     if field == "label" and task == "multilabel":

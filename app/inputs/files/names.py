@@ -69,12 +69,12 @@ ENTRY_NUMBER = ("score", "prob", "probability", "confidence", "logit")
 
 
 def words(name: str) -> list[str]:
-    """Its runs of letters, and of digits."""
+    """Splits a name into its runs of letters and of digits, in lower case."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def class_in(name: str, field: str) -> str | None:
-    """The class that a column is named for, as a member of one of the field's families."""
+    """Returns the class that a column such as p_cat is named for, if it is in a family of the field."""
     matches = (pattern.fullmatch(name.strip()) for pattern in FAMILIES.get(field, ()))
     return next((match[2] for match in matches if match), None)
 

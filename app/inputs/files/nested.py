@@ -1,6 +1,6 @@
-"""Cells that hold lists or objects, nested or as text. A fault's place is (row, field).
+"""Reads cells that hold lists or objects, nested or as text. A fault's place is (row, field).
 
-This is the one way that makes a Python object for each value, so it takes a column a step at a time.
+Only this module makes a Python object for each value, so it takes a column in short steps.
 """
 
 import ast
@@ -23,7 +23,7 @@ from app.inputs.validation import each, faults_within, refuse_rows
 T = TypeVar("T")
 
 VALUE_BYTES = 8
-"""What a value weighs besides its text."""
+"""Each value counts as this many bytes, besides its text."""
 # Python's parser takes about a kilobyte for a token, so it gets only plain data, and not much of it.
 MAX_LITERAL_TOKENS = 120_000
 _STRING = r"""[ub]?(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")(?!['"])"""
@@ -32,7 +32,7 @@ _PLAIN_DATA = re.compile(rf"(?:\s*+(?:{_TOKEN})){{1,{MAX_LITERAL_TOKENS}}}+\s*+"
 
 
 def sizes_of(column: Any) -> Array:
-    """About how many bytes each cell takes as JSON."""
+    """Returns shape (rows,): about how many bytes each cell takes as JSON."""
     if isinstance(column, pa.ExtensionArray):
         return sizes_of(column.storage)
     if isinstance(column, pa.DictionaryArray):
@@ -67,7 +67,7 @@ def in_steps(
     longest: int = cells.MAX_CELL_BYTES,
     too_long: str = f"is longer than {cells.MAX_CELL_BYTES:,} bytes",
 ) -> list[T]:
-    """What `convert` makes of each short slice of the column."""
+    """Applies `convert` to short slices of the column, and returns the results in order."""
     found, parts = sizes_of(column), []
     refuse_rows(found > longest, field, lambda _: too_long)
     for step in sizes.steps(found):
@@ -85,7 +85,7 @@ def read_metadata(column: Any) -> list[msgspec.Raw | None]:
 
 
 def values(column: Any, field: str) -> list[Any]:
-    """Of a slice that `in_steps` gives."""
+    """Returns the cells as Python values. Call it only on a slice that `in_steps` gives."""
     locate = cells.in_column(field)
     if cells.is_text(column):
         return each(_from_text, cells.scalars(column, locate, cells.MAX_CELL_BYTES).to_pylist(), field)

@@ -49,7 +49,7 @@ class FileOptions(Fields):
     def hints(self, fields: Collection[str], classes: Classes | None = None) -> Hints:
         aliases = [alias for field in fields for alias in ALIASES.get(field, ())]
         mapped = [name for value in self.columns.values() for name in names_in(value)]
-        # Only text files ask, and there may be thousands of classes.
+        # These sets are built on first use: only text files need them, and there may be thousands of classes.
         known = cache(lambda: set(map(plain, [*fields, *aliases, *mapped])))
         class_names = cache(lambda: set(map(plain, classes.texts if classes else ())))
         outputs = [field for field in fields if field != "label"]

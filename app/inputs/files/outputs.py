@@ -1,4 +1,4 @@
-"""A block's output columns to one matrix."""
+"""Turns a block's output columns, in the many shapes that tools give them, into one matrix."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +23,7 @@ _ROLES = dict.fromkeys(names.ENTRY_CLASS, "label") | dict.fromkeys(names.ENTRY_N
 
 
 def side_by_side(columns: Sequence[Any], fields: Sequence[str], headers: Sequence[str]) -> Array:
-    """One column of numbers for each column of the matrix."""
+    """Gives shape (rows, columns) from Arrow columns of numbers."""
     rows = len(columns[0])
 
     def read(index: int, column: Any) -> Array:
@@ -62,7 +62,7 @@ def _shaped(column: Any, field: str, width: int) -> list[Any]:
 
 
 def class_names(column: Any, field: str) -> list[Any] | None:
-    """The classes that a column's first row names."""
+    """Returns the classes that a column's first row names, or None if it names none."""
     if not _has_a_shape(column):
         return [child.name for child in column.type] if pa.types.is_struct(column.type) else None
     (first,) = nested.in_steps(lambda some: _shaped(some, field, 0)[0], column[:1], field)
@@ -70,7 +70,7 @@ def class_names(column: Any, field: str) -> list[Any] | None:
 
 
 def first_width(column: Any, field: str) -> int:
-    """How many numbers the first cell holds by position: 0 if it names its classes."""
+    """Returns how many numbers the first cell holds by position, or 0 if it names its classes."""
     if _has_a_shape(column) or pa.types.is_struct(column.type):
         return 0
     first = column[:1]
@@ -80,7 +80,7 @@ def first_width(column: Any, field: str) -> int:
 
 
 def first_list(column: Any) -> list[Any]:
-    """The first cell, if it is a flat list; else an empty one."""
+    """Returns the first cell if it is a flat list, and otherwise an empty list."""
     with suppress(Refusal):
         first = nested.in_steps(lambda some: nested.values(some, "")[0], column[:1], "")[0]
         if isinstance(first, list) and not any(isinstance(entry, list | dict) for entry in first):
@@ -99,7 +99,7 @@ def from_one_column(column: Any, score: Score, classes: Classes, field: str) -> 
 
 
 def _is_dense_vectors(column: Any) -> bool:
-    """Spark's usual vectors, which need not be read one by one."""
+    """Whether the column holds Spark's dense vectors, which need not be read one by one."""
     if not pa.types.is_struct(column.type) or column.null_count:
         return False
     kinds = {child.name: child.type for child in column.type}
@@ -134,7 +134,7 @@ def from_lone_column(column: Any, field: str, header: str | None = None) -> Arra
 
 
 def _unwrapped(value: Any, width: int) -> Any:
-    """A value that has none of these shapes stays as it is. `width` is the number of classes, or 0."""
+    """Turns one row's outputs into a form of JSON requests, if it can. `width` is the class count, or 0."""
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list | int | float):
         value = value[0]  # A batch of one row, or a row of one number.
     if isinstance(value, dict):
@@ -152,7 +152,7 @@ def _paired(classes: Any, numbers: Any) -> list[dict[str, Any]]:
 
 
 def _vector(value: dict[str, Any], width: int) -> Any:
-    """Spark's vectors: type 1 is dense, and type 0 gives only the entries that are not zero."""
+    """Reads a Spark vector: type 1 is dense, and type 0 gives only the entries that are not zero."""
     if value.get("type") != 0:
         return value["values"]
     indices, numbers = value.get("indices"), value["values"]
@@ -166,7 +166,7 @@ def _vector(value: dict[str, Any], width: int) -> Any:
 
 
 def _parallel_lists(value: dict[str, Any]) -> Any:
-    """Such as a zero-shot pipeline's {"labels": [...], "scores": [...]}."""
+    """Pairs up lists such as a zero-shot pipeline's {"labels": [...], "scores": [...]}."""
     lists = [key for key, part in value.items() if isinstance(part, list)]
     classes = [key for key in lists if key.lower() in names.SURELY_ROW_CLASSES]
     numbers = [key for key in lists if key in names.ROW_NUMBERS]

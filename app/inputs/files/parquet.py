@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Reads Parquet, after measuring what the wanted columns expand to."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

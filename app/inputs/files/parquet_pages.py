@@ -1,4 +1,4 @@
-"""The headers of a Parquet column's pages.
+"""Reads the headers of a Parquet column's pages.
 
 A reader expands each page to the size in its header, whatever the file's footer states. PyArrow does not
 show these headers, so they are read here. They are structs in Thrift's compact protocol.
@@ -19,14 +19,14 @@ _TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
 
 class Page(NamedTuple):
     size: int
-    """In bytes, with its header, once it is decompressed."""
+    """The page's size in bytes, with its header, once it is decompressed."""
     values: int
     encoding: int | None
-    """None for a page that holds no rows, such as the dictionary."""
+    """The encoding is None for a page that holds no rows, such as the dictionary."""
 
 
 def pages(data: memoryview, chunk: Any) -> Iterator[Page]:
-    """Those that a reader would open. Damage raises ValueError, LookupError or RecursionError."""
+    """Yields the pages that a reader would open. Damage raises ValueError, LookupError or RecursionError."""
     at, left = chunk.data_page_offset, chunk.num_values
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < at:
         at = chunk.dictionary_page_offset
@@ -43,7 +43,7 @@ def pages(data: memoryview, chunk: Any) -> Iterator[Page]:
 
 
 def _struct(data: memoryview, at: int) -> tuple[dict[int, Any], int]:
-    """Its 32-bit integers and inner structs by the number of their field, and the offset after it."""
+    """Returns a struct's 32-bit integers and inner structs by field number, and the offset after it."""
     fields: dict[int, Any] = {}
     number = 0
     while mark := data[at]:

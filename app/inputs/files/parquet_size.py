@@ -1,4 +1,4 @@
-"""What the columns of a Parquet file expand to, found before they are read.
+"""Measures what the columns of a Parquet file expand to, before they are read.
 
 Compression is only one way to shrink a column. A run stands for many values, and a dictionary or a shared
 prefix lets a few bytes stand for a long text.
@@ -40,7 +40,7 @@ class _Texts:
 def expanded_size(
     data: memoryview, metadata: Any, leaves: Sequence[int], open_file: Callable[..., Any], limit: Limit
 ) -> int:
-    """In bytes. Refuses as soon as the limit is passed."""
+    """Returns the size in bytes, and refuses as soon as the limit is passed."""
     total, unknown = 0, []
     columns = {leaf: metadata.schema.column(leaf) for leaf in leaves}
     for number in range(metadata.num_row_groups):
@@ -76,13 +76,13 @@ def expanded_size(
 
 
 def _width(column: Any) -> int:
-    """The least that a value takes once read. Each further level of lists adds an offset."""
+    """Returns the fewest bytes that a value takes once read. Each further level of lists adds an offset."""
     own = column.length if column.physical_type == "FIXED_LEN_BYTE_ARRAY" else 0
     return max(own, _WIDTHS.get(column.physical_type, 4)) + 4 * max(int(column.max_repetition_level) - 1, 0)
 
 
 def _sizes(reader: Any, texts: _Texts, column: Any, limit: Limit) -> Iterator[int]:
-    """The bytes of the texts, block by block."""
+    """Yields the size of the texts in bytes, block by block."""
     rows = BLOCK_VALUES * texts.rows // max(texts.values, 1)
     if not texts.as_dictionary and texts.values * texts.longest > limit.value:
         # These texts are written out as they are read, so take few enough rows for the worst case.
@@ -99,7 +99,7 @@ def _sizes(reader: Any, texts: _Texts, column: Any, limit: Limit) -> Iterator[in
 
 
 def _text_bytes(column: Any) -> int:
-    """Of a column that was read with a single leaf."""
+    """Returns the bytes of text in a column that was read with a single leaf."""
     if isinstance(column, pa.ExtensionArray):
         return _text_bytes(column.storage)
     if pa.types.is_nested(column.type):

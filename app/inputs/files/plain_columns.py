@@ -24,9 +24,9 @@ class Unmeasurable(Exception):
 
 
 def written_out(column: Any) -> Any:
-    """Every block comes with a copy of the whole dictionary, which must not be kept.
+    """Returns the column without dictionaries, runs or views. Measure it first.
 
-    Runs and views go too, since Arrow cannot pick rows from them.
+    Every block would keep a copy of the whole dictionary, and Arrow cannot pick rows from runs or views.
     """
     if isinstance(column, pa.RunEndEncodedArray):
         column = _as_dictionary(column)
@@ -65,7 +65,7 @@ def _plain(kind: Any, keeps_dictionaries: bool = False) -> Any:
 
 
 def written_size(column: Any) -> int:
-    """Of a valid column whose length has met the limit on rows."""
+    """Returns the bytes that a column takes once written out. It must be valid, and within the row limit."""
     if isinstance(column, pa.RunEndEncodedArray):
         column = _as_dictionary(column)
     if isinstance(column, pa.ListViewArray | pa.LargeListViewArray):
@@ -127,5 +127,5 @@ def _of_lists(column: Any, starts: Array, lengths: Array, inner: Sizes) -> Sizes
 
 
 def _with_unused(sizes: Sizes, count: int, held: float) -> Sizes:
-    """Inner values that no row points at are written out too."""
+    """Adds the size of inner values that no row points at, since they are written out too."""
     return sizes + max(held - _total(sizes, count), 0.0) / count

@@ -1,4 +1,4 @@
-"""Whether a column that lists classes gives the order of each row's numbers.
+"""Decides whether a column that lists classes gives the order of each row's numbers.
 
 A zero-shot pipeline sorts its scores and lists their classes beside them. But the same list beside numbers
 in the order of the classes is only a ranking, and with two classes it may be a one-hot label.

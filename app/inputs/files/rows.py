@@ -1,4 +1,4 @@
-"""A file's rows as a batch of examples or items."""
+"""Reads a file's rows into a batch of examples or items."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -43,14 +43,14 @@ class FileRows:
         return placed(self._table, self.layout.noun, self._chosen.single, self.per_class.columns)
 
     def other_labels(self) -> Iterator[tuple[str, Array]]:
-        """The unused columns that hold nothing but classes: each one's name, and its first rows' classes."""
+        """Yields each unused column that holds only classes: its name, and its first rows' classes."""
         for i, column in self._columns.peek_unused().items():
             with suppress(Refusal):
                 classes = labels.read_labels(column, self.layout, True, self.per_class.any_case)
                 yield self._table.names[i], classes
 
     def read(self) -> Batch:
-        """Also settles `layout.classes`."""
+        """Reads and checks all rows. If `layout.classes` was None, it is set to the classes of the file."""
         batch = self._read()
         if batch.outputs.size > BLOCK_CELLS:
             # The allocator keeps what the many small columns freed, where large arrays cannot use it.
@@ -96,7 +96,7 @@ class FileRows:
         validation.check_ends(batch, self.layout)
 
     def _check_not_confidences(self, items: Batch) -> None:
-        """Examples get a warning for this, but the reply to items would only hold wrong answers."""
+        """Refuses a lone column that is the confidence in the predicted class. Examples get a warning."""
         if not self.per_class.lone_column or items.outputs[:, 1].min() < 0.5:
             return
         for name, classes in self.other_labels():
@@ -136,7 +136,7 @@ class FileRows:
             batch.weights = cells.numbers(column["weight"], cells.in_column("weight")).astype(np.float64)
         batch.ids, batch.units = (cells.texts(column[f], f) if f in column else None for f in ("id", "unit"))
         if "group" in column:
-            # An example's untyped text waits until the whole column is known.
+            # In examples, untyped groups are respelt later, once the whole column is known.
             is_loose = table.is_untyped(single["group"]) and not layout.labelled
             is_value = is_loose or not cells.is_text(column["group"])
             batch.groups = cells.groups(column["group"], layout.groups.read if is_value else str)

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold the fields that a score and a rule need."""
+"""Selects the columns of a table that hold the fields which the request needs."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -59,7 +59,7 @@ def select(columns: Columns, layout: Layout) -> Selection:
 
 
 def label_flags(columns: Columns, classes: Classes | None) -> ByClass:
-    """The columns of 0 and 1 that stand for a list of labels; empty if one column holds the lists."""
+    """Takes the columns of 0 and 1 that stand for a list of labels; empty if one column holds the lists."""
     if "label" in columns.mapping or columns.find("label") is not None or classes is None:
         return columns.mapped_by_class("label", classes)
     return columns.whole_family(names.FAMILIES["label"][0], classes) or columns.whole_family(None, classes)
@@ -92,7 +92,7 @@ def _select_outputs(
 
 
 def _per_class(columns: Columns, name: str, classes: Classes | None, is_binary: bool) -> int | ByClass:
-    """The one column that holds a field for all classes, or those for each; empty if there is neither."""
+    """Takes the one column that holds a field for all classes, or one for each; empty if there is neither."""
     if mapped := columns.mapped_by_class(name, classes):
         return mapped
     if (single := columns.find(name)) is not None:
@@ -160,7 +160,7 @@ def _named_for_a_class(columns: Columns, column: int, name: str, classes: Classe
 
 
 def _remarks(columns: Columns, layout: Layout) -> Iterator[str]:
-    """What else may explain that outputs are missing."""
+    """Yields sentences that may explain why the outputs were not found."""
     reads, classes = layout.score.reads, layout.classes
     if classes and (partial := _partial_families(columns, reads[0], classes)):
         best = max(partial, key=len)

@@ -18,11 +18,11 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetTyp
 BASE_MEMORY, MEMORY_PER_BYTE = 150_000_000, 8
 BASE_SECONDS, BYTES_PER_SECOND = 5, 1_000_000
 BREAKS = {"\n": "\x1e", "\r": "\x1f"}
-"""What stands for a line break inside a cell. XML cannot hold these, and they count as white space."""
+"""These characters stand for line breaks in a cell. XML cannot hold them, and they count as white space."""
 
 
 class Failure(IntEnum):
-    """The exit status."""
+    """The exit statuses by which this program says why it failed."""
 
     DAMAGED = 10
     BYTES = 11

@@ -1,4 +1,4 @@
-"""What every reader provides."""
+"""The interface that every format's reader provides, with the limits and the errors that they share."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -25,18 +25,18 @@ class FileLimits:
 
     @cached_property
     def columns(self) -> Limit:
-        """One for each class, and room for others."""
+        """The limit on columns allows one for each class, and a thousand others."""
         return self.classes._replace(value=self.classes.value + 1000, what="columns")
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a text file cannot say for itself."""
+    """Hints help to find a text file's header and decimal mark, which the file itself does not state."""
 
     is_column: Callable[[str], bool]
     """Whether a cell names a column that is being looked for, which tells a header from a title."""
     is_class: Callable[[str], bool]
-    """A header may name the classes too, but so may a row of data."""
+    """Whether a cell names a class. A header may do so, but so may a row of data."""
     decimal: Literal[".", ","] | None = None
 
 
@@ -46,10 +46,10 @@ class Table(ABC):
 
     @abstractmethod
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:
-        """The number of rows, and these columns. Limits are met before the memory is spent."""
+        """Returns the number of rows and the wanted columns. Limits are checked before memory is spent."""
 
     def peek(self, wanted: Sequence[int]) -> Block:
-        """The first block of some unused columns, for a message's sake. Empty if they cannot be read."""
+        """Reads the first block of some columns to improve a message. It is empty if they cannot be read."""
         with suppress(Refusal):
             return next(self.read(wanted, ())[1], {}) if wanted else {}
         return {}
@@ -59,11 +59,11 @@ class Table(ABC):
         return False
 
     def row_lines(self) -> Iterator[int]:
-        """In a text file, the line on which each row starts, from 1."""
+        """Yields the line on which each row starts, from 1. Only text files have lines."""
         return iter(())
 
     def lines(self, rows: Collection[int]) -> dict[int, int]:
-        """The lines of these rows, found in one pass."""
+        """Returns the line of each of these rows, found in one pass."""
         lines = islice(self.row_lines(), max(rows, default=-1) + 1)
         return {row: line for row, line in enumerate(lines) if row in rows}
 

@@ -1,4 +1,4 @@
-"""The bytes of a text file, gzipped or not, as UTF-8; and its lines. Both are taken a step at a time."""
+"""Decodes a text file, gzipped or not, to UTF-8, and counts its lines. Both are done in short steps."""
 
 import codecs
 import gzip
@@ -75,7 +75,7 @@ def count(data: bytes, span: range, mark: bytes) -> int:
 
 
 def trimmed(data: bytes, start: int, ending: bytes) -> range:
-    """The span from `start` on, without any of these bytes at its end."""
+    """Returns the span from `start` to the end of the data, without any trailing bytes of `ending`."""
     for at in reversed(range(start, len(data), STEP_BYTES)):
         if kept := data[at : at + STEP_BYTES].rstrip(ending):
             return range(start, at + len(kept))

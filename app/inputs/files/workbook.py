@@ -1,4 +1,4 @@
-"""The first sheet of an .xlsx workbook, which is read as the CSV that it would be saved as."""
+"""Reads the first sheet of an .xlsx workbook, as the CSV that it would be saved as."""
 
 import signal
 import subprocess
@@ -15,7 +15,7 @@ from app.inputs.files.delimited import Delimited
 from app.inputs.files.sheet_to_csv import BREAKS, Failure
 from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 
-# Far more rows than a title and a header take. `Delimited` applies the exact limit.
+# This is far more rows than a title and a header take. `Delimited` applies the exact limit.
 SPARE_ROWS = 1000
 _ERROR = r"^#(N/A|NAME\?|GETTING_DATA|[A-Z/0]{3,10}!)$"
 _INEXACT = r"^-?\d[.,]\d{17}e\+\d+$"
