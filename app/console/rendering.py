@@ -1,4 +1,4 @@
-"""From a template to a reply. Everything is escaped, and the policy below lets no inline code run."""
+"""Renders templates as replies. Everything is escaped, and the security policy lets no inline code run."""
 
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,8 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
 from app.console import charts, formats
+from app.errors import Refusal
+from app.web.problems import STATUS
 from app.web.root_path import root_of
 
 STATIC = Path(__file__).with_name("static")
@@ -30,7 +32,7 @@ def _with_query(path: str, query: dict[str, Any]) -> str:
 @cache
 def _templates(root: str) -> jinja2.Environment:
     def link(path: str, **query: Any) -> str:
-        """The one way for a template to write an address of ours, so that it holds under a sub-path."""
+        """Templates write all our addresses with this, so that they work under a sub-path."""
         return root + _with_query(path, query)
 
     templates = jinja2.Environment(
@@ -46,12 +48,13 @@ def _templates(root: str) -> jinja2.Environment:
     return templates
 
 
-def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+def render(request: Request, template: str, error: Refusal | None = None, **values: Any) -> HTMLResponse:
+    status = STATUS[error.code] if error else 200
     visitor = getattr(request.state, "visitor", None)
     page = _templates(root_of(request)).get_template(f"{template}.html")
-    return HTMLResponse(page.render({"visitor": visitor, "error": None} | values), status, HEADERS)
+    return HTMLResponse(page.render({"visitor": visitor, "error": error} | values), status, HEADERS)
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:
-    """Takes one of our own paths: `web/root_path.py` puts the sub-path before every `Location`."""
+    """Redirects to one of our own paths. `web/root_path.py` puts the sub-path before every `Location`."""
     return RedirectResponse(_with_query(path, query), 303, HEADERS)

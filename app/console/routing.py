@@ -20,9 +20,11 @@ from app.web.bodies import SMALL_BODY, read_body
 from app.web.problems import STATUS, as_refusal
 from app.web.root_path import root_of
 
+PAGE = 25  # The rows that a page lists.
+
 
 class SignedIn(Needs):
-    """Takes the session's cookie, or else a key as the API does. Of the API, only the lab is so guarded."""
+    """Accepts a session cookie, or an API key. It guards the pages, and the lab's endpoint in the API."""
 
     async def __call__(self, request: HTTPConnection) -> Any:
         if "authorization" in request.headers:
@@ -38,7 +40,7 @@ def visitor(*any_of: Permission) -> Any:
 
 
 def _check_own_site(request: Request) -> None:
-    """Browsers say where a form comes from, and a page cannot change what they say."""
+    """Refuses a form from another site, by headers that the browser sets and a page cannot change."""
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin", "")
     if not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("host")):
         raise Refusal("forbidden", "This form was not sent from the console's own pages.")
@@ -59,14 +61,9 @@ class PageRoute(APIRoute):
                 path = request.scope["path"].removeprefix(root_of(request))
                 here = f"{path}?{request.url.query}".rstrip("?")
                 return redirect("/sign-in", next=here if request.method == "GET" and here != "/" else None)
-            return error_page(request, refusal)
+            return render(request, "error", refusal, heading=HTTPStatus(STATUS[refusal.code]).phrase)
 
         return as_page
-
-
-def error_page(request: Request, refusal: Refusal) -> Response:
-    status = STATUS[refusal.code]
-    return render(request, "error", status, heading=HTTPStatus(status).phrase, error=refusal)
 
 
 def pages() -> APIRouter:
@@ -74,7 +71,7 @@ def pages() -> APIRouter:
 
 
 def filled(fields: QueryParams) -> dict[str, str]:
-    """A form sends its empty fields too, and means nothing by them."""
+    """Drops the empty fields, which a browser sends although the user left them unset."""
     return {name: value for name, value in fields.items() if value}
 
 

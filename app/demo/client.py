@@ -1,9 +1,10 @@
-"""The demo is an ordinary HTTP client, so it works against any running service."""
+"""The demo's HTTP client. It uses only the public API, so it works against any running service."""
 
-import ipaddress
 from typing import Any
 
 import httpx
+
+from app.web.loopback import is_loopback
 
 Json = dict[str, Any]
 
@@ -24,14 +25,14 @@ def connect(url: str, key: str | None) -> httpx.Client:
         headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
         timeout=60,
         # A proxy named in the environment cannot reach this machine's loopback.
-        trust_env=not _is_loopback(address.host),
+        trust_env=not is_loopback(address.host),
         # SSL_CERT_FILE must count even then, for a TLS proxy with a certificate of its own making.
         verify=httpx.create_ssl_context(trust_env=address.scheme == "https"),
     )
 
 
 def service_url(url: str) -> str:
-    """People also give the API's address, which ends in /v1. But so may the sub-path of the service."""
+    """Drops a final /v1, which people often add, unless the service really is under that sub-path."""
     url = url.rstrip("/")
     if url.endswith("/v1"):
         with connect(url, None) as client:
@@ -42,15 +43,8 @@ def service_url(url: str) -> str:
     return url
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def send(client: httpx.Client, method: str, path: str, **fields: Any) -> Json:
-    """The fields are the query of a GET, and otherwise the body."""
+    """Sends a request and returns its reply. The fields are the query of a GET, and otherwise the body."""
     query, body = (fields, None) if method == "GET" else (None, fields)
     try:
         response = client.request(method, path, params=query, json=body)

@@ -1,4 +1,4 @@
-"""An item's metadata. It is checked one item at a time, and then kept as compact JSON text."""
+"""Checks each item's metadata, and keeps it as compact JSON text."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from app.inputs.validation import each
 MAX_BYTES = 4096
 MAX_DEPTH = 32
 MAX_SENT_BYTES = 16 * MAX_BYTES
-"""Spaces and escapes do not count towards the limit. What is longer even than this is not decoded."""
+"""Spaces and escapes do not count towards `MAX_BYTES`, but text longer than this is not even decoded."""
 TOO_LONG = f"is more than {MAX_BYTES:,} bytes as JSON, which is the limit"
 _OBJECT = msgspec.json.Decoder(dict[str, Any] | None)
 
@@ -35,20 +35,11 @@ def compact(value: Any) -> msgspec.Raw | None:
     text = msgspec.json.encode(value)
     if len(text) > MAX_BYTES:
         raise ValueError(f"is {len(text):,} bytes as JSON; the limit is {MAX_BYTES:,}")
-    if text.count(b"[") + text.count(b"{") >= MAX_DEPTH:
-        _check_depth(value)
+    if text.count(b"[") + text.count(b"{") >= MAX_DEPTH and _has_depth(value, MAX_DEPTH):
+        raise ValueError(f"nests deeper than {MAX_DEPTH} levels")
     return msgspec.Raw(text)
 
 
-def _check_depth(value: dict[str, Any]) -> None:
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for node in level
-            if isinstance(node, dict | list)
-            for child in (node.values() if isinstance(node, dict) else node)
-        ]
-        if not level:
-            return
-    raise ValueError(f"nests deeper than {MAX_DEPTH} levels")
+def _has_depth(value: Any, levels: int) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels == 0 or any(_has_depth(child, levels - 1) for child in children)

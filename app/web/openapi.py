@@ -1,8 +1,9 @@
-"""The OpenAPI document. Routes read their own bodies, so they describe them here, from the same types."""
+"""Builds the OpenAPI document. Routes read their own bodies, so FastAPI must be told their schemas."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 from fastapi import FastAPI
@@ -13,12 +14,12 @@ from starlette.routing import BaseRoute
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.files.options import FileOptions
 from app.inputs.request_body import MULTIPART
-from app.web.examples import EXAMPLES, Example
-from app.web.problems import ERRORS, MEDIA_TYPE, Problem
+from app.web.problems import ERROR_TABLE, MEDIA_TYPE, Problem
 
 _REF = "#/components/schemas/{}"
+_EXAMPLE_BODIES = {"body": "application/json", "form": MULTIPART, "csv": "text/csv"}
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
-# Every operation takes it. Keep it listed: for an operation with several media types and no optional
+# Every operation lists this header. For an operation with several media types and no optional
 # parameter, openapi-python-client writes a module that cannot be imported.
 _REQUEST_ID = {
     "name": "X-Request-Id",
@@ -36,7 +37,7 @@ def _schema(kind: Any) -> dict[str, Any]:
 
 
 def takes_json(model: type, **lists: Any) -> dict[str, Any]:
-    """`openapi_extra` for a JSON body: the model's fields, and any long list that is read apart from it."""
+    """Gives `openapi_extra` for a JSON body: the model's fields, and long lists that are read separately."""
     schema = _schema(model)
     parts = schema.pop("$defs", {})
     for name, kind in lists.items():
@@ -48,7 +49,7 @@ def takes_json(model: type, **lists: Any) -> dict[str, Any]:
 
 
 def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, Any]:
-    """The same, where a file may stand for the list."""
+    """Gives `openapi_extra` for a body whose rows may come as a JSON list or as a file."""
     extra = takes_json(model, **rows)
     content = extra["requestBody"]["content"]
     schema = content["application/json"]["schema"]
@@ -70,7 +71,7 @@ def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, A
 
 
 def without_defaults(fields: dict[str, Any]) -> dict[str, Any]:
-    """For fields where leaving out differs from any value: a generated client sends every default."""
+    """Drops defaults, which generated clients always send, from fields whose absence has a meaning."""
     return {name: _without("default", field) for name, field in fields.items()}
 
 
@@ -79,7 +80,7 @@ def _without(keyword: str, schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _not_null(field: dict[str, Any]) -> dict[str, Any]:
-    """In a form or a query, a field is left out instead. A generated client would send the text None."""
+    """Drops null from a form's or query's field, for which a generated client would send the text None."""
     if "anyOf" not in field:
         return field
     kinds = [kind for kind in field["anyOf"] if kind != {"type": "null"}]
@@ -117,20 +118,37 @@ def _retitle(name: str, schema: dict[str, Any]) -> None:
         field.pop("title", None)
 
 
-def _error_table() -> str:
-    rows = [f"| {status} | `{code}` | {meaning} |" for code, (status, meaning) in ERRORS.items()]
-    return "\n".join(["| Status | Code | Meaning |", "|---|---|---|", *rows])
+class Example(NamedTuple):
+    """A request from examples.yaml, with the reply that it gets if that is shown too."""
+
+    name: str
+    method: str
+    path: str
+    status: int
+    media_type: str
+    body: Any
+    reply: Any
+    parameters: dict[str, str]
+    """The parameters that the path does not name go in the query."""
+
+
+def examples() -> Iterator[Example]:
+    operations = msgspec.yaml.decode(Path(__file__).with_name("examples.yaml").read_bytes())
+    for operation, named in operations.items():
+        method, path, status = operation.split()
+        for name, shown in named.items():
+            key = next((key for key in _EXAMPLE_BODIES if key in shown), "body")
+            body, reply, parameters = shown.get(key), shown.get("reply"), shown.get("parameters", {})
+            yield Example(name, method, path, int(status), _EXAMPLE_BODIES[key], body, reply, parameters)
 
 
 def _show(example: Example, operation: dict[str, Any]) -> None:
-    def add(body: dict[str, Any], media_type: str, value: Any) -> None:
-        examples = body["content"][media_type].setdefault("examples", {})
-        examples[example.name] = {"value": value}
-
-    if example.body is not None:
-        add(operation["requestBody"], example.media_type, example.body)
-    if example.reply is not None:
-        add(operation["responses"][str(example.status)], "application/json", example.reply)
+    for part, media_type, value in (
+        (operation.get("requestBody", {}), example.media_type, example.body),
+        (operation["responses"][str(example.status)], "application/json", example.reply),
+    ):
+        if value is not None:
+            part["content"][media_type].setdefault("examples", {})[example.name] = {"value": value}
     for parameter in operation.get("parameters", ()):
         if parameter["in"] == "path":
             parameter["example"] = example.parameters[parameter["name"]]
@@ -146,7 +164,7 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
     schemas = spec["components"]["schemas"]
     schemas["Problem"] = _schema(Problem)
     schemas |= schemas["Problem"].pop("$defs")
-    schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{_error_table()}"
+    schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{ERROR_TABLE}"
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
     refusal = {
@@ -164,6 +182,6 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
             operation["responses"] |= {"4XX": refusal, "503": refusal}
     for name, schema in schemas.items():
         _retitle(name, schema)
-    for example in EXAMPLES:
+    for example in examples():
         _show(example, spec["paths"][example.path][example.method.lower()])
     return spec

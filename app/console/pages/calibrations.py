@@ -1,3 +1,5 @@
+"""The pages that list, show, upload and publish calibrations, and those that show comparisons."""
+
 import re
 from typing import Annotated, Any, get_args
 
@@ -10,7 +12,7 @@ from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.conformal.scores import AnyScore
 from app.console import charts
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, pages, visitor
+from app.console.routing import FORM, PAGE, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
 from app.inputs.request_body import RequestBody, parse_form
@@ -19,13 +21,11 @@ from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange
 from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 from app.web.bodies import read_rows, work_on
-from app.web.problems import STATUS
 from app.wiring import Services
 
-PAGE = 25
 Reader = Annotated[Caller, visitor("audit", "calibrate")]
 Calibrator = Annotated[Caller, visitor("calibrate")]
-# Those that a form can ask for by name alone.
+# The upload form offers the scores that have no required parameter.
 SCORES = [
     score
     for score in get_args(get_args(AnyScore)[0])
@@ -42,7 +42,7 @@ def _check_name(name: str) -> str:
 
 
 def _as_json_list(text: str) -> str:
-    """People type cat, dog. Whole numbers stay numbers."""
+    """Turns typed text such as `cat, dog` into a JSON list. Whole numbers stay numbers."""
     if text.startswith("["):
         return text
     names = [name.strip() for name in text.split(",")]
@@ -61,7 +61,6 @@ def router(services: Services) -> APIRouter:
         return render(
             request,
             "calibration",
-            STATUS[error.code] if error else 200,
             calibration=calibrations.get(caller, calibration_id),
             serving=services.predictors.serving(caller, calibration_id),
             form=request.query_params,
@@ -77,11 +76,11 @@ def router(services: Services) -> APIRouter:
             return show(request, caller, calibration_id, refusal)
         return redirect(f"/console/calibrations/{calibration_id}")
 
-    def upload(request: Request, sent: RequestBody, caller: Caller) -> Response:
+    def upload(request: Request, body: RequestBody, caller: Caller) -> Response:
         texts: dict[str, Any] = {}
         try:
-            sent_texts, file = sent.form()
-            texts = {field: text.strip() for field, text in sent_texts.items() if text.strip()}
+            raw_texts, file = body.form()
+            texts = {field: text.strip() for field, text in raw_texts.items() if text.strip()}
             fields = {field: text for field, text in texts.items() if field != "predictor"}
             if "predictor" in texts:
                 _check_name(texts["predictor"])
@@ -92,9 +91,9 @@ def router(services: Services) -> APIRouter:
         except Refusal as refusal:
             # Escaping can make a text several times as long, so a huge one is not shown again.
             kept = {field: text for field, text in texts.items() if len(text) <= SHORT_FIELDS.value}
-            return render(request, "upload", STATUS[refusal.code], scores=SCORES, form=kept, error=refusal)
+            return render(request, "upload", scores=SCORES, form=kept, error=refusal)
         name = texts.get("predictor")
-        # A predictor that has callers changes only once someone has seen what it would change to.
+        # An existing predictor may have callers, so the user sees the calibration before it is switched.
         if name and not services.predictors.look_up(caller, name):
             return publish(request, calibration["id"], name, caller)
         return redirect(f"/console/calibrations/{calibration['id']}", predictor=name)
@@ -113,8 +112,8 @@ def router(services: Services) -> APIRouter:
 
     @routes.post("/console/calibrations/new")
     async def upload_file(request: Request, caller: Calibrator) -> Response:
-        sent = await read_rows(request, services.settings)
-        return await work_on(request, sent, lambda: upload(request, sent, caller))
+        body = await read_rows(request, services.settings)
+        return await work_on(request, body, lambda: upload(request, body, caller))
 
     @routes.get("/console/calibrations/{id}")
     def calibration_page(caller: Reader, request: Request, id: str) -> Response:

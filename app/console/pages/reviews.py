@@ -1,3 +1,5 @@
+"""The review queue, where a person labels the predictions that a policy has flagged."""
+
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -7,21 +9,19 @@ from fastapi.datastructures import QueryParams
 from app.access.callers import Caller
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, filled, pages, visitor
+from app.console.routing import FORM, PAGE, filled, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.feedback.reviews.schemas import NewReview, ReviewQuery
 from app.inputs import documents
 from app.inputs.layout import Layout
 from app.storage.idempotency import Attempt
-from app.web.problems import STATUS
 from app.wiring import Services
 
-PAGE = 25
 UP_NEXT = 6
 
 
 def _label(form: QueryParams, layout: Layout) -> Any:
-    """Classes are sent by position, since a form does not keep every text as it is."""
+    """Reads the reviewer's label. Classes come by position, since a form may alter their names."""
     with suppress(ValueError, LookupError):
         if layout.classes is None:
             return float(form.get("label", ""))
@@ -42,14 +42,13 @@ def router(services: Services) -> APIRouter:
         )
         page = services.audit.queue(caller, query)
         if query.cursor and not page["items"]:
-            # Round again, to what was skipped.
+            # At the end of the queue, start again with the reviews that were skipped.
             page = services.audit.queue(caller, query.model_copy(update={"cursor": None}))
         first = page["items"][0] if page["items"] and query.status == "open" else None
         # An outcome that has arrived is left out, so that it cannot lead the reviewer.
         return render(
             request,
             "reviews",
-            STATUS[error.code] if error else 200,
             query=query,
             page=page,
             record=first,

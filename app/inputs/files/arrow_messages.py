@@ -1,4 +1,4 @@
-"""What the messages of an Arrow IPC file or stream expand to, found before they are read.
+"""Measures what the messages of an Arrow IPC file or stream expand to, before PyArrow reads them.
 
 A reader expands each buffer to the size that stands before it. PyArrow does not show where the buffers are,
 so the messages are read here. They are FlatBuffers. Damage raises ValueError, struct.error or RecursionError.
@@ -18,7 +18,7 @@ SCHEMA_BYTES = Limit(32 << 20, "bytes in the schema and the notes of its Arrow f
 # Arrow checks a dictionary again for each batch, and copies it for each addition.
 DICTIONARY_WORK = Limit(1 << 30, "bytes of dictionaries in its Arrow file, counted again for every batch")
 OBJECT_BYTES = 128
-"""What a field, a note, an array or a buffer counts as beside its data, since each becomes an object."""
+"""Each field, note, array and buffer becomes an object, and counts as this much beside its data."""
 # The numbers that Message.fbs, Schema.fbs and File.fbs give to fields and kinds.
 _KIND, _HEADER, _MESSAGE_NOTES = 1, 2, 4
 _SCHEMA, _DICTIONARY, _RECORD_BATCH = 1, 2, 3
@@ -45,7 +45,7 @@ class _Flat(NamedTuple):
         return int(struct.unpack_from(code, self.data, at)[0])
 
     def place(self, field: int) -> int:
-        """It is 0 for a field that is absent."""
+        """Returns the field's offset in the data, or 0 if the field is absent."""
         index, entry = self.at - self._read("<i", self.at), 4 + 2 * field
         offset = self._read("<H", index + entry) if entry < self._read("<H", index) else 0
         return offset and self.at + offset
@@ -59,7 +59,7 @@ class _Flat(NamedTuple):
         return _Flat(self.data, at + self._read("<I", at))
 
     def vector(self, field: int, width: int = 1) -> range:
-        """The offsets of its entries."""
+        """Returns the offsets of the entries of a field that is a vector."""
         if not self.place(field):
             return range(0)
         at = self.table(field).at
@@ -74,13 +74,13 @@ class _Flat(NamedTuple):
 
 
 def is_file(data: memoryview) -> bool:
-    """Otherwise it is a stream."""
+    """Tells Arrow's file format from its stream format."""
     return bytes(data[:6]) == b"ARROW1"
 
 
 class Measure:
-    def __init__(self, bounds: FileLimits) -> None:
-        self._bounds = bounds
+    def __init__(self, limits: FileLimits) -> None:
+        self._limits = limits
         self._schema_bytes = self._bytes = self._rows = 0
 
     def check(self, data: memoryview) -> None:
@@ -102,13 +102,13 @@ class Measure:
                     dictionaries = max(dictionaries, self._bytes - before)
             elif kind == _RECORD_BATCH:
                 self._rows += max(header.number(_ROWS, "<q"), 0)
-                self._bounds.rows.check(self._rows)
+                self._limits.rows.check(self._rows)
                 self._add_batch(header, message)
                 work += dictionaries
             DICTIONARY_WORK.check(work)
 
     def _in_file(self, data: memoryview) -> Iterator[Any]:
-        """A reader follows the footer, which may list one message many times."""
+        """Yields the messages as a reader finds them: by the footer, which may list one many times."""
         if bytes(data[-6:]) != b"ARROW1":
             raise ValueError("it has no footer")
         footer = _Flat.root(data[-10 - int.from_bytes(data[-10:-6], "little") : -10])
@@ -119,7 +119,7 @@ class Measure:
                 yield pa.ipc.read_message(pa.BufferReader(data[start : start + head + body]))
 
     def _add_texts(self, *texts: range) -> None:
-        """Many entries may point at one text, and each gets a copy."""
+        """Counts texts at every use, since many entries may point at one text and each gets a copy."""
         self._schema_bytes += OBJECT_BYTES + sum(map(len, texts))
         SCHEMA_BYTES.check(self._schema_bytes)
 
@@ -128,7 +128,7 @@ class Measure:
             self._add_texts(note.vector(0), note.vector(1))
 
     def _add_schema(self, schema: _Flat) -> None:
-        self._bounds.columns.check(len(schema.vector(_FIELDS, 4)))
+        self._limits.columns.check(len(schema.vector(_FIELDS, 4)))
         self._add_notes(schema, _SCHEMA_NOTES)
         for field in schema.tables(_FIELDS):
             self._add_field(field)
@@ -144,7 +144,7 @@ class Measure:
 
     def _add(self, size: int) -> None:
         self._bytes += OBJECT_BYTES + max(size, 0)
-        self._bounds.expanded_bytes.check(self._bytes)
+        self._limits.expanded_bytes.check(self._bytes)
 
     def _add_batch(self, batch: _Flat, message: Any) -> None:
         for length, _ in batch.structs(_ARRAYS, "<qq"):

@@ -1,4 +1,4 @@
-"""The bytes of a text file, gzipped or not, as UTF-8; and its lines. Both are taken a step at a time."""
+"""Decodes a text file, gzipped or not, to UTF-8, and counts its lines. Both are done in short steps."""
 
 import codecs
 import gzip
@@ -69,17 +69,13 @@ def _not_text() -> Refusal:
     )
 
 
-def _pieces(data: bytes, span: range) -> Iterator[bytes]:
-    return (data[start : min(start + STEP_BYTES, span.stop)] for start in span[::STEP_BYTES])
-
-
 def count(data: bytes, span: range, mark: bytes) -> int:
     starts = span[::STEP_BYTES]
     return sum(data.count(mark, at, min(at + STEP_BYTES + len(mark) - 1, span.stop)) for at in starts)
 
 
 def trimmed(data: bytes, start: int, ending: bytes) -> range:
-    """The span from `start` on, without any of these bytes at its end."""
+    """Returns the span from `start` to the end of the data, without any trailing bytes of `ending`."""
     for at in reversed(range(start, len(data), STEP_BYTES)):
         if kept := data[at : at + STEP_BYTES].rstrip(ending):
             return range(start, at + len(kept))
@@ -93,7 +89,8 @@ def check_lines(data: bytes, span: range, rows: Limit, delimiter: str | None = N
     """
     filled = blank = found = 0
     is_quoted, last = False, b"\n"
-    for piece in _pieces(data, span):
+    for start in span[::STEP_BYTES]:
+        piece = data[start : min(start + STEP_BYTES, span.stop)]
         if delimiter and b"\r" in piece:
             piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         piece = last + piece.translate(None, _SPACES + (delimiter or "\r").encode())
