@@ -1,1 +1,1 @@
-"""The mathematics and the policy. No HTTP, no SQL, no clock."""
+"""The mathematics of conformal prediction, and the policy. Nothing here knows HTTP, SQL or the clock."""

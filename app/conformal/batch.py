@@ -1,8 +1,14 @@
-"""Examples and items as columns: the one form in which the mathematics sees data."""
+"""Examples and items as columns, which is the one form in which the mathematics sees data.
 
+Random draws are a column too, and are recorded so that a replay meets the same ones. They come from the
+operating system, which leaves no seed to choose and no state for workers or restarts to share.
+"""
+
+import os
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cache
 from heapq import merge
 from itertools import groupby
 from typing import Any, Self
@@ -21,7 +27,7 @@ BLOCK_CELLS = 1 << 17
 
 @dataclass(slots=True)
 class Batch:
-    """A column is None when no row has a value for it."""
+    """A batch holds rows as columns. Each is (rows,) unless noted, or None if no row has a value."""
 
     outputs: Array
     """(rows, width): one column a class, or one for each field of a regression score.
@@ -29,10 +35,10 @@ class Batch:
     Narrower floats stay narrow until they are scored; widening them is exact.
     """
     labels: Array | None = None
-    """Positions in the list of classes, or true values; for multilabel, a boolean for each class."""
+    """Positions in the list of classes, or true values; with several labels, (rows, classes) booleans."""
     weights: Floats | None = None
     draws: Array | None = None
-    """One field for each kind of draw."""
+    """A structured array, with one field for each kind of random draw."""
     ids: Texts | None = None
     groups: Texts | None = None
     units: Texts | None = None
@@ -65,7 +71,7 @@ class Batch:
         return self.draws[name]
 
     def blocks(self) -> Iterator[Self]:
-        """Pieces of a size to compute on, with their outputs as float64."""
+        """Yields the rows in pieces small enough to compute on, with their outputs as float64."""
         if self.outputs.size <= BLOCK_CELLS and self.outputs.dtype == np.float64:
             yield self
             return
@@ -92,16 +98,47 @@ def blocks(rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
 
 
 def distinct_texts(texts: Texts) -> list[str]:
-    """Sorted. It goes block by block, since one sort of millions would keep other threads waiting."""
+    """Returns each text once, sorted. It works in blocks, since one huge sort would stall other threads."""
     parts = (set(texts[rows]) for rows in blocks(len(texts), 1))
     runs = [sorted(text for text in part if text is not None) for part in parts]
     return [text for text, _ in groupby(merge(*runs))]
 
 
 def encode_texts(texts: Texts) -> tuple[list[str], Array]:
-    """The distinct texts, sorted, and each row's position among them; -1 for a row without one."""
+    """Returns the distinct texts, sorted, and each row's position among them as (rows,), or -1 for none."""
     names, codes = distinct_texts(texts), np.empty(len(texts), np.int64)
     for rows in blocks(len(texts), 1):
         positions = {text: -1 if text is None else bisect_left(names, text) for text in set(texts[rows])}
         codes[rows] = [*map(positions.__getitem__, texts[rows])]
     return names, codes
+
+
+@cache
+def draw_type(names: tuple[str, ...]) -> np.dtype[Any]:
+    """`own_mass` and `tie` are uniform on [0, 1); `sampled` marks the one row drawn from each unit."""
+    return np.dtype([(name, "?" if name == "sampled" else "<f8") for name in names])
+
+
+def uniform(count: int) -> Floats:
+    return (np.frombuffer(os.urandom(8 * count), np.uint64) >> 11) * 2.0**-53
+
+
+def draw(names: tuple[str, ...], batch: Batch) -> Array | None:
+    """Returns draws of these kinds, as (rows,). Kinds that the batch has are kept, and never drawn again."""
+    if not names:
+        return None
+    draws = np.empty(len(batch), draw_type(names))
+    for name in names:
+        if batch.draws is not None and name in (batch.draws.dtype.names or ()):
+            draws[name] = batch.draws[name]
+        else:
+            draws[name] = _one_of_each_unit(batch) if name == "sampled" else uniform(len(batch))
+    return draws
+
+
+def _one_of_each_unit(batch: Batch) -> Array:
+    _, units = encode_texts(batch.units or [])
+    shuffled = np.argsort(uniform(len(units)))
+    sampled = np.zeros(len(units), bool)
+    sampled[shuffled[np.unique(units[shuffled], return_index=True)[1]]] = True
+    return sampled

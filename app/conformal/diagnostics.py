@@ -1,17 +1,20 @@
-"""How large answers are and where their misses fall. A useless score is still valid; this shows it up."""
+"""How often answers cover, how large they are and where their misses fall, counted in bounded memory.
+
+A useless score still has valid coverage, and these figures are what shows it up.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Literal, NotRequired
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NotRequired
 
 import numpy as np
+from scipy.special import betaincinv
 from typing_extensions import TypedDict
 
-from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.coverage import Coverage, Slice, Tally, coverage
-from app.conformal.procedures.method import Method
+from app.conformal.batch import Array, Bools, Floats
 from app.conformal.scores import Score
 
+MAX_SLICES = 1000
 Number = float | Literal["Infinity", "-Infinity"]
 ClassName = bool | int | str
 
@@ -19,8 +22,68 @@ ClassName = bool | int | str
 _WIDTHS = np.array([0, *(float(f"{m}e{e}") for e in range(-300, 308) for m in (1, 2, 5)), np.inf])
 
 
+class Coverage(TypedDict):
+    """An observed share with its 95% Clopper–Pearson interval."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+
+class Slice(TypedDict):
+    name: bool | int | str
+    count: int
+    labelled: int
+    coverage: Coverage | None
+
+
+def coverage(covered: float, labelled: float) -> Coverage | None:
+    if not labelled:
+        return None
+    missed = labelled - covered
+    return {
+        "estimate": covered / labelled,
+        "lower": float(betaincinv(covered, missed + 1, 0.025)) if covered > 0 else 0.0,
+        "upper": float(betaincinv(covered + 1, missed, 0.975)) if missed > 0 else 1.0,
+    }
+
+
+class Tally:
+    """A tally counts the rows, the labelled rows and the covered rows under each integer key."""
+
+    def __init__(self, keys: Iterable[int] = ()) -> None:
+        self.keys = np.fromiter(keys, np.int64)
+        self.sums = np.zeros((3, len(self.keys)))
+
+    def add(self, keys: Array, covered: Floats) -> None:
+        """Counts more rows. Both arrays are (rows,), and `covered` is NaN for a row that has no label."""
+        if not len(keys):
+            return
+        low = int(keys.min())
+        if int(keys.max()) - low < len(keys):
+            distinct, slots = np.arange(low, int(keys.max()) + 1), keys - low
+        else:
+            distinct, slots = np.unique(keys, return_inverse=True)
+        labelled = ~np.isnan(covered)
+        sums = np.array([np.bincount(slots, w) for w in (None, labelled, np.where(labelled, covered, 0))])
+        seen = sums[0] > 0
+        self.keys, slots = np.unique(np.concatenate([self.keys, distinct[seen]]), return_inverse=True)
+        self.sums = np.array([np.bincount(slots, row) for row in np.hstack([self.sums, sums[:, seen]])])
+
+    def slices(self, name: Callable[[int], Any]) -> list[Slice]:
+        """Returns a slice for each key, in order. Past MAX_SLICES, those with the most misses are kept."""
+        _, labelled, covered = self.sums
+        kept = np.sort(np.argsort(covered - labelled, kind="stable")[:MAX_SLICES])
+        return [
+            {"name": name(key), "count": round(count), "labelled": round(n), "coverage": coverage(hits, n)}
+            for key, (count, n, hits) in zip(
+                self.keys[kept].tolist(), self.sums.T[kept].tolist(), strict=True
+            )
+        ]
+
+
 def number(value: float) -> Number:
-    """JSON has no infinity, and null would read as 'unknown'."""
+    """Spells an infinity as text, since JSON has none and null would read as 'unknown'."""
     if math.isinf(value):
         return "Infinity" if value > 0 else "-Infinity"
     return value
@@ -37,7 +100,7 @@ class Diagnostics(TypedDict):
 
 
 class Breakdown:
-    """Adds up answers, labelled or not."""
+    """A breakdown adds up answers, labelled or not, by class, by group and by size."""
 
     def __init__(self, score: Score, classes: Sequence[ClassName]) -> None:
         self._intervals = score.task == "regression"
@@ -50,7 +113,7 @@ class Breakdown:
 
     @np.errstate(over="ignore")
     def add(self, size: Floats, empty: Bools, covered: Floats, labels: Array | None, groups: Array) -> None:
-        """`labels` and `groups` hold integer keys, negative where a row has none."""
+        """All arrays are (rows,). `labels` and `groups` hold integer keys, negative where a row has none."""
         self._size += float(size.sum())
         self._empty += int(empty.sum())
         bins = np.searchsorted(_WIDTHS, size, "right") - 1 if self._intervals else size.astype(np.int64)
@@ -84,37 +147,3 @@ class Breakdown:
 
 def _width_bin(index: int) -> str:
     return "Infinity" if index + 1 == len(_WIDTHS) else f"{_WIDTHS[index]:g} to {_WIDTHS[index + 1]:g}"
-
-
-class Examination:
-    """What a method does on labelled examples."""
-
-    def __init__(self, score: Score, classes: Sequence[ClassName], groups: list[str | None] | None) -> None:
-        self.breakdown = Breakdown(score, classes)
-        self._group_names = sorted(group for group in set(groups or ()) if group is not None)
-        self._group_keys: dict[str | None, int] = {name: key for key, name in enumerate(self._group_names)}
-        self.always_top_class = score.task == "classification"
-
-    def add(self, method: Method, examples: Batch) -> None:
-        score = method.score
-        for block in examples.blocks():
-            assert block.labels is not None
-            answers = method.answer(block)
-            groups = [self._group_keys.get(group, -1) for group in block.groups or ()]
-            self.breakdown.add(
-                answers.size,
-                answers.empty,
-                score.covered(answers.regions, block.labels),
-                block.labels if score.task == "classification" else None,
-                np.array(groups) if groups else np.full(len(block), -1),
-            )
-            if score.task == "multilabel":
-                self.breakdown.by_class.add(block.labels.nonzero()[1], answers.regions[block.labels] * 1.0)
-            self.always_top_class = (
-                self.always_top_class
-                and bool((answers.size == 1).all())
-                and bool(score.covered(answers.regions, score.best_guess(block.outputs)).all())
-            )
-
-    def result(self) -> Diagnostics:
-        return self.breakdown.result(self._group_names.__getitem__)

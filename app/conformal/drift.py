@@ -13,29 +13,17 @@ import numpy as np
 from scipy.special import betainccinv
 
 from app.conformal.batch import Bools, Floats
-from app.conformal.procedures.rule import Rule
 from app.conformal.thresholds import Cutoff
 
 FALSE_ALARM_RATE = 0.01
 _FOR_THE_BOUND = FALSE_ALARM_RATE / 5
-# The bets: the odds of a miss have grown by this factor. Each has an equal share of the budget.
+# Each bet is that the odds of a miss have grown by one of these factors. They share the budget equally.
 _ODDS = np.array([1.3, 2.0, 4.0, 16.0])[:, None]
 _LOG_ALARM = math.log(len(_ODDS) / (FALSE_ALARM_RATE - _FOR_THE_BOUND))
 
 
-def obstacle(rule: Rule) -> str | None:
-    """Why no bound on false alarms is known for this rule, if none is."""
-    if rule.weighted:
-        return "A weighted calibration's own coverage follows no known law."
-    if rule.multilabel:
-        return "A multilabel calibration's own share of missed labels follows no known law."
-    if rule.per_unit:
-        return "Rows of one unit miss together, so their outcomes are not separate evidence."
-    return None
-
-
 def miss_bounds(cutoffs: Sequence[Cutoff]) -> Floats:
-    """Upper bounds on the true miss rates, which hold for all strata at once."""
+    """Returns upper bounds on the true miss rates, as (cutoffs,), which hold for all strata at once."""
     n, k = np.array([(cutoff.n, cutoff.k) for cutoff in cutoffs], np.float64).T
     bounds = np.zeros(len(cutoffs))
     finite = k <= n
@@ -53,11 +41,11 @@ class DriftTest:
 
     @property
     def evidence(self) -> float:
-        """The most wealth so far, on a log scale from 0 to 1, where the alarm fires."""
+        """The bettor's greatest wealth so far, on a log scale from 0 to 1. The alarm fires at 1."""
         return min(max(self._log_peak / _LOG_ALARM, 0.0), 1.0)
 
     def read(self, missed: Bools, bounds: Floats) -> None:
-        """The next outcomes in the order of their predictions, each with its stratum's bound."""
+        """Reads more outcomes in the order of their predictions. `missed` and `bounds` are (outcomes,)."""
         before = self.outcomes
         self.outcomes += len(missed)
         if self.alarm_after is not None or not len(missed):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.conformal.batch import Array
-from app.conformal.procedures.method import Answers
+from app.conformal.procedures.base import Answers
 from app.conformal.scores import Score
 
 # Records hold positions in these two lists, so they may only grow at the end.
@@ -41,7 +41,7 @@ class Policy(BaseModel):
         return Policy.model_validate(self.model_dump() | {"max_size": max_size})
 
     def misfits(self, score: Score) -> dict[str, str]:
-        """The fields that cannot apply to this score's answers, and why."""
+        """Returns the fields that cannot apply to this score's answers, each with the reason."""
         found = {}
         if score.task == "regression" and self.max_size is not None:
             found["max_size"] = "counts classes, but this calibration gives intervals; use max_width"
@@ -57,7 +57,7 @@ class Policy(BaseModel):
 
     @property
     def actions(self) -> tuple[Action, ...]:
-        """One for each of CONDITIONS."""
+        """The action for each of CONDITIONS, in that order."""
         return "accept", self.on_empty, self.on_oversized
 
     @cached_property
@@ -65,7 +65,7 @@ class Policy(BaseModel):
         return np.array([ACTIONS.index(action) for action in self.actions])
 
     def judge(self, answers: Answers) -> tuple[Array, Array]:
-        """Each answer's condition and action, as positions in CONDITIONS and ACTIONS."""
+        """Returns each answer's condition and action, as (items,) positions in CONDITIONS and ACTIONS."""
         oversized = answers.threshold == np.inf
         limit = self.max_width if self.max_size is None else self.max_size
         if limit is not None:

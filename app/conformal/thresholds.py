@@ -1,22 +1,30 @@
-"""From calibration scores to thresholds. Nothing here knows how a score was computed."""
+"""How calibration scores become thresholds. Nothing here knows how a score was computed."""
 
 import math
+import sys
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Floats, encode_texts
 from app.conformal.procedures.rule import Rule
 
+# Exact sums of weights are kept for runs of this many, and worked out within a run when they are needed.
+RUN = 64
+CACHED_RUNS = 256
 # One float32 probability can arrive as 0.3 or as 0.30000001192092896. This covers the gap, twice over.
 TIE_TOLERANCE = 2e-7
 
 
 @dataclass
 class Sample:
-    """Calibration scores: one for each true label, in the order of the examples."""
+    """A sample holds calibration scores as (scores,): one for each true label, in the examples' order."""
 
     scores: Floats
     inexact: Bools
@@ -24,13 +32,11 @@ class Sample:
     tolerance: float | Floats
     """How far apart two spellings of one score can be: one bound for all scores, or one for each."""
     examples: Batch
-    """For their labels, groups, units, weights and draws. Rules never read the outputs."""
+    """Procedures read the labels, groups, units, weights and draws of these, and never the outputs."""
 
-    def tolerance_of(self, rows: Array) -> float | Floats:
-        return self.tolerance[rows] if isinstance(self.tolerance, np.ndarray) else self.tolerance
-
+    @cached_property
     def offsets(self) -> Array:
-        """Where each example's scores start, and where the last one's end."""
+        """(examples + 1,): where each example's scores start, and where the last one's end."""
         labels = self.examples.labels
         assert labels is not None
         return np.arange(len(labels) + 1) if labels.ndim == 1 else np.append(0, labels.sum(axis=1).cumsum())
@@ -38,7 +44,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Cutoff:
-    """One threshold, and how to compare a candidate's score with it."""
+    """A cutoff is one threshold, the k-th of n scores, with how to compare a candidate's score with it."""
 
     n: int
     k: int | None
@@ -68,40 +74,16 @@ def tolerances(ordered: Floats, tolerance: float | Floats) -> Floats:
     return np.repeat(np.where(distinct + own == reach, own, reach - distinct), counts)
 
 
-def fit(rule: Rule, sample: Sample, classes: int = 0) -> list[Cutoff]:
-    """One cutoff; or one for each group, or each class. Under weights there is none to store."""
-    if rule.weighted:
-        return []
-    examples = sample.examples
+def counted_rows(rule: Rule, sample: Sample) -> tuple[Sample, Array]:
+    """Returns the sample and the rows of it that count: all of them, or one for each unit."""
     if rule.per_unit == "max":
-        return [_order_statistic(rule, *_worst_of_each_unit(sample))]
-    rows = np.flatnonzero(examples.draw("sampled")) if rule.per_unit else np.arange(len(examples))
-    offsets = sample.offsets() if rule.multilabel else None
-
-    def cutoff(rows: Array) -> Cutoff:
-        return (
-            _order_statistic(rule, sample, rows)
-            if offsets is None
-            else _risk_bound(rule, sample, rows, offsets)
-        )
-
-    if rule.condition_on == "group":
-        names, codes = encode_texts(examples.groups or [])
-        strata = _strata(rows, codes, len(names))
-        return [replace(cutoff(part), group=name) for name, part in zip(names, strata, strict=True)]
-    if rule.condition_on == "class":
-        assert examples.labels is not None
-        return [cutoff(part) for part in _strata(rows, examples.labels, classes)]
-    return [cutoff(rows)]
-
-
-def _strata(rows: Array, codes: Array, count: int) -> list[Array]:
-    ends = np.bincount(codes[rows], minlength=count).cumsum()
-    return np.split(rows[np.argsort(codes[rows])], ends[:-1])
+        return _worst_of_each_unit(sample)
+    examples = sample.examples
+    return sample, np.flatnonzero(examples.draw("sampled")) if rule.per_unit else np.arange(len(examples))
 
 
 def _worst_of_each_unit(sample: Sample) -> tuple[Sample, Array]:
-    """The sample, and the row of it that stands for each unit."""
+    """Returns the sample, and the row with the highest score in each unit, as (units,)."""
     _, units = encode_texts(sample.examples.units or [])
     # Of two equal scores the rounded one sorts last, since its true value may be the larger.
     order = np.lexsort((sample.inexact, sample.scores, units))
@@ -128,21 +110,20 @@ def _tolerance_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows:
     return max(found, float(tolerances(-ordered[::-1], each[::-1])[::-1][place]))
 
 
-def _cutoff_at(
-    place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array, n: int, k: int | None
-) -> Cutoff:
+def _cutoff_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array) -> Cutoff:
+    """Takes `ordered[place]` as the threshold, where `ordered` holds the scores of `rows`, sorted."""
     tied = rows[sample.scores[rows] == ordered[place]]
-    tolerance = _tolerance_at(place, ordered, rule, sample, rows)
-    return Cutoff(n, k, float(ordered[place]), len(tied), tolerance, bool(sample.inexact[tied].any()))
+    tolerance, inexact = _tolerance_at(place, ordered, rule, sample, rows), bool(sample.inexact[tied].any())
+    return Cutoff(len(rows), place + 1, float(ordered[place]), len(tied), tolerance, inexact)
 
 
-def _order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
+def order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     n = len(rows)
     k = rule.rank(n)
     if k > n:
         return Cutoff(n, k)
     scores = sample.scores[rows]
-    cutoff = _cutoff_at(k - 1, np.sort(scores), rule, sample, rows, n, k)
+    cutoff = _cutoff_at(k - 1, np.sort(scores), rule, sample, rows)
     if rule.tie_rule == "inclusive":
         return cutoff
     # The k-th smallest pair (score, draw), where scores within the tolerance count as equal.
@@ -152,8 +133,9 @@ def _order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     return replace(cutoff, draw=float(draws[k - 1 - below.sum()]))
 
 
-def _risk_bound(rule: Rule, sample: Sample, rows: Array, offsets: Array) -> Cutoff:
+def risk_bound(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     """Conformal risk control (Angelopoulos et al. 2024) on each example's share of missed labels."""
+    offsets = sample.offsets
     n, counts = len(rows), offsets[rows + 1] - offsets[rows]
     labels = np.repeat(offsets[rows] - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
     order = np.argsort(sample.scores[labels])
@@ -167,4 +149,75 @@ def _risk_bound(rule: Rule, sample: Sample, rows: Array, offsets: Array) -> Cuto
     place = bisect_left(range(len(ordered)), True, key=is_enough)
     if place == len(ordered):
         return Cutoff(n, None)
-    return _cutoff_at(place, ordered, rule, sample, labels, n, None)
+    return replace(_cutoff_at(place, ordered, rule, sample, labels), n=n, k=None)
+
+
+class Thresholds(NamedTuple):
+    """The thresholds for a block of items, as arrays that broadcast against (items, candidates)."""
+
+    threshold: Floats
+    tolerance: Floats
+    inexact: Bools
+    admits_ties: Bools | None = None
+    """Whether a tie with the threshold is in the item's set. It is None if ties always are."""
+
+
+def as_columns(cutoffs: Sequence[Cutoff]) -> list[Array]:
+    """Returns the thresholds, tolerances, inexact flags and draws of the cutoffs, each as (1, cutoffs)."""
+    names = ("threshold", "tolerance", "inexact", "draw")
+    return [np.array([[getattr(cutoff, name) for cutoff in cutoffs]]) for name in names]
+
+
+def _sums_within(weights: Floats, unit: int, run: int) -> list[int]:
+    ratios = map(float.as_integer_ratio, weights[run * RUN : (run + 1) * RUN].tolist())
+    return list(accumulate(top * (unit // bottom) for top, bottom in ratios))
+
+
+class SortedScores:
+    """All the calibration scores in order, for the answers that one threshold cannot give."""
+
+    def __init__(self, sample: Sample, alpha: Fraction) -> None:
+        order = np.argsort(sample.scores)
+        self._alpha = alpha
+        self._scores = np.append(sample.scores[order], np.inf)
+        each = sample.tolerance[order] if isinstance(sample.tolerance, np.ndarray) else sample.tolerance
+        self._tolerances = np.append(tolerances(self._scores[:-1], each), 0.0)
+        self._inexact = np.isin(self._scores, sample.scores[sample.inexact])
+        if (weights := sample.examples.weights) is not None:
+            # Weights are counted in whole multiples of one power of two, so that their sums are exact.
+            _, exponent = math.frexp(weights.min(where=weights > 0, initial=1.0))
+            self._unit = 1 << (sys.float_info.mant_dig - exponent)
+            within = partial(_sums_within, weights[order], self._unit)
+            totals = (within(run)[-1] for run in range(math.ceil(len(weights) / RUN)))
+            self._before = list(accumulate(totals, initial=0))
+            """The sum of the weights before each run, and then of them all."""
+            # An item's weight is usually a small share of the total, so most items meet the same few runs.
+            self._within = lru_cache(CACHED_RUNS)(within)
+
+    @cached_property
+    def _reach(self) -> Floats:
+        reach: Floats = self._scores[:-1] + self._tolerances[:-1]
+        return reach
+
+    def __len__(self) -> int:
+        return len(self._scores) - 1
+
+    def limits(self, items: Batch) -> Thresholds:
+        """Finds the threshold for each item's weight, as (items, 1), after Tibshirani et al. (2019)."""
+        assert items.weights is not None
+        places = np.array([self._place(weight) for weight in items.weights.tolist()])[:, None]
+        return Thresholds(self._scores[places], self._tolerances[places], self._inexact[places])
+
+    def _place(self, weight: float) -> int:
+        top, bottom = weight.as_integer_ratio()
+        missed, whole = self._alpha.as_integer_ratio()
+        share = (whole - missed) * (self._before[-1] * bottom + top * self._unit)
+        needed = -(-share // (whole * bottom))
+        if needed > self._before[-1]:
+            return len(self)
+        run = bisect_left(self._before, needed, 1) - 1
+        return run * RUN + bisect_left(self._within(run), needed - self._before[run])
+
+    def p_values(self, candidates: Floats) -> Array:
+        at_least = len(self) - np.searchsorted(self._reach, candidates)
+        return (1 + at_least) / (len(self) + 1)

@@ -32,31 +32,21 @@ class Candidates(NamedTuple):
 
 
 def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates | None:
-    """None for an interval."""
+    """Lists the classes to show for one prediction, or returns None if its answer is an interval."""
     layout = answered.calibration.layout
     if not isinstance(layout.score, ClassScore):
         return None
     (block,) = answered.items.blocks()
     scores, members = layout.score.candidates(block)[0], answered.regions[0]
-    limits: list[Any] = [stratum["threshold"] for stratum in record.get("strata", ())] or [
-        record["threshold"]
-    ]
-    thresholds = np.broadcast_to([float(limit) for limit in limits], scores.shape)
+    recorded = answered.verdicts["threshold"].item()
+    thresholds = answered.calibration.procedure.class_thresholds(recorded, layout.width)
     label = record["outcome"]["label"] if record["outcome"] else []
     true = label if isinstance(label, list) else [label]
     order = np.lexsort((-block.outputs[0], scores, ~members)).tolist()
     count = min(int(members.sum()) + OUTSIDE, MOST)
-    names = layout.class_names
+    names, outputs, values = layout.class_names, block.outputs[0].tolist(), scores.tolist()
     shown = [
-        Candidate(
-            i,
-            names[i],
-            block.outputs[0, i].item(),
-            scores[i].item(),
-            thresholds[i].item(),
-            bool(members[i]),
-            names[i] in true,
-        )
+        Candidate(i, names[i], outputs[i], values[i], thresholds[i], bool(members[i]), names[i] in true)
         for place, i in enumerate(order)
         if place < count or names[i] in true
     ]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from app.conformal.batch import Floats
-from app.conformal.coverage import Slice
+from app.conformal.diagnostics import Slice
 from app.console import formats
 
 BINS = 40

@@ -114,7 +114,7 @@ def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
         units=_texts([row.unit for row in rows]),
     )
     weights = [row.weight for row in rows]
-    if layout.rule.weighted:
+    if "weight" in layout.procedure.needs:
         batch.weights = np.array(weights, np.float64)
     elif weights.count(None) < len(rows):
         each(_no_weight, weights, "weight")

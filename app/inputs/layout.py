@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from app.conformal.batch import Array
-from app.conformal.procedures.rule import Rule
+from app.conformal.procedures.base import Procedure
 from app.conformal.scores import Score
 from app.inputs.classes import Classes
 from app.inputs.spelling import Spellings
@@ -13,7 +13,7 @@ from app.inputs.spelling import Spellings
 @dataclass(frozen=True)
 class Layout:
     score: Score
-    rule: Rule
+    procedure: Procedure
     classes: Classes | None
     """None for regression."""
     labelled: bool
@@ -40,7 +40,7 @@ class Layout:
         return outputs if self.classes else outputs[:, [self.score.reads.index(name) for name in score.reads]]
 
     def spell_labels(self, labels: Array) -> list[Any]:
-        return [self.spell(row) for row in labels] if self.rule.multilabel else self.spell(labels)
+        return [self.spell(row) for row in labels] if self.score.several_labels else self.spell(labels)
 
     def spell(self, labels: Array) -> list[Any]:
         """Positions as classes, in their declared type; numbers as they are."""

@@ -55,7 +55,7 @@ def read_labels(values: Sequence[Any], layout: Layout) -> Array:
     classes = layout.classes
     if classes is None:
         return np.array(each(_true_value, values, "label"), np.float64)
-    if not layout.rule.multilabel:
+    if not layout.score.several_labels:
         return np.array(each(classes.position, values, "label"), np.int32)
 
     def positions(value: Any) -> list[int]:
@@ -79,19 +79,18 @@ def _true_value(value: Any) -> float:
 
 
 def check(batch: Batch, layout: Layout) -> None:
-    score, rule = layout.score, layout.rule
+    score, needs = layout.score, layout.procedure.needs
     if score.reads == ("probabilities",):
         probabilities.check(np.asarray(batch.outputs, np.float64), score.sums_to_one)
     for field in score.positive:
         _check_positive(batch.outputs[:, score.reads.index(field)], field, score.name)
-    if rule.weighted:
-        _check_positive(
-            np.full(len(batch), np.nan) if batch.weights is None else batch.weights, "weight", "weighted"
-        )
-    if rule.condition_on == "group":
-        _require(batch.groups, len(batch), "group", '"condition_on": "group"')
-    if rule.per_unit and layout.labelled:
-        _require(batch.units, len(batch), "unit", "per_unit")
+    if "weight" in needs:
+        weights = np.full(len(batch), np.nan) if batch.weights is None else batch.weights
+        _check_positive(weights, "weight", needs["weight"])
+    if "group" in needs:
+        _require(batch.groups, len(batch), "group", needs["group"])
+    if "unit" in needs and layout.labelled:
+        _require(batch.units, len(batch), "unit", needs["unit"])
 
 
 def _check_positive(values: Array, field: str, user: str) -> None:

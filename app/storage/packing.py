@@ -21,13 +21,20 @@ def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
     return narrow
 
 
-def unpack_floats(packed: bytes, count: int) -> NDArray[Any]:
-    """The length tells the two widths apart."""
-    return np.frombuffer(packed, "<f4" if len(packed) == 4 * count else "<f8")
+def unpack_floats(packed: bytes, rows: int, width: int) -> NDArray[Any]:
+    """Reads what `narrowed` gave, as (rows, width). The length tells float32 from float64."""
+    return np.frombuffer(packed, "<f4" if len(packed) == 4 * rows * width else "<f8").reshape(rows, width)
 
 
-def unpack_bits(packed: bytes, width: int) -> NDArray[Any]:
-    """Rows of booleans, each padded to whole bytes, with its first entry in the highest bit."""
+def packable(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    """Rows of booleans become bits, padded to whole bytes, with the first entry in the highest bit."""
+    return np.packbits(array, axis=1) if dtype == "?" else array.astype(dtype)
+
+
+def unpack_array(packed: bytes | None, dtype: Any, width: int = 0) -> Any:
+    """Reads booleans as (rows, width), any other type as a flat array, and an absent column as None."""
+    if not packed or dtype != "?":
+        return np.frombuffer(packed, dtype) if packed else None
     rows = np.frombuffer(packed, np.uint8).reshape(-1, (width + 7) // 8)
     return np.unpackbits(rows, axis=1, count=width).view(bool)
 

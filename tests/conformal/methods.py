@@ -5,9 +5,8 @@ from fractions import Fraction
 import numpy as np
 from pydantic import TypeAdapter
 
-from app.conformal.batch import Batch
-from app.conformal.draws import draw_type
-from app.conformal.procedures.method import Method, score_examples
+from app.conformal.batch import Batch, draw_type
+from app.conformal.procedures.kinds import choose
 from app.conformal.procedures.rule import Rule
 from app.conformal.scores import AnyScore
 from tests.support.methods import columns, score_field
@@ -28,7 +27,7 @@ def calibrate(score, examples, alpha, rule=Rule, **options):
     if "confidence" in options:
         options["confidence"] = Fraction(str(options["confidence"]))
     chosen = rule(Fraction(str(alpha)), multilabel=score.task == "multilabel", **options)
-    return Method.fit(score, chosen, score_examples(score, examples), examples.outputs.shape[1])
+    return choose(score, chosen).fit(score.sample(examples), examples.outputs.shape[1])
 
 
 def simulate(score, rng, n, tied=False, rows_per_unit=1):

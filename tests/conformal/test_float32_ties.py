@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from app.conformal.draws import draw_type
+from app.conformal.batch import draw_type
 from tests.conformal.methods import batch, calibrate, coverage, named
 from tests.support.methods import NUMBER_FIELDS, allowed_rules
 

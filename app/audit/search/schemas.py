@@ -2,9 +2,10 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from app.calibrating.calibrations.schemas import CutoffView, Options, Stratum
+from app.calibrating.calibrations.schemas import Options
 from app.conformal.diagnostics import ClassName
 from app.conformal.policy import Action, Condition, Policy
+from app.conformal.procedures.wording import CutoffView, Stratum
 from app.feedback.outcomes.schemas import OutcomeView
 from app.feedback.reviews.schemas import ReviewView
 from app.inputs.fields import Name, Share

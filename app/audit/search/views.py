@@ -5,8 +5,6 @@ from typing import Any
 import msgspec
 
 from app.audit.search.schemas import Decision, PredictionRecord
-from app.calibrating.calibrations.calibration import view_cutoff
-from app.conformal.diagnostics import number
 from app.feedback.outcomes import history
 from app.feedback.reviews.schemas import ReviewView
 from app.inputs.views import as_rows, draws_of
@@ -16,27 +14,11 @@ from app.storage.record_keys import time_of
 
 
 def decisions(answered: AnsweredItems, ids: list[str]) -> list[Decision]:
-    found: list[Any] = [
-        {**view, **cutoff}
-        for view, cutoff in zip(msgspec.to_builtins(answered.views(ids)), _cutoffs(answered), strict=True)
-    ]
-    return found
-
-
-def _cutoffs(answered: AnsweredItems) -> list[dict[str, Any]]:
-    calibration = answered.calibration
-    rule, table, overall = calibration.recipe.rule, calibration.method.table, calibration.overall()
-    if rule.condition_on == "class":
-        return [{**overall, "strata": calibration.strata()}] * len(answered.items)
-    places = table.places(answered.items)
-    stored = {
-        place: overall if rule.weighted else view_cutoff(rule, table.cutoffs[place]) for place in set(places)
-    }
-    used = answered.verdicts[["threshold", "tolerance"]].tolist()
-    return [
-        {**stored[place], "threshold": number(threshold), "tie_tolerance": tolerance}
-        for place, (threshold, tolerance) in zip(places, used, strict=True)
-    ]
+    calibration, items = answered.calibration, answered.items
+    used = answered.verdicts[["threshold", "tolerance"]]
+    cutoffs = calibration.procedure.explain(items, used, calibration.examples, calibration.class_names)
+    views = msgspec.to_builtins(answered.views(ids))
+    return [view | cutoff for view, cutoff in zip(views, cutoffs, strict=True)]
 
 
 def records(

@@ -8,8 +8,6 @@ from app.calibrating.calibrations import examples
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.tables import calibrations
-from app.conformal.procedures.method import score_examples
-from app.conformal.thresholds import fit
 from app.errors import Broken
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
@@ -27,10 +25,10 @@ def check_calibrations(database: Database, connection: sa.Connection, progress: 
                     raise Broken(f"the examples of {name}, were changed")
                 calibration = Calibration.from_row(row)
                 layout, stored = calibration.layout, examples.read(database, calibration, range(row.examples))
-                sample = score_examples(layout.score, stored.examples)
+                sample = layout.score.sample(stored.examples)
                 if not np.array_equal(sample.scores, stored.scores):
                     raise Broken(f"the scores of {name}, do not follow from its examples")
-                if fit(layout.rule, sample, layout.width) != calibration.method.cutoffs:
+                if layout.procedure.fit_cutoffs(sample, layout.width) != calibration.procedure.cutoffs:
                     raise Broken(f"the threshold of {name}, does not follow from its scores")
             progress("Thresholds", 1, total)
     return total

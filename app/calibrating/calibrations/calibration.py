@@ -6,20 +6,11 @@ from typing import Any, Self, cast
 import msgspec
 import sqlalchemy as sa
 
-from app.calibrating.calibrations.schemas import (
-    CalibrationView,
-    CutoffView,
-    Findings,
-    Options,
-    Recipe,
-    Stratum,
-)
+from app.calibrating.calibrations.recipe import Recipe, unpack_recipe
+from app.calibrating.calibrations.schemas import CalibrationView, Findings, Options
 from app.conformal.diagnostics import number
-from app.conformal.procedures.guarantee import spread
-from app.conformal.procedures.method import Method
-from app.conformal.procedures.rule import Rule
+from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Cutoff
-from app.inputs import documents
 from app.inputs.classes import Classes
 from app.inputs.layout import Layout
 from app.inputs.spelling import Spellings
@@ -34,76 +25,32 @@ class Calibration:
     examples: int
     recipe: Recipe
     layout: Layout
-    """Of the items that it answers."""
-    method: Method
+    """What the items that this calibration answers must hold."""
+    procedure: Procedure
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> Self:
-        recipe, found = unpack_recipe(row.recipe)
-        names = recipe.classes or found
-        classes = Classes(names, declared=found is None) if names else None
-        # Not strict, so that "Infinity" reads as a float.
+        recipe = unpack_recipe(row.recipe)
+        names = recipe.classes or recipe.found_classes
+        classes = Classes(names, declared=recipe.found_classes is None) if names else None
+        # Decoding is not strict, so that "Infinity" reads as a float.
         cutoffs = msgspec.json.decode(row.cutoffs, type=list[Cutoff], strict=False)
         groups = [part["name"] for part in from_json(row.findings)["diagnostics"]["by_group"]]
         groups += [cutoff.group for cutoff in cutoffs if cutoff.group is not None]
-        layout = Layout(recipe.score, recipe.rule, classes, labelled=False, groups=Spellings(groups))
-        method = Method(recipe.score, recipe.rule, cutoffs)
-        return cls(row.key, row.id, row.description, row.examples, recipe, layout, method)
+        procedure = recipe.procedure(cutoffs)
+        layout = Layout(recipe.score, procedure, classes, labelled=False, groups=Spellings(groups))
+        return cls(row.key, row.id, row.description, row.examples, recipe, layout, procedure)
 
     @property
     def class_names(self) -> list[Any]:
         return self.layout.class_names
 
     def options(self) -> Options:
-        return cast(Options, self.recipe.model_dump(include=set(Options.__annotations__)))
-
-    def overall(self) -> CutoffView:
-        rule, cutoffs = self.recipe.rule, self.method.cutoffs
-        if not (rule.condition_on or rule.weighted):
-            return view_cutoff(rule, cutoffs[0])
-        n = sum(cutoff.n for cutoff in cutoffs) if cutoffs else self.examples
-        return {"n": n, "k": None, "threshold": None, "tied_at_threshold": None, "tie_tolerance": None}
-
-    def strata(self) -> list[Stratum] | None:
-        rule, cutoffs = self.recipe.rule, self.method.cutoffs
-        if not rule.condition_on:
-            return None
-        names: list[Any] = self.class_names if rule.condition_on == "class" else [c.group for c in cutoffs]
-        return [
-            {"name": name, **view_cutoff(rule, cutoff), **spread(rule, cutoff)}
-            for name, cutoff in zip(names, cutoffs, strict=True)
-        ]
-
-
-def pack_recipe(recipe: Recipe, classes: Classes | None) -> str:
-    fields = recipe.model_dump(include=set(Recipe.model_fields))
-    if classes and not classes.declared:
-        fields["found_classes"] = classes.names
-    return to_json(fields)
-
-
-def unpack_recipe(packed: str) -> tuple[Recipe, list[Any] | None]:
-    """The recipe, and the classes that its examples named if it declared none."""
-    fields = documents.value(packed.encode(), "recipe")
-    found = fields.pop("found_classes", None)
-    return Recipe.model_validate(fields), found
+        return cast(Options, {name: getattr(self.recipe, name) for name in Options.__annotations__})
 
 
 def pack_cutoffs(cutoffs: list[Cutoff]) -> str:
     return to_json([asdict(cutoff) | {"threshold": number(cutoff.threshold)} for cutoff in cutoffs])
-
-
-def view_cutoff(rule: Rule, cutoff: Cutoff) -> CutoffView:
-    found: CutoffView = {
-        "n": cutoff.n,
-        "k": cutoff.k,
-        "threshold": number(cutoff.threshold),
-        "tied_at_threshold": cutoff.tied,
-        "tie_tolerance": cutoff.tolerance,
-    }
-    if rule.tie_rule == "randomized":
-        found["threshold_draw"] = cutoff.draw
-    return found
 
 
 def view(row: sa.Row[Any]) -> CalibrationView:
@@ -123,8 +70,8 @@ def view(row: sa.Row[Any]) -> CalibrationView:
         "classes_declared": recipe.classes is not None,
         **calibration.options(),
         "example_count": calibration.examples,
-        **calibration.overall(),
-        "strata": calibration.strata(),
+        **calibration.procedure.overall(calibration.examples),
+        "strata": calibration.procedure.strata(calibration.class_names),
         **findings,
         "digest": row.digest,
     }

@@ -12,14 +12,12 @@ import sqlalchemy as sa
 
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.tables import calibrations, example_chunks
-from app.conformal.batch import Array, Batch, blocks
-from app.conformal.draws import draw_type
-from app.conformal.procedures.method import example_draws
+from app.conformal.batch import Array, Batch, blocks, draw_type
 from app.conformal.thresholds import Sample
 from app.inputs.layout import Layout
 from app.storage import bulk
 from app.storage.engine import Database
-from app.storage.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
+from app.storage.packing import from_json, narrowed, packable, to_json, unpack_array, unpack_floats
 from app.storage.record_keys import key_at
 
 CHUNK_CELLS = 1 << 19
@@ -28,7 +26,7 @@ _chunk = example_chunks.c
 
 def write(database: Database, key: int, layout: Layout, sample: Sample, prints: Array | None) -> str:
     """Stores the chunks, and returns the SHA-256 of them all."""
-    state, offsets = hashlib.sha256(), sample.offsets()
+    state, offsets = hashlib.sha256(), sample.offsets
 
     def pack(rows: slice) -> tuple[Any, ...]:
         part, scored = sample.examples[rows], slice(offsets[rows.start], offsets[rows.stop])
@@ -39,7 +37,7 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
             len(part),
             sample.scores[scored].astype("<f8").tobytes(),
             sample.inexact[scored].tobytes(),
-            _pack_labels(part.labels, layout),
+            packable(part.labels, _label_type(layout)).tobytes(),
             None if part.weights is None else part.weights.astype("<f8").tobytes(),
             None if part.draws is None else part.draws.tobytes(),
             None if prints is None else prints[rows].tobytes(),
@@ -61,16 +59,8 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
     return state.hexdigest()
 
 
-def _pack_labels(labels: Array, layout: Layout) -> bytes:
-    if layout.rule.multilabel:
-        return np.packbits(labels, axis=1).tobytes()
-    return labels.astype("<i4" if layout.classes else "<f8").tobytes()
-
-
-def _unpack_labels(packed: bytes, layout: Layout) -> Array:
-    if layout.rule.multilabel:
-        return unpack_bits(packed, layout.width)
-    return np.frombuffer(packed, "<i4" if layout.classes else "<f8")
+def _label_type(layout: Layout) -> str:
+    return "?" if layout.score.several_labels else "<i4" if layout.classes else "<f8"
 
 
 def sha256_of_stored(connection: sa.Connection, key: int) -> str:
@@ -102,7 +92,7 @@ def discard_unpublished(database: Database, key: int) -> None:
 
 
 def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> Iterator[sa.Row[Any]]:
-    """The chunks that hold these rows, fetched one at a time."""
+    """Yields the chunks that hold these rows, fetching one at a time."""
     columns = [column for column in _chunk if outputs or column is not _chunk.outputs]
     row = rows.start
     while row < rows.stop:
@@ -116,23 +106,22 @@ def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> I
 
 
 def read(database: Database, calibration: Calibration, rows: range, outputs: bool = True) -> Sample:
-    """These examples with their scores. Without `outputs`, which a rule does not need, it reads far less."""
-    layout, parts = calibration.layout, []
+    """Returns these examples with their scores. Fitting needs no `outputs`, which are most of the bytes."""
+    layout, width, parts = calibration.layout, calibration.layout.width, []
     # The tie tolerance of a number follows from its outputs, which are only a column or two.
     outputs = outputs or layout.score.task == "regression"
-    draws = draw_type(example_draws(layout.score, layout.rule))
+    draws = draw_type(layout.procedure.example_draws)
     for chunk in chunks(database, calibration.key, rows, outputs):
-        shape = (chunk.examples, layout.width if outputs else 0)
         examples = Batch(
-            unpack_floats(chunk.outputs, shape[0] * shape[1]).reshape(shape) if outputs else np.empty(shape),
-            labels=_unpack_labels(chunk.labels, layout),
-            weights=np.frombuffer(chunk.weights, "<f8") if chunk.weights else None,
-            draws=np.frombuffer(chunk.draws, draws) if chunk.draws else None,
+            unpack_floats(chunk.outputs, chunk.examples, width) if outputs else np.empty((chunk.examples, 0)),
+            labels=unpack_array(chunk.labels, _label_type(layout), layout.width),
+            weights=unpack_array(chunk.weights, "<f8"),
+            draws=unpack_array(chunk.draws, draws),
             **from_json(chunk.texts),
         )
         whole = Sample(np.frombuffer(chunk.scores, "<f8"), np.frombuffer(chunk.inexact, bool), 0, examples)
         start, stop = max(rows.start - chunk.first_row, 0), min(rows.stop - chunk.first_row, chunk.examples)
-        scored = slice(*whole.offsets()[[start, stop]])
+        scored = slice(*whole.offsets[[start, stop]])
         parts.append((whole.scores[scored], whole.inexact[scored], examples[start:stop]))
     scores, inexact, batches = zip(*parts, strict=True)
     joined = Batch.join(batches)

@@ -1,105 +1,99 @@
-"""What a new calibration promises, how it does on its own examples, and what to warn of."""
+"""What is found when a calibration is made: its guarantee, its diagnostics and its warnings.
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
-from fractions import Fraction
+The warnings written here are of mistakes that a classifier's examples give away. The guarantee holds in
+spite of them.
+"""
 
-from scipy.special import betainc
+from collections.abc import Iterable, Iterator
 
-from app.calibrating.calibrations.mistakes import worse_than_chance
-from app.calibrating.calibrations.schemas import Findings, Notice, Recipe
-from app.conformal.batch import Batch
-from app.conformal.coverage import Slice
-from app.conformal.diagnostics import Examination
-from app.conformal.procedures.guarantee import guarantee, percent
-from app.conformal.procedures.method import Method
-from app.conformal.procedures.rule import ConditionOn, Rule
-from app.errors import listing, quote
+import numpy as np
+
+from app.calibrating.calibrations.schemas import Findings, Notice
+from app.conformal.batch import Array, Batch
+from app.conformal.examination import Examination
+from app.conformal.procedures.base import Procedure
+from app.errors import quote
 from app.inputs.layout import Layout
 
-# The chance that any of a list of well-covered classes, or of groups, is called undercovered.
-FALSE_WARNING_RATE = 0.01
-LIKELY_A_COVERAGE = Fraction(4, 5)
+# A model that only guesses gets the warning at most about one time in twenty, and a better one less often.
+STANDARD_ERRORS = 1.645
 
 
-def examine(recipe: Recipe, method: Method, layout: Layout, examples: Batch) -> Findings:
-    rule = method.rule
-    examination = Examination(method.score, layout.class_names, examples.groups)
-    examination.add(method, examples)
+def examine(procedure: Procedure, layout: Layout, examples: Batch, missing_at_random: bool) -> Findings:
+    examination = Examination(layout.score, layout.class_names, examples.groups)
+    examination.add(procedure, examples)
     diagnostics = examination.result()
-    warnings = [
-        *worse_than_chance(layout, examples),
-        *_too_few(method, layout, len(examples)),
-        *_ties(method),
-        *_undercovered(rule, "class", diagnostics["by_class"]),
-        *_undercovered(rule, "group", diagnostics["by_group"]),
-    ]
-    if rule.alpha >= LIKELY_A_COVERAGE:
-        message = f"alpha is the share of misses, so only {percent(1 - rule.alpha)} coverage is promised."
-        remedy = f"For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."
-        warnings.append({"code": "large_alpha", "message": f"{message} {remedy}"})
+    warnings = [*worse_than_chance(layout, examples)]
+    for code, message in procedure.warnings(diagnostics, len(examples), layout.class_names):
+        warnings.append({"code": code, "message": message})
     if examination.always_top_class:
         message = "Every example's set is its top class alone, so the sets do not show which are unsure."
-        warnings.append(
-            {"code": "always_top_class", "message": f"{message} Try a smaller alpha or another score."}
-        )
-    return {
-        "guarantee": guarantee(rule, method.cutoffs, recipe.assume_missing_at_random),
-        "diagnostics": diagnostics,
-        "warnings": warnings,
-    }
+        message += " Try a smaller alpha or another score."
+        warnings.append({"code": "always_top_class", "message": message})
+    guarantee = procedure.guarantee(missing_at_random)
+    return {"guarantee": guarantee, "diagnostics": diagnostics, "warnings": warnings}
 
 
-def _too_few(method: Method, layout: Layout, examples: int) -> Iterator[Notice]:
-    rule, cutoffs = method.rule, method.cutoffs
-    needs = f"A finite threshold needs at least {rule.min_n} {'units' if rule.per_unit else 'examples'}"
-    if rule.multilabel:
-        needs += ", some with a true label"
-    short = [place for place, cutoff in enumerate(cutoffs) if math.isinf(cutoff.threshold)]
-    if rule.condition_on and short:
-        names = layout.class_names if rule.condition_on == "class" else [c.group for c in cutoffs]
-        counts = listing([f"{quote(names[place])} has {cutoffs[place].n}" for place in short])
-        effect = "is in every set" if rule.condition_on == "class" else "gets every possible outcome"
-        message = f"{needs} in each {rule.condition_on}: {counts}. Such a {rule.condition_on} {effect}."
-    elif short or (rule.weighted and examples < rule.min_n):
-        whom = "an item of average weight gets" if rule.weighted else "every answer holds"
-        n = cutoffs[0].n if cutoffs else examples
-        message = f"{needs}, and there are {n}. Until then {whom} every possible outcome."
-    else:
+def _top_class_hits(layout: Layout, examples: Batch) -> int:
+    """Counts the examples whose label the model ranks first, alone or in a tie."""
+    hits = 0
+    for block in examples.blocks():
+        rows, best = np.arange(len(block)), layout.score.best_guess(block.outputs)
+        hits += int((block.outputs[rows, block.labels] == block.outputs[rows, best]).sum())
+    return hits
+
+
+@np.errstate(all="ignore")
+def _favours_other_classes(layout: Layout, examples: Batch) -> bool:
+    """Whether the labels' outputs are clearly worse than those of classes that are picked at random."""
+    lead = variance = 0.0
+    for block in examples.blocks():
+        lead += (block.outputs[np.arange(len(block)), block.labels] - block.outputs.mean(axis=1)).sum()
+        variance += block.outputs.var(axis=1).sum()
+    shortfall = lead if layout.score.reads == ("scores",) else -lead
+    return bool(shortfall > STANDARD_ERRORS * np.sqrt(variance))
+
+
+def worse_than_chance(layout: Layout, examples: Batch) -> Iterator[Notice]:
+    if layout.score.task != "classification":
         return
-    yield {"code": "too_few_examples", "message": message}
-
-
-def _ties(method: Method) -> Iterator[Notice]:
-    rule, tied = method.rule, max((cutoff.tied for cutoff in method.cutoffs), default=0)
-    if tied > 1:
-        effect = "Each item's own recorded draw decides whether a tie is in its set."
-        if rule.tie_rule == "inclusive":
-            effect = "Ties are inside the set, so coverage and sizes can be well above what alpha asks for."
-            if not replace(rule, tie_rule="randomized").conflict():
-                effect += ' "tie_rule": "randomized" makes coverage exact.'
-        which = f"one {rule.condition_on}'s" if rule.condition_on else "the"
-        yield {"code": "ties_at_threshold", "message": f"{tied} scores equal {which} threshold. {effect}"}
-
-
-def _undercovered(rule: Rule, kind: ConditionOn, slices: list[Slice]) -> Iterator[Notice]:
-    """A one-sided binomial test on each slice, with Bonferroni's correction."""
-    if rule.weighted or rule.condition_on == kind:
-        return  # The examples are not the population that weights aim at; and strata have their guarantee.
-    low = []
-    for part in slices:
-        if (observed := part["coverage"]) and observed["estimate"] < 1 - rule.alpha:
-            covered = observed["estimate"] * part["labelled"]
-            chance = betainc(part["labelled"] - covered, covered + 1, float(rule.alpha))
-            if chance < FALSE_WARNING_RATE / len(slices):
-                low.append((observed["estimate"], f"{quote(part['name'])} ({observed['estimate']:.1%})"))
-    if low:
-        remedy = f'"condition_on": "{kind}" makes it hold in each {kind}'
-        if rule.condition_on or replace(rule, condition_on=kind).conflict():
-            remedy += ", but does not combine with this calibration's options"
+    hits, count, chance = _top_class_hits(layout, examples), len(examples), 1 / layout.width
+    if hits < chance * count and _favours_other_classes(layout, examples):
+        cause = "`classes` may be in another order than the outputs, or the labels may count from 1"
+        if layout.score.reads == ("scores",):
+            cause = f"A larger score must mean a worse fit, so negate probabilities; or {cause}"
         yield {
-            "code": "undercovered",
-            "message": f"Coverage is clearly below {percent(1 - rule.alpha)} for {kind} "
-            f"{listing([text for _, text in sorted(low)])}. The guarantee is an average; {remedy}.",
+            "code": "worse_than_chance",
+            "message": f"The model's top class is the label in {hits / count:.1%} of the examples, and a "
+            f"guess would be right in {chance:.1%}. {cause}.",
+        }
+
+
+def label_is_top_class(
+    layout: Layout, examples: Batch, others: Iterable[tuple[str, Array]]
+) -> Iterator[Notice]:
+    """Warns if the labels may be predictions. `others` yields the file's unused columns of classes."""
+    if layout.score.task != "classification" or _top_class_hits(layout, examples) < len(examples):
+        return
+    assert examples.labels is not None
+    agreements = {name: (classes == examples.labels[: len(classes)]).mean() for name, classes in others}
+    if rivals := {name: share for name, share in agreements.items() if 1 / layout.width < share < 1}:
+        name = max(rivals, key=rivals.__getitem__)
+        yield {
+            "code": "label_is_top_class",
+            "message": f"Every label is the model's top class, and the column {quote(name)} holds classes "
+            "too. If the labels are the model's predictions, the sets are too small for the truth. Then send "
+            f'columns={{"label": "{name}"}}.',
+        }
+
+
+def never_below_half(examples: Batch, position: int, source: str) -> Iterator[Notice]:
+    """Warns if a lone probability, read as that of the class at `position`, looks like a confidence."""
+    assert examples.labels is not None
+    if examples.outputs[:, position].min() >= 0.5 and examples.labels.min() < examples.labels.max():
+        yield {
+            "code": "never_below_half",
+            "message": f"{source} is never below 0.5, although both labels occur. It is read as the "
+            "probability of one class. If it is the confidence in whichever class was predicted, send each "
+            "class's probability instead.",
         }

@@ -1,16 +1,23 @@
-"""64 bits that recognise an example when it comes again: its id, its label and its outputs.
+"""A fingerprint is 64 bits of an example's id, label and outputs, which recognise it when it comes again.
 
-They are stored, so the recipe must not change. They depend neither on the order of the classes, nor on
-how many digits a float32 was written with.
+Fingerprints are stored, so their formula must not change. They depend neither on the order of the classes,
+nor on how many digits a float32 was written with.
 """
 
 from collections.abc import Iterable
 
 import numpy as np
+import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
+from app.calibrating.calibrations.recipe import unpack_recipe
+from app.calibrating.calibrations.schemas import Notice
+from app.calibrating.calibrations.tables import calibrations, example_chunks
 from app.conformal.batch import Array, Batch, blocks
+from app.conformal.scores import Score
+from app.errors import listing
 from app.inputs.layout import Layout
+from app.storage.engine import Database
 
 PRINT = np.dtype("<u8")
 
@@ -21,7 +28,7 @@ def of_texts(texts: Iterable[str]) -> Array:
 
 @np.errstate(over="ignore")
 def of_examples(examples: Batch, layout: Layout) -> Array | None:
-    """None for examples that are named only by position, which says nothing about who they are."""
+    """Returns the fingerprints as (examples,), or None for examples that have no ids to tell them by."""
     if examples.ids is None or examples.labels is None:
         return None
     # Of a regression's fields only the first counts, so that scores which share it recognise each other.
@@ -32,7 +39,7 @@ def of_examples(examples: Batch, layout: Layout) -> Array | None:
     for rows in blocks(len(examples), layout.width):
         labels = examples.labels[rows]
         prints[rows] += _bits(examples.outputs[rows, : len(names)]) @ factors
-        if layout.rule.multilabel:
+        if layout.score.several_labels:
             prints[rows] += labels.astype(PRINT) @ marks
         else:
             prints[rows] += marks[labels] if layout.classes else _bits(labels) * marks[0]
@@ -44,7 +51,7 @@ def _bits(numbers: Array) -> Array:
 
 
 def packed(prints: list[Array]) -> bytes:
-    """Each of them once, in order."""
+    """Packs the distinct fingerprints of these arrays, in ascending order."""
     # This is many times faster than np.unique, whose hash table also takes several times the room.
     ordered = np.concatenate(prints)
     ordered.sort()
@@ -52,9 +59,36 @@ def packed(prints: list[Array]) -> bytes:
 
 
 def among(prints: Array, others: bytes) -> Array:
-    """Which of `prints` are in a packed list."""
+    """Says which of `prints` are in a packed list, as booleans of the same shape."""
     known = np.sort(np.frombuffer(others, PRINT))
     if not len(known):
         return np.zeros(len(prints), bool)
     found: Array = known.take(np.searchsorted(known, prints), mode="clip") == prints
     return found
+
+
+def labels_reused(database: Database, model: str, prints: list[Array], score: Score | None) -> list[Notice]:
+    """Warns if this model's calibrations hold any of these examples, under any score but `score`."""
+    if not prints:
+        return []
+    named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
+    columns = calibrations.c["key", "id", "recipe"]
+    with database.read() as connection:
+        earlier = connection.execute(sa.select(*columns).where(calibrations.c.model_version == model)).all()
+    found = []
+    for calibration in earlier:
+        # Moving to a score's newest version is not a choice among scores.
+        if score is None or unpack_recipe(calibration.recipe).score.newest() != score.newest():
+            with database.read() as connection:
+                known = b"".join(
+                    connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))
+                )
+            if any(among(some, known).any() for some in prints):
+                found.append(calibration.id)
+    if not found:
+        return []
+    message = (
+        f"Some of these examples are also in {listing(sorted(found))}. Choosing a score on calibration "
+        "labels voids the guarantee: compare on development data, then calibrate on fresh examples."
+    )
+    return [{"code": "labels_reused", "message": message}]

@@ -9,26 +9,21 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.calibrating.calibrations import examples as stored_examples
-from app.calibrating.calibrations import fingerprints, independence
-from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, pack_recipe, view
-from app.calibrating.calibrations.digest import digest
+from app.calibrating.calibrations import fingerprints
+from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, view
 from app.calibrating.calibrations.findings import examine
-from app.calibrating.calibrations.reuse import labels_reused
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,
     CalibrationView,
     ExampleView,
     NewCalibration,
     Notice,
-    Recipe,
 )
 from app.calibrating.calibrations.tables import calibrations
-from app.calibrating.calibrations.uploads import Examples
-from app.conformal.batch import Array, Batch
+from app.calibrating.calibrations.uploads import Examples, check_independence
+from app.conformal.batch import Array, Batch, draw
 from app.conformal.diagnostics import ClassName
-from app.conformal.draws import draw
-from app.conformal.limits import SortedScores
-from app.conformal.procedures.method import Method, example_draws, score_examples
+from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Sample
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs.views import as_rows, draws_of
@@ -51,7 +46,7 @@ CACHED_SCORES = 4_000_000
 
 
 def _weight(calibration: Calibration) -> int:
-    return 100 + calibration.layout.width + len(calibration.method.cutoffs)
+    return 100 + calibration.layout.width + len(calibration.procedure.cutoffs)
 
 
 def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
@@ -66,10 +61,10 @@ def _with_notices(calibration: CalibrationView, notices: list[Notice]) -> Calibr
     return calibration
 
 
-def finite_scores(recipe: Recipe, examples: Batch) -> Sample:
+def finite_scores(procedure: Procedure, examples: Batch) -> Sample:
     """The examples' scores, under any draws that they still lacked."""
-    draws = draw(example_draws(recipe.score, recipe.rule), examples)
-    sample = score_examples(recipe.score, replace(examples, draws=draws))
+    draws = draw(procedure.example_draws, examples)
+    sample = procedure.score.sample(replace(examples, draws=draws))
     if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
         message = "has a score that overflows float64; rescale the labels and the outputs"
         raise invalid(Fault(("examples", int(row)), message) for row in overflows)
@@ -119,12 +114,12 @@ class Calibrations:
     def _create(
         self, new: NewCalibration, sent: Examples, created_by: str | None, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
-        layout, examples = sent.layout, sent.batch
-        independence.check(examples, new.rule)
-        if new.condition_on == "group":
+        layout, examples, recipe = sent.layout, sent.batch, new.recipe
+        check_independence(examples, layout.procedure)
+        if "group" in layout.procedure.needs:
             self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
         content, sample = _together(
-            lambda: digest(new, layout.classes, examples), lambda: finite_scores(new, examples)
+            lambda: recipe.digest(layout.classes, examples), lambda: finite_scores(layout.procedure, examples)
         )
         same_content = sa.select(calibrations).where(calibrations.c.digest == content)
 
@@ -144,15 +139,15 @@ class Calibrations:
         prints = fingerprints.of_examples(examples, layout)
         for guard in self.guards:
             guard(new.model_version, examples, prints)
-        reused = labels_reused(
+        reused = fingerprints.labels_reused(
             self._database, new.model_version, [] if prints is None else [prints], new.score
         )
-        method = Method.fit(new.score, new.rule, sample, layout.width)
+        procedure = layout.procedure.fit(sample, layout.width)
 
         key = new_keys().start
         try:
             findings, examples_sha256 = _together(
-                lambda: examine(new, method, layout, sample.examples),
+                lambda: examine(procedure, layout, sample.examples, new.assume_missing_at_random),
                 lambda: stored_examples.write(self._database, key, layout, sample, prints),
             )
             findings["warnings"] += reused + sent.notices
@@ -174,8 +169,8 @@ class Calibrations:
                     description=new.description,
                     examples=len(examples),
                     examples_sha256=examples_sha256,
-                    recipe=pack_recipe(new, layout.classes),
-                    cutoffs=pack_cutoffs(method.cutoffs),
+                    recipe=recipe.pack(layout.classes),
+                    cutoffs=pack_cutoffs(procedure.cutoffs),
                     findings=to_json(findings),
                 )
                 return settled(connection, connection.execute(same_content).one(), True)
@@ -201,8 +196,8 @@ class Calibrations:
         stop = min(start + rows_per_page(paging.limit, calibration.layout.width), calibration.examples)
         sample = stored_examples.read(self._database, calibration, range(start, stop))
         scores: list[Any] = sample.scores.tolist()
-        if calibration.recipe.rule.multilabel:
-            scores = [scores[a:b] for a, b in pairwise(sample.offsets())]
+        if calibration.recipe.score.several_labels:
+            scores = [scores[a:b] for a, b in pairwise(sample.offsets)]
         columns = as_rows(sample.examples, calibration.layout), scores, draws_of(sample.examples)
         items: list[Any] = [
             {"id": str(position), **row, "score": score} | ({"draws": draws} if draws else {})
@@ -219,17 +214,14 @@ class Calibrations:
     def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
         """With all that it needs to answer items."""
         calibration = self.load(calibration_id)
-        return (
-            self.with_sorted_scores(calibration_id)
-            if with_p_values or calibration.recipe.weighted
-            else calibration
-        )
+        if with_p_values or calibration.procedure.needs_sorted_scores:
+            return self.with_sorted_scores(calibration_id)
+        return calibration
 
     def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
         """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
-        layout = calibration.layout
-        method = Method.fit(layout.score, layout.rule, self.sample(calibration), layout.width, sorted_scores)
-        return replace(calibration, method=method)
+        fitted = calibration.procedure.fit(self.sample(calibration), calibration.layout.width, sorted_scores)
+        return replace(calibration, procedure=fitted)
 
     def referenced(self, field: str, calibration_id: object) -> Calibration:
         """The calibration that a field of a request names. If there is none, the field is at fault."""
@@ -242,9 +234,8 @@ class Calibrations:
 
     def _with_sorted_scores(self, calibration_id: str) -> Calibration:
         calibration = self.load(calibration_id)
-        method = calibration.method
-        sorted_scores = SortedScores(self.sample(calibration), method.rule.alpha)
-        return replace(calibration, method=Method(method.score, method.rule, method.cutoffs, sorted_scores))
+        procedure = calibration.procedure.with_sorted_scores(self.sample(calibration))
+        return replace(calibration, procedure=procedure)
 
     def _row(self, calibration_id: str) -> sa.Row[Any]:
         query = sa.select(calibrations).where(calibrations.c.key == parse_id("cal", calibration_id))

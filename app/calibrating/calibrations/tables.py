@@ -1,3 +1,5 @@
+"""The tables that hold calibrations and their examples."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import metadata, primary, record_table, required
@@ -20,7 +22,7 @@ calibrations = record_table(
     sa.Index("calibrations_by_model", "model_version", "key"),
 )
 
-# Written before their calibration, one small transaction each, so that an upload never holds the write
+# Chunks are written before their calibration, one transaction each, so that an upload never holds the write
 # lock for long. Until the calibration's row exists nothing reads them, and they may be deleted.
 example_chunks = sa.Table(
     "example_chunks",

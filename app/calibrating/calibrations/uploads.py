@@ -1,13 +1,18 @@
-"""From the rows of a request to checked examples."""
+"""Turns the rows of a request into checked examples."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
-from app.calibrating.calibrations import mistakes
-from app.calibrating.calibrations.schemas import Notice, Recipe
-from app.conformal.batch import Batch
-from app.errors import invalid_field, quote, quote_all
+import numpy as np
+
+from app.calibrating.calibrations import findings
+from app.calibrating.calibrations.recipe import Recipe
+from app.calibrating.calibrations.schemas import Notice
+from app.conformal.batch import Array, Batch, Texts, blocks
+from app.conformal.procedures.base import Procedure
+from app.errors import Code, Fault, invalid, invalid_field, quote, quote_all
 from app.inputs import json_rows, validation
 from app.inputs.classes import Classes
 from app.inputs.files.rows import FileRows
@@ -23,7 +28,7 @@ class Examples:
     batch: Batch
     notices: list[Notice] = field(default_factory=list)
     locate_errors: Callable[[], AbstractContextManager[None]] = nullcontext
-    """Gives faults that are found later their place in the file."""
+    """Within this context, a fault in an example is reported at its line and column in the file."""
     classes_are_numbered: bool = False
     """Whether the classes are 0 to K − 1 only because nothing named them."""
 
@@ -34,7 +39,7 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
         raise invalid_field("classes", f"does not apply to {recipe.score.name}, which scores numbers")
     most_classes.check(len(recipe.classes or ()))
     classes = Classes(recipe.classes, declared=True) if recipe.classes else None
-    layout = Layout(recipe.score, recipe.rule, classes, labelled=True)
+    layout = Layout(recipe.score, recipe.procedure(), classes, labelled=True)
 
     if isinstance(rows, Upload):
         bounds = FileLimits(settings.limit("max_file_bytes"), most_examples, most_classes)
@@ -52,7 +57,7 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
     validation.check_ends(batch, layout)
     is_lone = recipe.score.sums_to_one and type(json_rows.first_output(listed, recipe.score)) is float
     return Examples(
-        layout, batch, [*mistakes.never_below_half(batch, 1, "The probability")] if is_lone else []
+        layout, batch, [*findings.never_below_half(batch, 1, "The probability")] if is_lone else []
     )
 
 
@@ -62,9 +67,57 @@ def _about_the_file(table: FileRows, batch: Batch) -> Iterator[Notice]:
         yield {"code": "inferred_columns", "message": f"The file was read with {taken}."}
     if ignored := table.ignored():
         yield {"code": "ignored_columns", "message": f"Not used: {quote_all(ignored)}."}
-    yield from mistakes.label_is_top_class(table.layout, batch, table.other_labels())
+    yield from findings.label_is_top_class(table.layout, batch, table.other_labels())
     if table.per_class.lone_column:
         header, position = table.per_class.lone_column
-        yield from mistakes.never_below_half(
+        yield from findings.never_below_half(
             batch, position, f"The probability in the column {quote(header)}"
         )
+
+
+def check_independence(examples: Batch, procedure: Procedure) -> None:
+    """Checks that each example is a separate draw, as far as ids and units can show it."""
+    if examples.ids and None in examples.ids:
+        advice = "is missing, though other examples have one; give every example an id, or none"
+        rows = (row for row, name in enumerate(examples.ids) if name is None)
+        raise invalid(Fault(("examples", row, "id"), advice) for row in rows)
+    _refuse_repeats(examples.ids, "id", "duplicate_id", "send each example once")
+    if "unit" not in procedure.needs:
+        advice = 'rows of one unit are not independent; keep one, or set per_unit to "sample" or "max"'
+        _refuse_repeats(examples.units, "unit", "repeated_unit", advice)
+
+
+def _refuse_repeats(names: Texts | None, field: str, code: Code, advice: str) -> None:
+    if not names:
+        return
+
+    def faults() -> Iterator[Fault]:
+        seen: set[str] = set()
+        for row in map(int, _sharing_a_hash(names)):
+            if (name := names[row]) in seen:
+                yield Fault(("examples", row, field), f"{quote(name)} appears more than once; {advice}")
+            elif name is not None:
+                seen.add(name)
+
+    found = faults()
+    if first := next(found, None):
+        raise invalid(chain([first], found), code)
+
+
+def _sharing_a_hash(names: Texts) -> Array:
+    """Finds the rows that may be repeats, without a set of all names, which is large and holds the GIL."""
+
+    def hashes(rows: slice) -> Array:
+        return np.fromiter(map(hash, names[rows]), np.int64)
+
+    ordered = np.empty(len(names), np.int64)
+    for rows in blocks(len(names), 1):
+        ordered[rows] = hashes(rows)
+    ordered.sort()
+    shared: Array = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(shared):
+        return shared
+    parts = map(hashes, blocks(len(names), 1))
+    return np.flatnonzero(
+        np.concatenate([shared.take(shared.searchsorted(p), mode="clip") == p for p in parts])
+    )

@@ -4,17 +4,14 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice, Options, RecipeBase, ScoreField
-from app.conformal.coverage import Slice
-from app.conformal.diagnostics import ClassName, Number
+from app.conformal.diagnostics import ClassName, Number, Slice
 from app.conformal.scores import Task
-from app.inputs.fields import Level, Prose, Share
+from app.inputs.fields import Prose, Share
 
 MAX_SCORES = 20
 
 
 class NewComparison(RecipeBase):
-    alpha: Level
-    confidence: Level | None = None
     scores: Annotated[list[ScoreField], Field(min_length=1, max_length=MAX_SCORES)]
     description: Prose | None = None
 

@@ -4,15 +4,15 @@ from typing import Any, cast
 import numpy as np
 import sqlalchemy as sa
 
-from app.calibrating.calibrations import fingerprints, independence
-from app.calibrating.calibrations.reuse import labels_reused
-from app.calibrating.calibrations.schemas import CalibrationQuery, Notice, Options, Recipe, RecipeBase
+from app.calibrating.calibrations import fingerprints
+from app.calibrating.calibrations.recipe import Recipe
+from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibration, Notice, Options, RecipeBase
 from app.calibrating.calibrations.service import finite_scores
-from app.calibrating.calibrations.uploads import Examples, read_examples
+from app.calibrating.calibrations.uploads import Examples, check_independence, read_examples
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
 from app.calibrating.comparisons.tables import comparisons
 from app.conformal.batch import Array, Batch, Bools, distinct_texts
-from app.conformal.comparison import cross_examine, random_halves
+from app.conformal.examination import cross_examine, random_halves
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
 from app.inputs import documents
 from app.inputs.request_body import RequestBody
@@ -38,12 +38,12 @@ class Comparisons:
         if len({score.task for score in new.scores}) > 1:
             raise invalid_field("scores", "must all be for one task: classes, multilabel or numbers")
         shared = new.model_dump(include=set(RecipeBase.model_fields))
-        recipes = [documents.validate(Recipe, shared | {"score": score}) for score in new.scores]
+        recipes = [documents.validate(NewCalibration, shared | {"score": s}).recipe for s in new.scores]
         # Scores that read and check the same fields share one reading.
         readings = {(r.score.reads, r.score.positive): r for r in recipes}
         read = {fields: read_examples(recipe, rows, self._settings) for fields, recipe in readings.items()}
         first = next(iter(read.values()))
-        halves = _split(first, recipes[0])
+        halves = _split(first)
 
         results = [_result(r, read[r.score.reads, r.score.positive], halves) for r in recipes]
         prints = [p for e in read.values() if (p := fingerprints.of_examples(e.batch, e.layout)) is not None]
@@ -56,8 +56,8 @@ class Comparisons:
             "splits": len(halves),
             "results": results,
             "warnings": [
-                *_too_few(recipes[0], len(units) if recipes[0].per_unit else len(first.batch)),
-                *labels_reused(self._database, new.model_version, prints, None),
+                *_too_few(first, len(units)),
+                *fingerprints.labels_reused(self._database, new.model_version, prints, None),
                 *first.notices,
             ],
         }
@@ -123,12 +123,12 @@ def _refuse(reused: Bools, field: str, names: Any, key: int) -> None:
         raise invalid(faults, "development_data_reused")
 
 
-def _split(examples: Examples, recipe: Recipe) -> list[Bools]:
+def _split(examples: Examples) -> list[Bools]:
     with examples.locate_errors():
         if examples.batch.ids is None:
             why = "is required in a comparison: ids are how development data is kept out of calibrations"
             raise invalid([Fault(("examples", 0, "id"), why)])
-        independence.check(examples.batch, recipe.rule)
+        check_independence(examples.batch, examples.layout.procedure)
     if halves := random_halves(examples.batch):
         return halves
     raise invalid_field("examples", "cannot be split: send at least two, of different units")
@@ -136,15 +136,16 @@ def _split(examples: Examples, recipe: Recipe) -> list[Bools]:
 
 def _result(recipe: Recipe, examples: Examples, halves: list[Bools]) -> dict[str, Any]:
     with examples.locate_errors():
-        finite_scores(recipe, examples.batch)
-    found = cross_examine(recipe.score, recipe.rule, examples.layout.class_names, examples.batch, halves)
+        finite_scores(recipe.procedure(), examples.batch)
+    found = cross_examine(recipe.procedure(), examples.layout.class_names, examples.batch, halves)
     assert found["coverage"] is not None
     return {"score": recipe.score.model_dump(), **found, "coverage": found["coverage"]["estimate"]}
 
 
-def _too_few(recipe: Recipe, count: int) -> Iterable[Notice]:
-    needed = 2 * recipe.rule.min_n
-    if count < needed:
+def _too_few(examples: Examples, units: int) -> Iterable[Notice]:
+    procedure = examples.layout.procedure
+    count = units if "unit" in procedure.needs else len(examples.batch)
+    if count < (needed := 2 * procedure.rule.min_n):
         message = (
             f"Half of the examples calibrate, so finite thresholds need {needed}, and there are {count}."
         )

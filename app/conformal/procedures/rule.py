@@ -33,22 +33,18 @@ class Rule:
     weighted: bool = False
     per_unit: PerUnit | None = None
     multilabel: bool = False
-    """An example has any number of true labels, each with a score."""
+    """Whether an example has any number of true labels, each with a score."""
 
     def rank(self, n: int) -> int:
-        if self.confidence is None:
-            return rank.rank(n, self.alpha)
-        return rank.confident_rank(n, self.alpha, self.confidence)
+        return rank.rank(n, self.alpha, self.confidence)
 
     @cached_property
     def min_n(self) -> int:
-        if self.confidence is None:
-            return rank.min_n(self.alpha)
-        return rank.confident_min_n(self.alpha, self.confidence)
+        return rank.min_n(self.alpha, self.confidence)
 
     @cached_property
     def options(self) -> list[str]:
-        """Those in use, as a caller would write them. The plain rule has none."""
+        """The options in use, as a caller would write them. The plain rule has none."""
         in_use = {
             'tie_rule: "randomized"': self.tie_rule == "randomized",
             f'condition_on: "{self.condition_on}"': self.condition_on,
@@ -60,7 +56,7 @@ class Rule:
         return [option for option, value in in_use.items() if value]
 
     def conflict(self) -> str | None:
-        """Why this combination has no guarantee, if it has none."""
+        """Says why this combination of options has no guarantee, if it has none."""
         for pair in combinations(self.options, 2):
             for option, other in (pair, pair[::-1]):
                 if option in _RESTRICTED and other not in _RESTRICTED[option][0]:

@@ -1,19 +1,19 @@
 """The registry of scores. A new one is a class, and its line here."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from pydantic import Field
 
-from app.conformal.scores import classes, numbers, ranked
+from app.conformal.scores import classes, numbers
 from app.conformal.scores.base import Score, Task
 from app.conformal.scores.classes import ClassScore
 
 AnyScore = Annotated[
     classes.Lac
-    | ranked.Aps
-    | ranked.Raps
-    | ranked.Saps
-    | ranked.TopK
+    | classes.Aps
+    | classes.Raps
+    | classes.Saps
+    | classes.TopK
     | classes.Margin
     | classes.Precomputed
     | classes.Multilabel
@@ -25,5 +25,6 @@ AnyScore = Annotated[
     | numbers.LowerBound,
     Field(discriminator="name"),
 ]
+SCORE_TYPES = {kind.model_fields["name"].default: kind for kind in get_args(get_args(AnyScore)[0])}
 
-__all__ = ["AnyScore", "ClassScore", "Score", "Task"]
+__all__ = ["SCORE_TYPES", "AnyScore", "ClassScore", "Score", "Task"]

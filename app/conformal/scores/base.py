@@ -1,12 +1,13 @@
-"""What a score is: outputs to scores, and a threshold back to a set or an interval."""
+"""The `Score` interface. A score rates how badly a label fits, and turns a threshold into an answer."""
 
 from abc import abstractmethod
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.limits import Thresholds
+from app.conformal.thresholds import Sample, Thresholds
 
 Task = Literal["classification", "multilabel", "regression"]
 
@@ -28,12 +29,13 @@ class Score(BaseModel):
     reads: ClassVar[tuple[str, ...]]
     """The output fields that the score uses."""
     positive: ClassVar[tuple[str, ...]] = ()
-    """Those of them that must be above 0."""
+    """The output fields that must be above 0."""
     one_sided: ClassVar[bool] = False
+    several_labels: ClassVar[bool] = False
 
     @property
     def draws(self) -> tuple[str, ...]:
-        """The random draws that it needs for each row."""
+        """The random draws that the score needs for each row."""
         return ()
 
     @property
@@ -41,8 +43,12 @@ class Score(BaseModel):
         return self.task == "classification" and self.reads == ("probabilities",)
 
     def newest(self) -> Self:
-        """The same score and parameters, in the version that a new calibration gets by default."""
+        """Returns the same score and parameters, in the version that a new calibration gets by default."""
         return self.model_copy(update={"version": type(self).model_fields["version"].default})
+
+    def sample(self, examples: Batch) -> Sample:
+        scores, inexact = map(np.concatenate, zip(*map(self.of_labels, examples.blocks()), strict=True))
+        return Sample(scores, inexact, self.tie_tolerance(examples), examples)
 
     @abstractmethod
     def tie_tolerance(self, examples: Batch) -> float | Floats:
@@ -50,16 +56,16 @@ class Score(BaseModel):
 
     @abstractmethod
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
-        """The score of each true label, and whether computing it rounded."""
+        """Returns the score of each true label, and whether computing it rounded, both as (labels,)."""
 
     @abstractmethod
     def regions(self, block: Batch, limits: Thresholds) -> tuple[Array, Floats, Bools]:
-        """Each row's region, its size or width, and whether it is empty."""
+        """Returns the regions, as (rows, classes) or (rows, 3), and each one's size and emptiness."""
 
     @abstractmethod
     def covered(self, regions: Array, labels: Array) -> Floats:
-        """The share of each row's true labels that its region holds: with one label, 1 or 0."""
+        """Returns the share of each row's true labels that its region holds, as (rows,)."""
 
     @abstractmethod
     def best_guess(self, outputs: Array) -> Array:
-        """The position of the class that the model ranks first, or its point prediction."""
+        """Returns the position of the model's top class, or its point prediction, as (rows,)."""

@@ -1,15 +1,16 @@
-"""Scores for classes, and what they have in common."""
+"""Scores for classes: those of a class's own output, then those of where it stands among the others."""
 
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.limits import Thresholds
 from app.conformal.scores.base import Score, Task
-from app.conformal.thresholds import TIE_TOLERANCE
+from app.conformal.thresholds import TIE_TOLERANCE, Thresholds
+
+Weight = Annotated[float, Field(ge=0, le=1e6)]
 
 
 class ClassScore(Score):
@@ -23,7 +24,7 @@ class ClassScore(Score):
         """(rows, classes): the score of every class. Calibration and prediction both come through here."""
 
     def at_labels(self, table: Array, labels: Array) -> Array:
-        """The entries of a (rows, classes) table that belong to true labels."""
+        """Picks the entries of a (rows, classes) table that belong to true labels."""
         return table[np.arange(len(labels)), labels]
 
     def tie_tolerance(self, examples: Batch) -> float:
@@ -66,6 +67,7 @@ class Multilabel(Complement):
 
     name: Literal["multilabel"] = "multilabel"
     task: ClassVar[Task] = "multilabel"
+    several_labels: ClassVar[bool] = True
 
     def at_labels(self, table: Array, labels: Array) -> Array:
         return table[labels]
@@ -102,3 +104,94 @@ class Precomputed(ClassScore):
 
     def best_guess(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmin(axis=1))
+
+
+class Ranking(NamedTuple):
+    """A ranking sorts each row from its largest probability down, as (rows, classes). Ties share a rank."""
+
+    p: Floats
+    first: Array
+    """Where in the flattened rows each run of equal probabilities starts."""
+
+    def rank(self) -> Array:
+        """Returns 1 + the number of probabilities that are strictly larger."""
+        rank: Array = self.first - (self.first[:, :1] - 1)
+        return rank
+
+    def ahead(self) -> Floats:
+        """Returns the sum of the probabilities that are strictly larger, added from the largest down."""
+        sums = np.zeros(self.p.shape)
+        self.p[:, :-1].cumsum(axis=1, out=sums[:, 1:])
+        return sums.take(self.first)
+
+
+class RankedScore(ClassScore):
+    @abstractmethod
+    def in_order(self, ranking: Ranking, block: Batch) -> Array:
+        """Returns the scores, as (rows, classes), in the ranking's order."""
+
+    def candidates(self, block: Batch) -> Floats:
+        places = np.arange(block.outputs.size).reshape(block.outputs.shape)
+        order = (-block.outputs).argsort(axis=1) + places[:, :1]
+        p = block.outputs.take(order)
+        places[:, 1:] *= p[:, 1:] != p[:, :-1]
+        scores = np.empty(p.size)
+        scores[order] = self.in_order(Ranking(p, np.maximum.accumulate(places, axis=1)), block)
+        return scores.reshape(p.shape)
+
+
+class TopK(RankedScore):
+    """The class's rank."""
+
+    name: Literal["top_k"] = "top_k"
+    tolerance: ClassVar[float] = 0.0
+
+    def in_order(self, ranking: Ranking, block: Batch) -> Array:
+        return ranking.rank()
+
+
+class AdaptiveScore(RankedScore):
+    own_mass: Literal["random", "none", "full"] = "random"
+    """Sets u, the share of a class's own probability that counts: a draw for each row, 0 or 1."""
+
+    @property
+    def draws(self) -> tuple[str, ...]:
+        return ("own_mass",) if self.own_mass == "random" else ()
+
+    def u(self, block: Batch) -> Floats | float:
+        return block.draw("own_mass")[:, None] if self.draws else float(self.own_mass == "full")
+
+    def mass(self, ranking: Ranking, block: Batch) -> Floats:
+        return ranking.ahead() + self.u(block) * ranking.p
+
+
+class Aps(AdaptiveScore):
+    """ahead + u·p. Romano, Sesia and Candès (2020)."""
+
+    name: Literal["aps"] = "aps"
+
+    def in_order(self, ranking: Ranking, block: Batch) -> Array:
+        return self.mass(ranking, block)
+
+
+class Raps(AdaptiveScore):
+    """ahead + u·p + penalty·max(0, rank − free_ranks). Angelopoulos et al. (2021)."""
+
+    name: Literal["raps"] = "raps"
+    penalty: Weight = 0.01
+    free_ranks: Annotated[int, Field(ge=0, lt=2**31)] = 2
+
+    def in_order(self, ranking: Ranking, block: Batch) -> Array:
+        excess: Array = np.maximum(ranking.rank() - self.free_ranks, 0)
+        return self.mass(ranking, block) + self.penalty * excess
+
+
+class Saps(AdaptiveScore):
+    """u·p at rank 1, else p_max + (rank − 2 + u)·rank_weight. Huang et al. (2024)."""
+
+    name: Literal["saps"] = "saps"
+    rank_weight: Weight = 0.2
+
+    def in_order(self, ranking: Ranking, block: Batch) -> Array:
+        rank, u, largest = ranking.rank(), self.u(block), ranking.p[:, :1]
+        return np.where(rank == 1, u * largest, largest + (rank - 2 + u) * self.rank_weight)

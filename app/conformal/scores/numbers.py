@@ -8,8 +8,8 @@ import numpy as np
 from app.conformal import intervals
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.intervals import Band
-from app.conformal.limits import Thresholds
 from app.conformal.scores.base import Score, Task
+from app.conformal.thresholds import Thresholds
 
 
 class NumberScore(Score):
@@ -20,7 +20,7 @@ class NumberScore(Score):
 
     @abstractmethod
     def band(self, *columns: Floats) -> Band:
-        """Takes one column for each field in `reads`."""
+        """Builds the band from one column, (rows,), for each field in `reads`."""
 
     def tie_tolerance(self, examples: Batch) -> float | Floats:
         if self.version == 1:

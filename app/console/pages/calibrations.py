@@ -1,5 +1,5 @@
 import re
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.datastructures import QueryParams
@@ -7,7 +7,7 @@ from fastapi.datastructures import QueryParams
 from app.access.callers import Caller
 from app.calibrating.calibrations.requests import read_request
 from app.calibrating.calibrations.schemas import CalibrationQuery
-from app.conformal.scores import AnyScore
+from app.conformal.scores import SCORE_TYPES
 from app.console import charts
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, pages, visitor
@@ -28,7 +28,7 @@ Calibrator = Annotated[Caller, visitor("calibrate")]
 # Those that a form can ask for by name alone.
 SCORES = [
     score
-    for score in get_args(get_args(AnyScore)[0])
+    for score in SCORE_TYPES.values()
     if not any(field.is_required() for field in score.model_fields.values())
 ]
 
@@ -57,7 +57,7 @@ def router(services: Services) -> APIRouter:
 
     def show(request: Request, calibration_id: str, error: Refusal | None = None) -> Response:
         loaded = calibrations.load(calibration_id)
-        thresholds = [cutoff.threshold for cutoff in loaded.method.cutoffs]
+        thresholds = [cutoff.threshold for cutoff in loaded.procedure.cutoffs]
         return render(
             request,
             "calibration",

@@ -28,7 +28,7 @@ def _label(form: QueryParams, layout: Layout) -> Any:
         chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
         offered = {str(position): name for position, name in enumerate(layout.class_names)}
         names = list(dict.fromkeys(offered[position] for position in chosen))
-        return names if layout.rule.multilabel else names[0]
+        return names if layout.score.several_labels else names[0]
     raise invalid_field("label", "choose a class" if layout.classes else "must be a number")
 
 

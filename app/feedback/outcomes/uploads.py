@@ -84,7 +84,7 @@ def read_outcomes(sent: Rows, newest: Layout, bounds: FileLimits) -> OutcomeRows
 def _from_file(upload: Upload, newest: Layout, bounds: FileLimits) -> OutcomeRows:
     table = upload.file.open(bounds, upload.options.hints(_FIELDS))
     columns = Columns(table, upload.options.columns, _FIELDS)
-    flags = label_flags(columns, newest.classes) if newest.rule.multilabel else {}
+    flags = label_flags(columns, newest.classes) if newest.score.several_labels else {}
     wanted = _FIELDS[:2] if flags else _FIELDS
     fields = {field: column for field in wanted if (column := columns.find_or_infer(field)) is not None}
     missing = ["item_id"] * fields.keys().isdisjoint(_FIELDS[:2]) + ["label"] * (

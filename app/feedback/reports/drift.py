@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from app.calibrating.calibrations.calibration import Calibration
 from app.conformal import drift
-from app.conformal.batch import Array
 from app.feedback.reports.schemas import Drift
 from app.serving.indexes import facts
 from app.storage.record_keys import MAX_KEY, key_at, time_of
@@ -34,18 +33,22 @@ def watch(
     }
     if calibration is None:
         return result
-    if obstacle := drift.obstacle(calibration.recipe.rule):
+    procedure = calibration.procedure
+    if obstacle := procedure.drift_obstacle:
         return result | {"status": "not_applicable", "message": obstacle}
     if delay:
         until = min(until, key_at(datetime.now(UTC) - timedelta(seconds=delay)))
 
-    test, bounds = drift.DriftTest(), np.append(drift.miss_bounds(calibration.method.cutoffs), 0.0)
+    test, bounds = drift.DriftTest(), procedure.miss_bounds()
+    column, strata = procedure.stratum_column, procedure.named_cutoffs(calibration.class_names)
+    tags = [facts.tag(column, name) for name, _ in strata] if column else []
     for some in facts.scan(
         connection, {"calibration_id": calibration.id, "predictor": predictor}, range(until)
     ):
         labelled = some.compress(~np.isnan(some["covered"]))
         before = test.outcomes
-        test.read(labelled["covered"] < 1, bounds[_strata(calibration, labelled)])
+        places = facts.places_of(labelled[column], tags) if column else [0]
+        test.read(procedure.missed(labelled["covered"]), bounds[places])
         if test.alarm_after and not result["alarm_at"]:
             result["alarm_at"] = time_of(int(labelled["key"][test.alarm_after - before - 1]))
     result |= {"outcomes": test.outcomes, "evidence": test.evidence, "alarm_after_outcomes": test.alarm_after}
@@ -57,16 +60,3 @@ def watch(
     if test.outcomes:
         return result | {"status": "ok", "message": "The misses so far give no sufficient evidence of drift."}
     return result
-
-
-def _strata(calibration: Calibration, labelled: Array) -> Array:
-    """Each fact's place among the cutoffs; -1 for a group that has none, and so cannot miss."""
-    if calibration.recipe.condition_on == "class":
-        return facts.places_of(
-            labelled["label"], [facts.tag("label", name) for name in calibration.class_names]
-        )
-    if calibration.recipe.condition_on == "group":
-        return facts.places_of(
-            labelled["group"], [facts.tag("group", c.group) for c in calibration.method.cutoffs]
-        )
-    return np.zeros(1, np.int64)

@@ -68,14 +68,15 @@ class Recalibrations:
         newest = self._calibrations.load(predictor.latest[model].calibration_id)
         changes = request.model_dump(include={"per_unit"}, exclude_unset=True) | {"weighted": False}
         new = documents.validate(NewCalibration, newest.recipe.carried_over() | changes)
-        layout = replace(newest.layout, score=new.score, rule=new.rule, labelled=True)
+        layout = replace(newest.layout, score=new.score, procedure=new.recipe.procedure(), labelled=True)
 
         self._backlog.catch_up()
         with self._database.read() as connection:
             keys, count, labelled = self._labelled_requests(connection, name, model, request)
             batch = self._examples(connection, keys, newest, layout)
             alarm_at = watch(connection, name, newest, 0, request.keys.stop)["alarm_at"]
-        notices = [_UNWEIGHTED] * newest.recipe.weighted + [_UNWATCHED] * bool(new.per_unit)
+        notices = [_UNWEIGHTED] * ("weight" in newest.procedure.needs)
+        notices += [_UNWATCHED] * ("unit" in layout.procedure.needs)
         if alarm_at and time_of(keys[0]) < alarm_at:
             message = (
                 f"The window begins before the drift alarm at {alarm_at}, so it may mix old and new data."

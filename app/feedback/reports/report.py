@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.coverage import Slice, Tally
-from app.conformal.diagnostics import Breakdown, ClassName
+from app.conformal.diagnostics import Breakdown, ClassName, Slice, Tally
 from app.conformal.policy import ACTIONS, EMPTY
 from app.errors import invalid_field, quote
 from app.feedback.reports.drift import watch
@@ -57,7 +56,7 @@ class Reports:
             "predictions": count,
             "labelled": labelled,
             "labelled_share": labelled / count if count else None,
-            "target": float(1 - watched.recipe.rule.alpha) if watched else None,
+            "target": float(1 - watched.procedure.rule.alpha) if watched else None,
             "coverage": found["coverage"],
             "sizes": {
                 "mean": found.get("mean_size", found.get("mean_width")),

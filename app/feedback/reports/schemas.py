@@ -4,8 +4,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice
-from app.conformal.coverage import Coverage, Slice
-from app.conformal.diagnostics import Number
+from app.conformal.diagnostics import Coverage, Number, Slice
 from app.conformal.policy import Action
 from app.conformal.procedures.rule import PerUnit
 from app.inputs.fields import Fields, Name, Prose

@@ -93,7 +93,7 @@ class ClassOutputs:
 
     def _found(self, first: Block, most: Limit) -> tuple[list[Any] | None, bool]:
         """The classes that the file names, and whether it fixes their order."""
-        table, is_multilabel = self._table, self._layout.rule.multilabel
+        table, is_multilabel = self._table, self._layout.score.several_labels
         if self._by_class and not is_multilabel:
             headers, seen = list(self._by_class), labels.texts_in(first[self._chosen.single["label"]])
             respelt = header_classes.spelt_like_labels(headers, seen)

@@ -23,7 +23,7 @@ def read_labels(column: Any, layout: Layout, is_untyped: bool, any_case: bool = 
     """With `any_case`, the classes came from a header whose case is not the labels'."""
     if layout.classes is None:
         return cells.numbers(column, cells.in_column("label")).astype(np.float64)
-    if layout.rule.multilabel:
+    if layout.score.several_labels:
         return np.concatenate(nested.in_steps(partial(_read_multilabel, layout=layout), column, "label"))
     if getattr(column.type, "list_size", 1) > 1:
         raise invalid([Fault((0, "label"), "must be one class a row; for one-hot labels, send their argmax")])

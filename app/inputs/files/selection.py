@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import get_args
 
-from app.conformal.scores import AnyScore
+from app.conformal.scores import SCORE_TYPES
 from app.errors import Refusal, invalid_field, quote, quote_all
 from app.inputs.classes import Classes
 from app.inputs.files import labels, names, row_order
@@ -34,17 +33,17 @@ class Selection:
 
 def select(columns: Columns, layout: Layout) -> Selection:
     """Refuses a table that lacks any field, naming all that it lacks."""
-    score, rule = layout.score, layout.rule
+    score, needs = layout.score, layout.procedure.needs
     chosen = Selection(score.reads[0])
     missing = _select_outputs(columns, chosen, score.reads, layout.classes, score.sums_to_one)
     required = {
         "label": layout.labelled,
-        "weight": rule.weighted,
-        "group": rule.condition_on == "group",
-        "unit": layout.labelled and rule.per_unit is not None,
+        "weight": "weight" in needs,
+        "group": "group" in needs,
+        "unit": layout.labelled and "unit" in needs,
     }
     optional = {"id": True, "group": True, "unit": True, "metadata": not layout.labelled}
-    if layout.labelled and rule.multilabel:
+    if layout.labelled and score.several_labels:
         known = layout.classes or (Classes(list(chosen.by_class), False) if chosen.by_class else None)
         chosen.flags = label_flags(columns, known)
         required["label"] = not chosen.flags
@@ -168,7 +167,7 @@ def _remarks(columns: Columns, layout: Layout) -> Iterator[str]:
         best = max(partial, key=len)
         yield f"It lacks the {reads[0]} of {quote_all([text for text in classes.texts if text not in best])}."
     # The first score for each set of fields, since the others need the same columns.
-    scores = {score.reads: score for score in reversed(get_args(get_args(AnyScore)[0]))}
+    scores = {score.reads: score for score in reversed(SCORE_TYPES.values())}
     suited = []
     # A classifier's file often has a column y_pred as well, which does not make it a regression's.
     may_be_numbers = layout.score.task == "regression" or "prediction" in map(plain, columns.table.names)

@@ -1,4 +1,4 @@
-"""Items with their answers: made by the predict path, or read back from records."""
+"""Items with their answers, as the predict path makes them and as they are read back from records."""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
 from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
+from app.serving.predictions.schemas import Interval, Prediction
 from app.serving.predictors.predictor import Revision
 
 VERDICT = np.dtype(
@@ -29,11 +30,11 @@ class AnsweredItems:
     verdicts: Array
     regions: Array
     with_p_values: bool
-    """They are not stored: the stored scores and input give them again exactly."""
+    """P-values are not stored, since the stored scores and input give them again exactly."""
 
     @classmethod
     def compute(cls, revision: Revision, calibration: Calibration, items: Batch, with_p_values: bool) -> Self:
-        answers = calibration.method.answer(items)
+        answers = calibration.procedure.answer(items)
         verdicts = np.empty(len(items), VERDICT)
         verdicts["condition"], verdicts["action"] = revision.policy.judge(answers)
         verdicts["size"] = answers.size
@@ -44,8 +45,8 @@ class AnsweredItems:
         return replace(self, items=self.items[rows], verdicts=self.verdicts[rows], regions=self.regions[rows])
 
     def views(self, ids: Sequence[str]) -> list[Any]:
-        """What callers see, in a reply and in the audit record alike. See `schemas.Prediction`."""
-        layout, method = self.calibration.layout, self.calibration.method
+        """Returns each item as a `Prediction`, which callers see in a reply and in the audit record alike."""
+        layout, procedure = self.calibration.layout, self.calibration.procedure
         conditions, actions = self.verdicts["condition"].tobytes(), self.verdicts["action"].tobytes()
         kind = _SetView if layout.classes else _IntervalView
         regions, sizes = self._sets() if layout.classes else self._intervals(conditions)
@@ -56,18 +57,18 @@ class AnsweredItems:
             guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
             for row, guess in zip(rows.tolist(), guesses, strict=True):
                 views[row].best_guess = guess
-        if method.rule.condition_on == "class":
-            uncalibrated = layout.spell(method.uncalibrated)
+        if procedure.uncalibrated is not None:
+            uncalibrated = layout.spell(procedure.uncalibrated)
             for view in views:
                 view.uncalibrated = uncalibrated
         if self.with_p_values:
-            for view, p_values in zip(views, method.p_values(self.items).tolist(), strict=True):
+            for view, p_values in zip(views, procedure.p_values(self.items).tolist(), strict=True):
                 view.p_values = p_values
         return views
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
         if self.regions.size > BLOCK_CELLS and len(self.regions) > 1:
-            # Block by block, since the positions of all members would take more room than the sets do.
+            # This works in blocks, since the positions of all members would take more room than the sets.
             parts = [self[rows]._sets() for rows in blocks(*self.regions.shape)]
             return [one for sets, _ in parts for one in sets], [size for _, sizes in parts for size in sizes]
         members = self.calibration.layout.spell(self.regions.ravel().nonzero()[0] % self.regions.shape[1])
@@ -75,18 +76,15 @@ class AnsweredItems:
         return [members[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)], sizes
 
     def _intervals(self, conditions: bytes) -> tuple[list[Any], list[Any]]:
-        lowers, uppers, widths = map(
-            _numbers, (self.regions[:, 0], self.regions[:, 1], self.verdicts["size"])
-        )
-        intervals: list[Any] = list(map(_Ends, lowers, uppers))
-        if self.calibration.method.rule.tie_rule == "randomized":
+        intervals: list[Any] = list(map(_Ends, _numbers(self.regions[:, 0]), _numbers(self.regions[:, 1])))
+        if self.calibration.procedure.splits_ties:
             for row in np.flatnonzero(self.regions[:, 2] == 0).tolist():
                 intervals[row].closed = False
         if EMPTY in conditions:
             intervals = [
                 None if code == EMPTY else ends for code, ends in zip(conditions, intervals, strict=True)
             ]
-        return intervals, widths
+        return intervals, _numbers(self.verdicts["size"])
 
 
 def _numbers(values: Array) -> list[Any]:
@@ -94,16 +92,17 @@ def _numbers(values: Array) -> list[Any]:
     return plain if math.isfinite(sum(plain)) else [*map(number, plain)]
 
 
-# Structs, because they are made, written as JSON and freed three times as fast as dicts.
-def _view_type(*fields: str, optional: Sequence[str]) -> Any:
-    extras = [(name, Any, msgspec.UNSET) for name in optional]
-    return msgspec.defstruct("View", [*fields, *extras], gc=False)
+def _struct(schema: Any, *always: str, without: tuple[str, ...] = ()) -> Any:
+    """Makes a struct from a reply's schema: it is built, encoded and freed three times as fast as a dict.
+
+    Its arguments are the schema's required fields and those in `always`. The others start unset.
+    """
+    names = [name for name in schema.__annotations__ if name not in without]
+    given = [name for name in names if name in always or name in schema.__required_keys__]
+    unset = [(name, Any, msgspec.UNSET) for name in names if name not in given]
+    return msgspec.defstruct("View", [*given, *unset], gc=False)
 
 
-_SetView = _view_type(
-    "id", "item_id", "set", "size", "condition", "action", optional=("best_guess", "uncalibrated", "p_values")
-)
-_IntervalView = _view_type(
-    "id", "item_id", "interval", "width", "condition", "action", optional=("best_guess",)
-)
-_Ends = _view_type("lower", "upper", optional=("closed",))
+_SetView = _struct(Prediction, "set", "size", without=("interval", "width"))
+_IntervalView = _struct(Prediction, "interval", "width", without=("set", "size", "p_values", "uncalibrated"))
+_Ends = _struct(Interval)

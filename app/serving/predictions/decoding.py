@@ -45,8 +45,8 @@ class RequestDecoder:
         """Sets the job's items. Returns the revision that serves it, and whether it asks for p-values."""
         revision, request = self._json(job) if is_json(job.sent.content_type) else self._file(job)
         layout = self._newest_layout if revision is self._newest else self._layout(revision)
-        if request.include and (obstacles := layout.rule.options if layout.classes else ["intervals"]):
-            why = f"p_values are for classes under the plain rule, and this calibration has {obstacles[0]}"
+        if request.include and (obstacle := layout.procedure.p_value_obstacle()):
+            why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
             raise invalid_field("include", why)
         with_p_values = bool(request.include)
         if layout.classes is not None:

@@ -1,3 +1,5 @@
+"""The request and reply bodies of a prediction."""
+
 from functools import cache
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -12,7 +14,7 @@ from app.inputs.rows import row_type
 
 @cache
 def request_type(reads: tuple[str, ...] | None) -> Any:
-    """A JSON request whose items hold these output fields. With None, the items are left undecoded."""
+    """Makes the type of a JSON request whose items hold these outputs. With None, items stay undecoded."""
     item = msgspec.Raw if reads is None else row_type(labelled=False, reads=reads)
     fields: list[Any] = [
         ("model_version", str),

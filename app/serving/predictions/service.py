@@ -6,7 +6,7 @@ from typing import Any
 
 from app.access.keys import Keys, not_valid
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.draws import draw
+from app.conformal.batch import draw
 from app.errors import Refusal
 from app.inputs.files.table import FileLimits
 from app.serving.predictions.answered import AnsweredItems
@@ -135,7 +135,7 @@ class Predictions:
             calibration = self._calibrations.ready(revision.calibration_id, with_p_values)
             good, items = read_together(its_jobs, calibration.layout)
             if items is not None:
-                items.draws = draw(calibration.method.draws, items)
+                items.draws = draw(calibration.procedure.draws, items)
                 scored.append((good, AnsweredItems.compute(revision, calibration, items, with_p_values)))
         return scored
 

@@ -1,7 +1,8 @@
-"""Answered items to rows of `requests`, and back."""
+"""Packs answered items into rows of the table `requests`, and unpacks them again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -9,15 +10,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.conformal.batch import Array, Batch
-from app.conformal.draws import draw_type
+from app.conformal.batch import Array, Batch, draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
 from app.serving.predictions.answered import VERDICT, AnsweredItems
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictors.predictor import Revision
-from app.storage.packing import narrowed, to_json, unpack_bits, unpack_floats
+from app.storage.packing import narrowed, packable, to_json, unpack_array, unpack_floats
 
-# A longer column is stored from where it lies.
+# A column longer than this goes to the database as a view of its array, and is not copied.
 UNCOPIED_BYTES = 1 << 20
 
 
@@ -27,14 +27,11 @@ def pack(
     callers: Sequence[str | None],
     digests: Sequence[bytes | None],
 ) -> list[tuple[Any, ...]]:
-    """One row for each request, whose items follow one another in `answered`."""
+    """Returns one row for each request. Their items follow one another in `answered`, `counts` to each."""
     revision, items, regions = answered.revision, answered.items, answered.regions
     served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
-    regions = np.packbits(regions, axis=1) if regions.dtype == bool else regions.astype("<f8")
-    spans, start = [], 0
-    for count in counts:
-        spans.append((start, start + count))
-        start += count
+    regions = packable(regions, "?" if regions.dtype == bool else "<f8")
+    spans = list(pairwise(accumulate(counts, initial=0)))
 
     def split(array: Array | None) -> list[Any]:
         if array is None:
@@ -76,19 +73,19 @@ def pack(
 
 
 def addresses(keys: Sequence[int], counts: Sequence[int]) -> tuple[Array, Array]:
-    """The request key and the position of every item of these requests."""
+    """Returns the request key and the position of every item of these requests, both as (items,)."""
     starts = np.cumsum(counts) - counts
     return np.repeat(np.array(keys, np.int64), counts), np.arange(sum(counts)) - np.repeat(starts, counts)
 
 
 def places(all_keys: Array, keys: Array, positions: Array) -> Array:
-    """Where these predictions stand among all those of some requests, in order; -1 if they are not there."""
+    """Finds each (key, position) in `all_keys`, the sorted request key of every item, or gives -1."""
     found = np.searchsorted(all_keys, keys) + positions
     return np.where((found < len(all_keys)) & (all_keys.take(found, mode="clip") == keys), found, -1)
 
 
 def joined_texts(packed: Sequence[str | None], counts: Sequence[int], entry: Any = Any) -> list[Any] | None:
-    """One of the JSON columns, over several requests."""
+    """Joins one JSON column of several requests into a list with an entry for each item."""
     if not any(packed):
         return None
     parts = (text[1:-1] if text else ",".join(["null"] * n) for text, n in zip(packed, counts, strict=True))
@@ -98,7 +95,7 @@ def joined_texts(packed: Sequence[str | None], counts: Sequence[int], entry: Any
 
 @dataclass(slots=True)
 class Stored:
-    """Recorded predictions of one revision."""
+    """Recorded predictions of one revision. The arrays are (items,)."""
 
     answered: AnsweredItems
     keys: Array
@@ -112,24 +109,19 @@ class Stored:
         items = Batch(np.empty((sum(counts), 0)))
         if "outputs" in column:
             outputs = zip(column["outputs"], counts, strict=True)
-            items.outputs = np.concatenate([unpack_floats(raw, n * width) for raw, n in outputs]).reshape(
-                -1, width
-            )
+            items.outputs = np.concatenate([unpack_floats(raw, n, width) for raw, n in outputs])
         items.ids, items.groups, items.units = (
             joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units")
         )
         items.metadata = joined_texts(column["item_metadata"], counts, msgspec.Raw)
-        if calibration.layout.rule.weighted:
-            items.weights = np.frombuffer(b"".join(column["weights"]), "<f8")
-        if calibration.method.draws:
-            items.draws = np.frombuffer(b"".join(column["draws"]), draw_type(calibration.method.draws))
-        packed = b"".join(column["regions"])
-        regions = (
-            unpack_bits(packed, width)
-            if calibration.layout.classes
-            else np.frombuffer(packed, "<f8").reshape(len(items), 3)
-        )
-        verdicts = np.frombuffer(b"".join(column["verdicts"]), VERDICT)
+
+        def array(name: str, dtype: Any) -> Any:
+            return unpack_array(b"".join(filter(None, column[name])), dtype, width)
+
+        items.weights = array("weights", "<f8")
+        items.draws = array("draws", draw_type(calibration.procedure.draws))
+        regions = array("regions", "?" if calibration.layout.classes else "<f8").reshape(len(items), -1)
+        verdicts = array("verdicts", VERDICT)
         return cls(
             AnsweredItems(revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values)),
             *addresses(column["key"], counts),

@@ -4,7 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from app.calibrating.calibrations.schemas import NewCalibration, Recipe
+from app.calibrating.calibrations.recipe import unpack_recipe
+from app.calibrating.calibrations.schemas import NewCalibration
+from app.storage.packing import to_json
 from tests.support.data import named, nine_residuals
 from tests.support.files import saved, upload
 from tests.support.replies import ok, problem
@@ -42,7 +44,7 @@ def test_what_rounds_to_0_or_1_is_refused(api, field, value):
 @pytest.mark.parametrize("digits", ["0.09999999999999998", "1e-30"])
 def test_stored_digits_load_and_carry_over_unchanged(digits):
     levels = {"alpha": Decimal(digits), "confidence": Decimal(digits)}
-    stored = Recipe.model_validate({"model_version": "m", "score": "lac", **levels})
+    stored = unpack_recipe(to_json({"model_version": "m", "score": {"name": "lac"}, **levels}))
     for recipe in (stored, NewCalibration.model_validate(stored.carried_over())):
-        assert recipe.model_dump(include=set(levels)) == levels
+        assert {name: getattr(recipe, name) for name in levels} == levels
         assert type(recipe.alpha) is Decimal

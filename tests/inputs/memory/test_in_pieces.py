@@ -9,15 +9,17 @@ from itertools import accumulate
 import numpy as np
 import pytest
 
-from app.calibrating.calibrations import fingerprints, independence
+from app.calibrating.calibrations import fingerprints
+from app.calibrating.calibrations.uploads import check_independence
 from app.conformal.batch import Batch, encode_texts
-from app.conformal.limits import RUN, SortedScores
+from app.conformal.intervals import leeway
+from app.conformal.procedures.kinds import choose
 from app.conformal.procedures.rule import Rule
-from app.conformal.scores.tolerances import leeway
-from app.conformal.thresholds import Sample
+from app.conformal.thresholds import RUN, Sample, SortedScores
 from app.errors import Refusal
 from app.inputs.gathering import gather
 from app.storage.records import digest
+from tests.conformal.methods import named
 
 ROWS = 200_000
 
@@ -55,13 +57,13 @@ def test_the_last_row_decides_whether_a_column_was_float32():
 
 
 def test_repeats_are_found_without_a_set_of_all_names():
-    ids, rule = [str(row) for row in range(ROWS)], Rule(Fraction(1, 10))
+    ids, procedure = [str(row) for row in range(ROWS)], choose(named("lac"), Rule(Fraction(1, 10)))
     examples = Batch(np.empty((ROWS, 0)), ids=ids)
     with at_most(16 * ROWS):
-        independence.check(examples, rule)
+        check_independence(examples, procedure)
     ids[-1] = "7"
     with pytest.raises(Refusal) as refused:
-        independence.check(examples, rule)
+        check_independence(examples, procedure)
     assert [fault.loc for fault in refused.value.faults] == [("examples", ROWS - 1, "id")]
 
 

@@ -1,0 +1,159 @@
+"""The `Procedure` interface, which is all that the rest of the service knows about a guarantee."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from app.conformal import drift, thresholds
+from app.conformal.batch import Array, Batch, Bools, Floats
+from app.conformal.diagnostics import ClassName, Diagnostics, number
+from app.conformal.procedures import wording
+from app.conformal.procedures.rule import Rule
+from app.conformal.procedures.wording import CutoffView, Guarantee, Stratum, spread, view_cutoff
+from app.conformal.scores import ClassScore, Score
+from app.conformal.thresholds import Cutoff, Sample, SortedScores, Thresholds
+
+_UNITS_MISS_TOGETHER = "Rows of one unit miss together, so their outcomes are not separate evidence."
+
+
+class Answers(NamedTuple):
+    """The answers to some items. `regions` are as `Score` describes them, and the rest are (items,)."""
+
+    regions: Array
+    size: Floats
+    """The number of classes in the set, or the width of the interval."""
+    empty: Bools
+    threshold: Floats
+    """Where each class has its own threshold this is the lowest, so it is infinite only if all are."""
+    tolerance: Floats
+
+
+class Procedure:
+    """Split conformal prediction with one threshold. Each of the other kinds overrides what differs."""
+
+    stratum_column: Literal["label", "group"] | None = None
+    """The column whose value picks a row's cutoff, if there are several."""
+    needs_sorted_scores = False
+    uncalibrated: Bools | None = None
+    """(classes,): which classes had too few examples ever to be ruled out, if that can happen."""
+    drift_obstacle: str | None = None
+    """Why no bound on the drift test's false alarms is known, if none is."""
+    words = wording.Words()
+
+    def __init__(
+        self, score: Score, rule: Rule, cutoffs: Sequence[Cutoff], sorted_scores: SortedScores | None = None
+    ) -> None:
+        self.score, self.rule, self.cutoffs, self.sorted_scores = score, rule, list(cutoffs), sorted_scores
+        self.splits_ties = rule.tie_rule == "randomized"
+        """Whether a candidate that ties with the threshold can be left out, which opens an interval."""
+        self.draws = score.draws + (("tie",) if self.splits_ties else ())
+        """The random draws that each item needs."""
+        self.example_draws = self.draws + (("sampled",) if rule.per_unit == "sample" else ())
+        self.needs = {"unit": "per_unit"} if rule.per_unit else {}
+        """The columns that rows must have, each with the option that asks for it. Items need no unit."""
+        if rule.per_unit and not self.drift_obstacle:
+            self.drift_obstacle = _UNITS_MISS_TOGETHER
+        self._columns = thresholds.as_columns(cutoffs)
+        self._only = cutoffs[0] if cutoffs and not self.stratum_column else None
+        self._prepare()
+
+    def _prepare(self) -> None:
+        """A kind adds to `needs` here, and derives what it keeps from the cutoffs, which may be none."""
+
+    def conflict(self) -> str | None:
+        """Says why this score and these options have no guarantee together, if they have none."""
+        return self.rule.conflict()
+
+    def fit(self, sample: Sample, classes: int = 0, sorted_scores: bool = False) -> Self:
+        """Returns this procedure with thresholds from the sample. P-values need `sorted_scores`."""
+        fitted = type(self)(self.score, self.rule, self.fit_cutoffs(sample, classes))
+        return fitted.with_sorted_scores(sample) if sorted_scores or self.needs_sorted_scores else fitted
+
+    def with_sorted_scores(self, sample: Sample) -> Self:
+        return type(self)(self.score, self.rule, self.cutoffs, SortedScores(sample, self.rule.alpha))
+
+    def fit_cutoffs(self, sample: Sample, classes: int) -> list[Cutoff]:
+        return [self._cutoff(*thresholds.counted_rows(self.rule, sample))]
+
+    def _cutoff(self, sample: Sample, rows: Array) -> Cutoff:
+        return thresholds.order_statistic(self.rule, sample, rows)
+
+    def answer(self, items: Batch) -> Answers:
+        """Answers each row from that row alone, so that batching cannot change an answer."""
+        parts = [self._answer_block(block) for block in items.blocks()]
+        return parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _answer_block(self, items: Batch) -> Answers:
+        limits = self._limits(items)
+        threshold, tolerance = np.empty((2, len(items)))
+        threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
+        return Answers(*self.score.regions(items, limits), threshold, tolerance)
+
+    def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
+        threshold, tolerance, inexact, draw = columns or self._columns
+        admits_ties = items.draw("tie")[:, None] <= draw if self.splits_ties else None
+        return Thresholds(threshold, tolerance, inexact, admits_ties)
+
+    def p_value_obstacle(self) -> str | None:
+        """Names what keeps this procedure from giving p-values, if anything does."""
+        return next(iter(self.rule.options), None) if isinstance(self.score, ClassScore) else "intervals"
+
+    def p_values(self, items: Batch) -> Array:
+        """Returns the p-value of every class, as (items, classes)."""
+        assert self.sorted_scores is not None
+        assert isinstance(self.score, ClassScore)
+        return np.concatenate([self.sorted_scores.p_values(self.score.candidates(b)) for b in items.blocks()])
+
+    def missed(self, covered: Floats) -> Bools:
+        """Says which outcomes are misses, given what `Score.covered` found. Both are (outcomes,)."""
+        return covered < 1
+
+    def miss_bounds(self) -> Floats:
+        """Bounds each cutoff's miss rate. A last 0 is for rows that have no cutoff, and so cannot miss."""
+        return np.append(drift.miss_bounds(self.cutoffs), 0.0)
+
+    def guarantee(self, missing_at_random: bool) -> Guarantee:
+        return wording.guarantee(self.rule, self.words, self._only, missing_at_random)
+
+    def warnings(self, found: Diagnostics, examples: int, classes: list[Any]) -> Iterator[tuple[str, str]]:
+        """Yields the code and message of each warning, given how the procedure did on its own examples."""
+        if shortage := self._shortage(examples, classes):
+            needed = f"{self.rule.min_n} {'units' if self.rule.per_unit else 'examples'}{self.words.examples}"
+            yield "too_few_examples", f"A finite threshold needs at least {needed}{shortage}"
+        yield from wording.warnings(self.rule, self.cutoffs, found)
+
+    def _shortage(self, examples: int, classes: list[Any]) -> str | None:
+        """Ends the sentence that says how many examples are needed, if there are too few."""
+        effect = "Until then every answer holds every possible outcome."
+        cutoff = self.cutoffs[0]
+        return f", and there are {cutoff.n}. {effect}" if math.isinf(cutoff.threshold) else None
+
+    def overall(self, examples: int) -> CutoffView:
+        """Shows the one threshold; or, where there is no single one, only how many rows were counted."""
+        if self._only:
+            return view_cutoff(self.rule, self._only)
+        n = sum(cutoff.n for cutoff in self.cutoffs) if self.cutoffs else examples
+        return {"n": n, "k": None, "threshold": None, "tied_at_threshold": None, "tie_tolerance": None}
+
+    def named_cutoffs(self, classes: list[ClassName]) -> list[tuple[ClassName, Cutoff]]:
+        """Pairs each stratum's value of `stratum_column` with its cutoff."""
+        cutoffs = self.cutoffs if self.stratum_column else []
+        return [(classes[i] if c.group is None else c.group, c) for i, c in enumerate(cutoffs)]
+
+    def strata(self, classes: list[ClassName]) -> list[Stratum] | None:
+        rule, named = self.rule, self.named_cutoffs(classes)
+        return [{"name": name, **view_cutoff(rule, c), **spread(rule, c)} for name, c in named] or None
+
+    def explain(self, items: Batch, used: Array, examples: int, classes: list[Any]) -> list[dict[str, Any]]:
+        """Shows each item's cutoff to an auditor. `used` holds the threshold and tolerance recorded."""
+        pairs = zip(self._cutoff_views(items, examples), used.tolist(), strict=True)
+        return [{**view, "threshold": number(at), "tie_tolerance": within} for view, (at, within) in pairs]
+
+    def _cutoff_views(self, items: Batch, examples: int) -> list[CutoffView]:
+        return [self.overall(examples)] * len(items)
+
+    def class_thresholds(self, recorded: float, classes: int) -> list[float]:
+        """Returns the threshold that each class met, for an item whose answer recorded this one."""
+        return [recorded] * classes

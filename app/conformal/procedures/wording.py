@@ -1,0 +1,163 @@
+"""How a procedure's thresholds, guarantee and warnings are shown to callers, as numbers and in words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Literal, NamedTuple, NotRequired
+
+from scipy.special import betainc
+from typing_extensions import TypedDict
+
+from app.conformal.diagnostics import ClassName, Diagnostics, Number, Slice, number
+from app.conformal.procedures.rule import ConditionOn, Rule
+from app.conformal.rank import realised_coverage_90
+from app.conformal.thresholds import Cutoff
+from app.errors import listing, quote
+
+# The chance that any of a list of well-covered classes, or of groups, is called undercovered.
+FALSE_WARNING_RATE = 0.01
+LIKELY_A_COVERAGE = Fraction(4, 5)
+_MISSING_AT_RANDOM = (
+    " It also assumes that outcomes were missing at random: that whether a prediction got its label had "
+    "nothing to do with its input or with that label."
+)
+
+
+class Spread(TypedDict):
+    """What follows from one threshold being the k-th of n scores; null where there is no such one."""
+
+    coverage_at_most: float | None
+    realised_coverage_90: tuple[float, float] | None
+
+
+class Guarantee(Spread):
+    target: Literal["outcome", "unit", "labels"]
+    conditional_on: ConditionOn | None
+    confidence: float | None
+    coverage_at_least: float
+    min_n: int
+    statement: str
+
+
+class CutoffView(TypedDict):
+    """Null where there is no single threshold."""
+
+    n: int
+    k: int | None
+    threshold: Number | None
+    tied_at_threshold: int | None
+    tie_tolerance: float | None
+    threshold_draw: NotRequired[float]
+
+
+class Stratum(CutoffView, Spread):
+    name: ClassName
+
+
+class Words(NamedTuple):
+    """The parts of the guarantee that differ between kinds of procedure."""
+
+    target: Literal["outcome", "labels"] = "outcome"
+    premise: str = "are exchangeable"
+    claim: str = "holds the true outcome with probability at least {level}"
+    examples: str = ""
+    """What the examples must be for a finite threshold, besides enough."""
+
+
+def percent(share: Fraction) -> str:
+    """Writes a share as a percentage, rounded down so that the words never promise more than the numbers."""
+    return f"{int(share * 10**8) / 10**6:.6f}".rstrip("0").rstrip(".") + "%"
+
+
+def spread(rule: Rule, cutoff: Cutoff | None) -> Spread:
+    if cutoff is None or cutoff.k is None:
+        return {"coverage_at_most": None, "realised_coverage_90": None}
+    return {
+        # No sample can show that future scores will not tie, and ties that are let in raise coverage.
+        "coverage_at_most": cutoff.k / (cutoff.n + 1) if rule.tie_rule == "randomized" else None,
+        "realised_coverage_90": realised_coverage_90(cutoff.n, cutoff.k),
+    }
+
+
+def view_cutoff(rule: Rule, cutoff: Cutoff) -> CutoffView:
+    found: CutoffView = {
+        "n": cutoff.n,
+        "k": cutoff.k,
+        "threshold": number(cutoff.threshold),
+        "tied_at_threshold": cutoff.tied,
+        "tie_tolerance": cutoff.tolerance,
+    }
+    if rule.tie_rule == "randomized":
+        found["threshold_draw"] = cutoff.draw
+    return found
+
+
+def guarantee(rule: Rule, words: Words, only: Cutoff | None, missing_at_random: bool) -> Guarantee:
+    """States the promise. `only` is the cutoff that applies to every item, if there is such a one."""
+    return {
+        "target": "unit" if rule.per_unit == "max" else words.target,
+        "conditional_on": rule.condition_on,
+        "confidence": None if rule.confidence is None else float(rule.confidence),
+        "coverage_at_least": float(1 - rule.alpha),
+        **spread(rule, only),
+        "min_n": rule.min_n,
+        "statement": _statement(rule, words) + (_MISSING_AT_RANDOM if missing_at_random else ""),
+    }
+
+
+def _statement(rule: Rule, words: Words) -> str:
+    level = percent(1 - rule.alpha)
+    within = f" within each {rule.condition_on}" if rule.condition_on else ""
+    data = "the calibration's units and new units" if rule.per_unit else "the examples and new inputs"
+    answer = "the answer for a random row of a new unit" if rule.per_unit else "an answer"
+    premise, claim = words.premise, f"{answer} {words.claim.format(level=level)}"
+    scope = "on average over calibration samples and new inputs"
+    if rule.per_unit == "max":
+        claim = f"all rows of a new unit are covered at once with probability at least {level}"
+    if rule.confidence:
+        premise = "are independent draws from one distribution"
+        scope = f"for this very calibration, with {percent(rule.confidence)} confidence"
+        scope += f" (in each {rule.condition_on}, not in all at once)" if within else ""
+    if rule.tie_rule == "randomized":
+        scope += ". Ties are broken at random, so the average is exactly k/(n + 1)"
+    others = "".join(f"one {kind}, " for kind in ("class", "group") if kind != rule.condition_on)
+    return (
+        f"If {data} {premise}{within}, {claim}{within}, {scope}. "
+        f"This promises nothing for one input, {others}or the answers that a policy accepts."
+    )
+
+
+def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Iterator[tuple[str, str]]:
+    """Warns of ties at a threshold, of undercovered slices, and of an alpha that looks like a coverage."""
+    if (tied := max((cutoff.tied for cutoff in cutoffs), default=0)) > 1:
+        effect = "Each item's own recorded draw decides whether a tie is in its set."
+        if rule.tie_rule == "inclusive":
+            effect = "Ties are inside the set, so coverage and sizes can be well above what alpha asks for."
+            if not replace(rule, tie_rule="randomized").conflict():
+                effect += ' "tie_rule": "randomized" makes coverage exact.'
+        which = f"one {rule.condition_on}'s" if rule.condition_on else "the"
+        yield "ties_at_threshold", f"{tied} scores equal {which} threshold. {effect}"
+    slices: dict[ConditionOn, list[Slice]] = {"class": found["by_class"], "group": found["by_group"]}
+    for kind, parts in slices.items():
+        # Weighted examples are not the population that is aimed at, and strata have their own guarantee.
+        if not rule.weighted and kind != rule.condition_on and (low := _undercovered(rule.alpha, parts)):
+            remedy = f'"condition_on": "{kind}" makes it hold in each {kind}'
+            if rule.condition_on or replace(rule, condition_on=kind).conflict():
+                remedy += ", but does not combine with this calibration's options"
+            message = f"Coverage is clearly below {percent(1 - rule.alpha)} for {kind} {listing(low)}."
+            yield "undercovered", f"{message} The guarantee is an average; {remedy}."
+    if rule.alpha >= LIKELY_A_COVERAGE:
+        message = f"alpha is the share of misses, so only {percent(1 - rule.alpha)} coverage is promised."
+        yield "large_alpha", f"{message} For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."
+
+
+def _undercovered(alpha: Fraction, slices: list[Slice]) -> list[str]:
+    """Names the slices that fail a one-sided binomial test with Bonferroni's correction, worst first."""
+    low = []
+    for part in slices:
+        if (observed := part["coverage"]) and observed["estimate"] < 1 - alpha:
+            covered = observed["estimate"] * part["labelled"]
+            chance = betainc(part["labelled"] - covered, covered + 1, float(alpha))
+            if chance < FALSE_WARNING_RATE / len(slices):
+                low.append((observed["estimate"], f"{quote(part['name'])} ({observed['estimate']:.1%})"))
+    return [text for _, text in sorted(low)]
