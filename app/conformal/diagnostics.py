@@ -74,11 +74,10 @@ class Tally:
         """Returns a slice for each key, in order. Past MAX_SLICES, those with the most misses are kept."""
         _, labelled, covered = self.sums
         kept = np.sort(np.argsort(covered - labelled, kind="stable")[:MAX_SLICES])
+        rows = zip(self.keys[kept].tolist(), self.sums.T[kept].tolist(), strict=True)
         return [
             {"name": name(key), "count": round(count), "labelled": round(n), "coverage": coverage(hits, n)}
-            for key, (count, n, hits) in zip(
-                self.keys[kept].tolist(), self.sums.T[kept].tolist(), strict=True
-            )
+            for key, (count, n, hits) in rows
         ]
 
 
@@ -138,10 +137,7 @@ class Breakdown:
             "by_size": self.by_size.slices(_width_bin if self._intervals else int),
         }
         mean = number(self._size / count) if count else None
-        if self._intervals:
-            result["mean_width"] = mean
-        else:
-            result["mean_size"] = mean
+        result["mean_width" if self._intervals else "mean_size"] = mean
         return result
 
 

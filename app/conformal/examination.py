@@ -39,11 +39,9 @@ class Examination:
             )
             if score.several_labels:
                 self.breakdown.by_class.add(block.labels.nonzero()[1], answers.regions[block.labels] * 1.0)
-            self.always_top_class = (
-                self.always_top_class
-                and bool((answers.size == 1).all())
-                and bool(score.covered(answers.regions, score.best_guess(block.outputs)).all())
-            )
+            if self.always_top_class:
+                holds_top = score.covered(answers.regions, score.best_guess(block.outputs))
+                self.always_top_class = bool((answers.size == 1).all() and holds_top.all())
 
     def result(self) -> Diagnostics:
         return self.breakdown.result(self._group_names.__getitem__)

@@ -178,7 +178,7 @@ class SortedScores:
 
     def __init__(self, sample: Sample, alpha: Fraction) -> None:
         order = np.argsort(sample.scores)
-        self._alpha = alpha
+        self._alpha, self._count = alpha, len(order)
         self._scores = np.append(sample.scores[order], np.inf)
         each = sample.tolerance[order] if isinstance(sample.tolerance, np.ndarray) else sample.tolerance
         self._tolerances = np.append(tolerances(self._scores[:-1], each), 0.0)
@@ -199,9 +199,6 @@ class SortedScores:
         reach: Floats = self._scores[:-1] + self._tolerances[:-1]
         return reach
 
-    def __len__(self) -> int:
-        return len(self._scores) - 1
-
     def limits(self, items: Batch) -> Thresholds:
         """Finds the threshold for each item's weight, as (items, 1), after Tibshirani et al. (2019)."""
         assert items.weights is not None
@@ -214,10 +211,10 @@ class SortedScores:
         share = (whole - missed) * (self._before[-1] * bottom + top * self._unit)
         needed = -(-share // (whole * bottom))
         if needed > self._before[-1]:
-            return len(self)
+            return self._count
         run = bisect_left(self._before, needed, 1) - 1
         return run * RUN + bisect_left(self._within(run), needed - self._before[run])
 
     def p_values(self, candidates: Floats) -> Array:
-        at_least = len(self) - np.searchsorted(self._reach, candidates)
-        return (1 + at_least) / (len(self) + 1)
+        at_least = self._count - np.searchsorted(self._reach, candidates)
+        return (1 + at_least) / (self._count + 1)

@@ -55,7 +55,7 @@ def pack_cutoffs(cutoffs: list[Cutoff]) -> str:
 
 def view(row: sa.Row[Any]) -> CalibrationView:
     calibration = Calibration.from_row(row)
-    recipe = calibration.recipe
+    recipe, procedure = calibration.recipe, calibration.procedure
     findings: Findings = from_json(row.findings)
     return {
         "id": row.id,
@@ -70,8 +70,8 @@ def view(row: sa.Row[Any]) -> CalibrationView:
         "classes_declared": recipe.classes is not None,
         **calibration.options(),
         "example_count": calibration.examples,
-        **calibration.procedure.overall(calibration.examples),
-        "strata": calibration.procedure.strata(calibration.class_names),
+        **procedure.overall(calibration.examples),
+        "strata": procedure.strata(calibration.class_names),
         **findings,
         "digest": row.digest,
     }

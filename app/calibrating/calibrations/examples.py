@@ -65,18 +65,16 @@ def _label_type(layout: Layout) -> str:
 
 def sha256_of_stored(connection: sa.Connection, key: int) -> str:
     state, own = hashlib.sha256(), _chunk.calibration_key == key
-    for first_row in connection.scalars(
-        sa.select(_chunk.first_row).where(own).order_by(_chunk.first_row)
-    ).all():
+    first_rows = sa.select(_chunk.first_row).where(own).order_by(_chunk.first_row)
+    for first_row in connection.scalars(first_rows).all():
         chunk = connection.execute(sa.select(example_chunks).where(own, _chunk.first_row == first_row)).one()
         state.update(msgspec.msgpack.encode(tuple(chunk)))
     return state.hexdigest()
 
 
 def count(connection: sa.Connection, key: int) -> int:
-    return (
-        connection.scalar(sa.select(sa.func.sum(_chunk.examples)).where(_chunk.calibration_key == key)) or 0
-    )
+    total = sa.select(sa.func.sum(_chunk.examples)).where(_chunk.calibration_key == key)
+    return connection.scalar(total) or 0
 
 
 def discard_unpublished(database: Database, key: int) -> None:

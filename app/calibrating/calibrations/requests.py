@@ -37,9 +37,8 @@ def read_request(
 def _derive(calibrations: Calibrations, changes: dict[str, Any]) -> tuple[NewCalibration, Examples]:
     """Keeps the stored examples and draws, and changes only the fields that were sent."""
     source = calibrations.referenced("from", changes.pop("from"))
-    new = documents.validate(
-        NewCalibration, source.recipe.carried_over() | {"description": source.description} | changes
-    )
+    fields = source.recipe.carried_over() | {"description": source.description} | changes
+    new = documents.validate(NewCalibration, fields)
     old = source.recipe.score
     examples = calibrations.all_examples(source)
     outputs = source.layout.outputs_for(new.score, examples.outputs)
@@ -92,7 +91,7 @@ def _reorder(examples: Examples, order: np.ndarray) -> None:
     batch.outputs = np.require(batch.outputs, requirements="W")
     for rows in blocks(*batch.outputs.shape):  # In place, since the matrix may be large.
         batch.outputs[rows] = batch.outputs[rows][:, order]
-    is_multilabel = batch.labels.ndim == 2
-    batch.labels = (
-        batch.labels[:, order] if is_multilabel else np.argsort(order).astype(np.int32)[batch.labels]
-    )
+    if examples.layout.score.several_labels:
+        batch.labels = batch.labels[:, order]
+    else:
+        batch.labels = np.argsort(order).astype(np.int32)[batch.labels]

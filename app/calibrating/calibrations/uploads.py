@@ -46,9 +46,8 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
         table = FileRows(rows.file, rows.options, bounds, layout)
         batch = table.read()
         notices = list(_about_the_file(table, batch))
-        return Examples(
-            table.layout, batch, notices, table.locate_errors, table.per_class.classes_are_numbered
-        )
+        are_numbered = table.per_class.classes_are_numbered
+        return Examples(table.layout, batch, notices, table.locate_errors, are_numbered)
 
     listed = json_rows.split(rows, "examples", most_examples)
     if classes is None and recipe.score.task != "regression":
@@ -56,9 +55,8 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
     batch = json_rows.read(listed, layout)
     validation.check_ends(batch, layout)
     is_lone = recipe.score.sums_to_one and type(json_rows.first_output(listed, recipe.score)) is float
-    return Examples(
-        layout, batch, [*findings.never_below_half(batch, 1, "The probability")] if is_lone else []
-    )
+    notices = [*findings.never_below_half(batch, 1, "The probability")] if is_lone else []
+    return Examples(layout, batch, notices)
 
 
 def _about_the_file(table: FileRows, batch: Batch) -> Iterator[Notice]:
@@ -70,9 +68,8 @@ def _about_the_file(table: FileRows, batch: Batch) -> Iterator[Notice]:
     yield from findings.label_is_top_class(table.layout, batch, table.other_labels())
     if table.per_class.lone_column:
         header, position = table.per_class.lone_column
-        yield from findings.never_below_half(
-            batch, position, f"The probability in the column {quote(header)}"
-        )
+        source = f"The probability in the column {quote(header)}"
+        yield from findings.never_below_half(batch, position, source)
 
 
 def check_independence(examples: Batch, procedure: Procedure) -> None:

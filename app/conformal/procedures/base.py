@@ -40,7 +40,10 @@ class Procedure:
     """(classes,): which classes had too few examples ever to be ruled out, if that can happen."""
     drift_obstacle: str | None = None
     """Why no bound on the drift test's false alarms is known, if none is."""
-    words = wording.Words()
+    _target: Literal["outcome", "labels"] = "outcome"
+    _premise = "are exchangeable"
+    _claim = "holds the true outcome with probability at least {level}"
+    _examples_must_be = ""
 
     def __init__(
         self, score: Score, rule: Rule, cutoffs: Sequence[Cutoff], sorted_scores: SortedScores | None = None
@@ -115,13 +118,22 @@ class Procedure:
         return np.append(drift.miss_bounds(self.cutoffs), 0.0)
 
     def guarantee(self, missing_at_random: bool) -> Guarantee:
-        return wording.guarantee(self.rule, self.words, self._only, missing_at_random)
+        rule = self.rule
+        return {
+            "target": "unit" if rule.per_unit == "max" else self._target,
+            "conditional_on": rule.condition_on,
+            "confidence": None if rule.confidence is None else float(rule.confidence),
+            "coverage_at_least": float(1 - rule.alpha),
+            **spread(rule, self._only),
+            "min_n": rule.min_n,
+            "statement": wording.statement(rule, self._premise, self._claim, missing_at_random),
+        }
 
     def warnings(self, found: Diagnostics, examples: int, classes: list[Any]) -> Iterator[tuple[str, str]]:
         """Yields the code and message of each warning, given how the procedure did on its own examples."""
         if shortage := self._shortage(examples, classes):
-            needed = f"{self.rule.min_n} {'units' if self.rule.per_unit else 'examples'}{self.words.examples}"
-            yield "too_few_examples", f"A finite threshold needs at least {needed}{shortage}"
+            rows = ("units" if self.rule.per_unit else "examples") + self._examples_must_be
+            yield "too_few_examples", f"A finite threshold needs at least {self.rule.min_n} {rows}{shortage}"
         yield from wording.warnings(self.rule, self.cutoffs, found)
 
     def _shortage(self, examples: int, classes: list[Any]) -> str | None:

@@ -11,7 +11,7 @@ from app.conformal import thresholds
 from app.conformal.batch import Array, Batch, encode_texts
 from app.conformal.procedures.base import Answers, Procedure
 from app.conformal.procedures.rule import Rule
-from app.conformal.procedures.wording import CutoffView, Words, view_cutoff
+from app.conformal.procedures.wording import CutoffView, view_cutoff
 from app.conformal.scores import Score
 from app.conformal.thresholds import Cutoff, Sample, Thresholds
 from app.errors import listing, quote
@@ -21,6 +21,7 @@ class Stratified(Procedure):
     """Each stratum has a threshold of its own, and the guarantee holds within it."""
 
     _if_short: str
+    """What happens to a stratum that has too few examples, in the words of the warning."""
 
     def _cutoffs(self, sample: Sample, codes: Array, count: int) -> list[Cutoff]:
         """Fits `count` strata. `codes`, (examples,), gives the stratum of each example."""
@@ -97,8 +98,8 @@ class Weighted(Procedure):
 
     needs_sorted_scores = True
     drift_obstacle = "A weighted calibration's own coverage follows no known law."
-    words = Words(
-        premise="are independent, only the distribution of inputs has shifted, "
+    _premise = (
+        "are independent, only the distribution of inputs has shifted, "
         "and each weight is the true likelihood ratio of new inputs to examples"
     )
 
@@ -121,11 +122,9 @@ class RiskControl(Procedure):
     """For examples with several true labels, this bounds the expected share of them that is missed."""
 
     drift_obstacle = "A multilabel calibration's own share of missed labels follows no known law."
-    words = Words(
-        target="labels",
-        claim="holds an expected share of at least {level} of the true labels",
-        examples=", some with a true label",
-    )
+    _target = "labels"
+    _claim = "holds an expected share of at least {level} of the true labels"
+    _examples_must_be = ", some with a true label"
 
     def _cutoff(self, sample: Sample, rows: Array) -> Cutoff:
         return thresholds.risk_bound(self.rule, sample, rows)

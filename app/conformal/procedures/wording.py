@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Literal, NamedTuple, NotRequired
+from typing import Literal, NotRequired
 
 from scipy.special import betainc
 from typing_extensions import TypedDict
@@ -54,16 +54,6 @@ class Stratum(CutoffView, Spread):
     name: ClassName
 
 
-class Words(NamedTuple):
-    """The parts of the guarantee that differ between kinds of procedure."""
-
-    target: Literal["outcome", "labels"] = "outcome"
-    premise: str = "are exchangeable"
-    claim: str = "holds the true outcome with probability at least {level}"
-    examples: str = ""
-    """What the examples must be for a finite threshold, besides enough."""
-
-
 def percent(share: Fraction) -> str:
     """Writes a share as a percentage, rounded down so that the words never promise more than the numbers."""
     return f"{int(share * 10**8) / 10**6:.6f}".rstrip("0").rstrip(".") + "%"
@@ -92,25 +82,13 @@ def view_cutoff(rule: Rule, cutoff: Cutoff) -> CutoffView:
     return found
 
 
-def guarantee(rule: Rule, words: Words, only: Cutoff | None, missing_at_random: bool) -> Guarantee:
-    """States the promise. `only` is the cutoff that applies to every item, if there is such a one."""
-    return {
-        "target": "unit" if rule.per_unit == "max" else words.target,
-        "conditional_on": rule.condition_on,
-        "confidence": None if rule.confidence is None else float(rule.confidence),
-        "coverage_at_least": float(1 - rule.alpha),
-        **spread(rule, only),
-        "min_n": rule.min_n,
-        "statement": _statement(rule, words) + (_MISSING_AT_RANDOM if missing_at_random else ""),
-    }
-
-
-def _statement(rule: Rule, words: Words) -> str:
+def statement(rule: Rule, premise: str, claim: str, missing_at_random: bool) -> str:
+    """Puts a guarantee into words: a procedure's premise and claim, as the rule's modifiers alter them."""
     level = percent(1 - rule.alpha)
     within = f" within each {rule.condition_on}" if rule.condition_on else ""
     data = "the calibration's units and new units" if rule.per_unit else "the examples and new inputs"
     answer = "the answer for a random row of a new unit" if rule.per_unit else "an answer"
-    premise, claim = words.premise, f"{answer} {words.claim.format(level=level)}"
+    claim = f"{answer} {claim.format(level=level)}"
     scope = "on average over calibration samples and new inputs"
     if rule.per_unit == "max":
         claim = f"all rows of a new unit are covered at once with probability at least {level}"
@@ -124,7 +102,7 @@ def _statement(rule: Rule, words: Words) -> str:
     return (
         f"If {data} {premise}{within}, {claim}{within}, {scope}. "
         f"This promises nothing for one input, {others}or the answers that a policy accepts."
-    )
+    ) + (_MISSING_AT_RANDOM if missing_at_random else "")
 
 
 def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Iterator[tuple[str, str]]:

@@ -19,9 +19,9 @@ class ClassScore(Score):
     reads: ClassVar[tuple[str, ...]] = ("probabilities",)
     tolerance: ClassVar[float] = TIE_TOLERANCE
 
-    @abstractmethod
     def candidates(self, block: Batch) -> Floats:
-        """(rows, classes): the score of every class. Calibration and prediction both come through here."""
+        """Scores every class, as (rows, classes), for calibration and prediction alike. By default, 1 − p."""
+        return 1.0 - block.outputs
 
     def at_labels(self, table: Array, labels: Array) -> Array:
         """Picks the entries of a (rows, classes) table that belong to true labels."""
@@ -51,18 +51,13 @@ class ClassScore(Score):
         return np.asarray(outputs.argmax(axis=1))
 
 
-class Complement(ClassScore):
-    def candidates(self, block: Batch) -> Floats:
-        return 1.0 - block.outputs
-
-
-class Lac(Complement):
+class Lac(ClassScore):
     """1 − p. Sadinle, Lei and Wasserman (2019)."""
 
     name: Literal["lac"] = "lac"
 
 
-class Multilabel(Complement):
+class Multilabel(ClassScore):
     """1 − p for each label, where any number of them can be true. Angelopoulos et al. (2024)."""
 
     name: Literal["multilabel"] = "multilabel"

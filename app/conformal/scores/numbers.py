@@ -1,6 +1,5 @@
 """Scores for regression. Each measures how far a value lies outside a band that the outputs describe."""
 
-from abc import abstractmethod
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -18,9 +17,9 @@ class NumberScore(Score):
     task: ClassVar[Task] = "regression"
     reads: ClassVar[tuple[str, ...]] = ("prediction",)
 
-    @abstractmethod
     def band(self, *columns: Floats) -> Band:
-        """Builds the band from one column, (rows,), for each field in `reads`."""
+        """Takes a column, (rows,), for each field in `reads`: by default a prediction and any scale."""
+        return Band(columns[0], *columns)
 
     def tie_tolerance(self, examples: Batch) -> float | Floats:
         if self.version == 1:
@@ -48,10 +47,6 @@ class AbsoluteResidual(NumberScore):
 
     name: Literal["absolute_residual"] = "absolute_residual"
 
-    def band(self, *columns: Floats) -> Band:
-        (prediction,) = columns
-        return Band(prediction, prediction)
-
 
 class NormalizedResidual(NumberScore):
     """|y − prediction| / scale."""
@@ -59,10 +54,6 @@ class NormalizedResidual(NumberScore):
     name: Literal["normalized_residual"] = "normalized_residual"
     reads: ClassVar[tuple[str, ...]] = ("prediction", "scale")
     positive: ClassVar[tuple[str, ...]] = ("scale",)
-
-    def band(self, *columns: Floats) -> Band:
-        prediction, scale = columns
-        return Band(prediction, prediction, scale)
 
 
 class RelativeResidual(NumberScore):
