@@ -90,9 +90,10 @@ class Procedure:
 
     def _answer_block(self, items: Batch) -> Answers:
         limits = self._limits(items)
-        threshold, tolerance = np.empty((2, len(items)))
+        threshold, tolerance = np.empty(len(items)), np.empty(len(items))
         threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
-        return Answers(*self.score.regions(items, limits), threshold, tolerance)
+        regions, size, empty = self.score.regions(items, limits)
+        return Answers(regions, size, empty, threshold, tolerance)
 
     def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
         threshold, tolerance, inexact, draw = columns or self._columns

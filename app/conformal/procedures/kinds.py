@@ -44,7 +44,7 @@ class ByGroup(Stratified):
         self._places = {cutoff.group: place for place, cutoff in enumerate(self.cutoffs)}
         # The last entry is for a group that was never seen.
         self._table = [*self.cutoffs, Cutoff(0, None if self.rule.multilabel else 1)]
-        self._columns = thresholds.as_columns(self._table)
+        self._columns = [column[0] for column in thresholds.as_columns(self._table)]
 
     def fit_cutoffs(self, sample: Sample, classes: int) -> list[Cutoff]:
         names, codes = encode_texts(sample.examples.groups or [])
@@ -56,7 +56,7 @@ class ByGroup(Stratified):
 
     def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
         places = np.array(self._places_of(items))[:, None]
-        return super()._limits(items, [column.take(places) for column in self._columns])
+        return super()._limits(items, [column[places] for column in self._columns])
 
     def _cutoff_views(self, items: Batch, examples: int) -> list[CutoffView]:
         return [view_cutoff(self.rule, self._table[place]) for place in self._places_of(items)]
