@@ -8,9 +8,12 @@ from app.access.callers import Caller
 from app.storage import records
 
 
-def visible(caller: Caller, table: sa.Table) -> sa.ColumnElement[bool]:
-    """Which of a table's records a caller may see. A scope admits a caller to all records of a kind."""
-    return sa.true()
+def visible(caller: Caller, table: sa.Table, **equal: Any) -> sa.ColumnElement[bool]:
+    """Which of a table's records a caller may see. A scope admits a caller to all records of a kind.
+
+    `equal` narrows them to those with these values in these columns, where a value is not None.
+    """
+    return sa.and_(sa.true(), *(table.c[name] == value for name, value in equal.items() if value is not None))
 
 
 def append(

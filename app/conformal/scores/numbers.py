@@ -1,6 +1,5 @@
 """Scores for regression. Each measures how far a value lies outside a band that the outputs describe."""
 
-from abc import abstractmethod
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from app.conformal import intervals
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.intervals import Band
-from app.conformal.limits import Thresholds
 from app.conformal.scores.base import Score, Task
+from app.conformal.thresholds import Thresholds
 
 
 class NumberScore(Score):
@@ -18,9 +17,9 @@ class NumberScore(Score):
     task: ClassVar[Task] = "regression"
     reads: ClassVar[tuple[str, ...]] = ("prediction",)
 
-    @abstractmethod
     def band(self, *columns: Floats) -> Band:
-        """Takes one column for each field in `reads`."""
+        """Takes a column, (rows,), for each field in `reads`: by default a prediction and any scale."""
+        return Band(columns[0], *columns)
 
     def tie_tolerance(self, examples: Batch) -> float | Floats:
         if self.version == 1:
@@ -48,10 +47,6 @@ class AbsoluteResidual(NumberScore):
 
     name: Literal["absolute_residual"] = "absolute_residual"
 
-    def band(self, *columns: Floats) -> Band:
-        (prediction,) = columns
-        return Band(prediction, prediction)
-
 
 class NormalizedResidual(NumberScore):
     """|y − prediction| / scale."""
@@ -59,10 +54,6 @@ class NormalizedResidual(NumberScore):
     name: Literal["normalized_residual"] = "normalized_residual"
     reads: ClassVar[tuple[str, ...]] = ("prediction", "scale")
     positive: ClassVar[tuple[str, ...]] = ("scale",)
-
-    def band(self, *columns: Floats) -> Band:
-        prediction, scale = columns
-        return Band(prediction, prediction, scale)
 
 
 class RelativeResidual(NumberScore):

@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.conformal.batch import Batch
-from app.conformal.draws import draw
+from app.conformal.batch import Batch, draw
 from app.errors import Limit, invalid_field
 from app.inputs import json_rows
 from app.inputs.layout import Layout
@@ -29,8 +28,9 @@ def score(
     for job in jobs:
         try:
             job.items = job.codec.read(layout)
-            if with_p_values:
-                _check_p_values(layout)
+            if with_p_values and (obstacle := layout.procedure.p_value_obstacle()):
+                why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
+                raise invalid_field("include", why)
             if layout.classes:
                 _check_reply_size(job, calibration, with_p_values, most_reply)
             readable.append(job)
@@ -39,7 +39,7 @@ def score(
     good, items = _join(readable, layout)
     if items is None:
         return None
-    items.draws = draw(calibration.method.draws, items)
+    items.draws = draw(calibration.procedure.draws, items)
     answered = AnsweredItems.compute(revision, calibration, items, with_p_values)
     counts, callers = [len(job.items) for job in good], [job.caller.name for job in good]
     for job, row in zip(good, pack(answered, counts, callers, [job.digest for job in good]), strict=True):
@@ -47,15 +47,9 @@ def score(
     return good, answered
 
 
-def _check_p_values(layout: Layout) -> None:
-    if obstacles := layout.rule.options if layout.classes else ["intervals"]:
-        why = f"p_values are for classes under the plain rule, and this calibration has {obstacles[0]}"
-        raise invalid_field("include", why)
-
-
 def _check_reply_size(job: Job, calibration: Calibration, with_p_values: bool, most: Limit) -> None:
     """A reply repeats the names of classes for every item, and so can dwarf its request."""
-    method, classes = calibration.method, calibration.layout.classes
+    procedure, classes = calibration.procedure, calibration.layout.classes
     assert classes is not None
     p_values = with_p_values * P_VALUE_BYTES * len(classes)
     # At worst every class is in the set, and again among the uncalibrated ones.
@@ -63,9 +57,10 @@ def _check_reply_size(job: Job, calibration: Calibration, with_p_values: bool, m
         return
     # The sets are worked out on trial, since one reply that is too large must not fail a whole batch.
     job.items = items = job.items if isinstance(job.items, Batch) else _checked(job.items, calibration.layout)
-    size = len(items) * (int(classes.json_sizes[method.uncalibrated.nonzero()].sum()) + p_values)
+    uncalibrated = 0 if procedure.uncalibrated is None else int(procedure.uncalibrated @ classes.json_sizes)
+    size = len(items) * (uncalibrated + p_values)
     for block in items.blocks():
-        sets = method.answer(replace(block, draws=draw(method.draws, block))).regions
+        sets = procedure.answer(replace(block, draws=draw(procedure.draws, block))).regions
         size += int(sets.sum(axis=0) @ classes.json_sizes)
         most._replace(what="bytes of classes and p-values in its reply").check(size)
 

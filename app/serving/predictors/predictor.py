@@ -69,8 +69,8 @@ class Predictor:
         """The predictor as it is now, or as it was at an earlier `version`."""
         if not re.fullmatch(NAME_PATTERN, name):
             return None
-        named = (revisions.c.predictor == name) & visible(caller, revisions)
-        endings = sa.select(retirements).where(retirements.c.predictor == name, visible(caller, retirements))
+        named = visible(caller, revisions, predictor=name)
+        endings = sa.select(retirements).where(visible(caller, retirements, predictor=name))
         if version:
             named &= revisions.c.revision <= version[0]
             endings = endings.order_by(*retirements.c["after_revision", "key"]).limit(version[1])

@@ -176,7 +176,7 @@ class Predictors:
         ]
 
     def history(self, caller: Caller, name: str, paging: Paging) -> Page[RevisionView]:
-        query = sa.select(revisions).where(revisions.c.predictor == name, visible(caller, revisions))
+        query = sa.select(revisions).where(visible(caller, revisions, predictor=name))
         with self._database.read() as connection:
             self.get(caller, name)
             return page(
