@@ -29,6 +29,7 @@ from app.storage import records
 from app.storage.backlog import Backlog
 from app.storage.bulk import one_of
 from app.storage.engine import Database
+from app.storage.formats import covered_values
 from app.storage.record_keys import MAX_KEY, key_at
 
 # Bounds on a file, which keep the transaction that removes its records short.
@@ -82,15 +83,16 @@ class Archiver:
         def contents() -> Iterator[tuple[Any, list[bytes | None]]]:
             for piece in pieces:
                 rows = self._reader.rows(piece)
-                sealed = {
-                    format_prediction_id(row.key, 0): msgspec.msgpack.encode(tuple(row)) for row in rows
-                }
-                expected = dict(ledger.expected(requests.name, range(piece[0], piece[-1] + 1)))
+                expected = {e.key: e for e in ledger.expected(requests.name, range(piece[0], piece[-1] + 1))}
+                sealed = {}
                 for row in rows:
-                    if records.digest(tuple(row)) != expected.get(row.key):
+                    entry = expected.get(row.key)
+                    record = msgspec.msgpack.encode(covered_values(entry.format, row)) if entry else b""
+                    if entry is None or hashlib.sha256(record).digest() != entry.digest:
                         name = name_of(requests.name, row.key)
                         raise Broken(f"{name}, is not as it was sealed, and stays; run `coverset verify`")
-                    state.update(expected[row.key])
+                    state.update(entry.digest)
+                    sealed[format_prediction_id(row.key, 0)] = record
                 sizes.extend(row._mapping["items"] for row in rows)
                 views = self._audit.records(self._reader.unpack(rows))[::-1]
                 yield views, [sealed.get(view["id"]) for view in views]

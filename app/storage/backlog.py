@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from app.storage.bulk import one_of
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
+from app.storage.formats import table_of
 from app.storage.periodic import every
 from app.storage.tables import pending
 
@@ -30,7 +31,7 @@ class Work:
         self.runs = runs
         self.keys: dict[str, list[int]] = defaultdict(list)
         for run in runs:
-            self.keys[run.kind].extend(range(run.first_key, run.first_key + run.records))
+            self.keys[table_of(run.kind)].extend(range(run.first_key, run.first_key + run.records))
 
 
 Step = Callable[[sa.Connection, Work], None]

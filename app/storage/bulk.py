@@ -1,4 +1,4 @@
-"""Many rows in one statement, by each database's quickest way."""
+"""Inserting and selecting many rows in one statement, in the way that is quickest on each database."""
 
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
@@ -12,33 +12,37 @@ from sqlalchemy.dialects.postgresql import ARRAY
 
 from app.storage.engine import driver, is_sqlite
 
-# Each size is one prepared statement, and the driver keeps only so many.
+# Each number of rows needs a prepared statement of its own, and the driver keeps only so many.
 _SQLITE_ROWS = 64
 
 
-def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Rows hold every column, in the table's order."""
+def insert(
+    connection: sa.Connection, table: sa.Table, rows: Sequence[Sequence[Any]], columns: tuple[str, ...] = ()
+) -> None:
+    """Each row holds a value for each of `columns`, or by default for each column of the table."""
     if not rows:
         return
     raw, sqlite = driver(connection), is_sqlite(connection)
     if sqlite or len(rows) == 1:
-        # Not executemany: it gives up the GIL for every row, and must then win it back each time.
+        # executemany would be slower: it gives up the GIL for every row, and must then win it back each time.
         for start in range(0, len(rows), _SQLITE_ROWS):
             part = rows[start : start + _SQLITE_ROWS]
             # Binding None is slow, so a column that has nothing else is written into the statement.
             nulls = tuple([i for i, v in enumerate(part[0]) if v is None and all(r[i] is None for r in part)])
-            sql, bound = _insert_sql(table, len(part), nulls, "?" if sqlite else "%b")
+            sql, bound = _insert_sql(table, columns, len(part), nulls, "?" if sqlite else "%b")
             raw.execute(sql, [*chain.from_iterable(map(bound, part) if nulls else part)])
         return
-    with raw.cursor().copy(f"COPY {_target(table)} FROM STDIN (FORMAT BINARY)") as copy:
-        copy.set_types(_postgres_types(table))
+    with raw.cursor().copy(
+        f"COPY {table.name} ({_names(table, columns)}) FROM STDIN (FORMAT BINARY)"
+    ) as copy:
+        copy.set_types(_postgres_types(table, columns))
         for row in rows:
             copy.write_row(row)
 
 
 def look_up(connection: sa.Connection, table: sa.Table, keys: Sequence[Any]) -> list[Any]:
-    """The rows whose first column is one of these, past SQLAlchemy, for the predict path."""
-    raw, query = driver(connection), f"SELECT * FROM {table.name} WHERE {table.columns[0].name}"
+    """Returns the rows whose first column is among `keys`. It skips SQLAlchemy, for the predict path."""
+    raw, query = driver(connection), f"SELECT {_names(table)} FROM {table.name} WHERE {table.c[0].name}"
     if not is_sqlite(connection):
         return list(raw.execute(f"{query} = ANY(%b)", [list(keys)]))
     parts = (keys[start : start + _SQLITE_ROWS] for start in range(0, len(keys), _SQLITE_ROWS))
@@ -46,7 +50,7 @@ def look_up(connection: sa.Connection, table: sa.Table, keys: Sequence[Any]) -> 
 
 
 def one_of(connection: sa.Connection, column: sa.ColumnElement[int], keys: Iterable[int]) -> Any:
-    """`column IN keys` with one parameter, so that any number of keys fits."""
+    """Returns the condition `column IN keys` with one parameter, so that any number of keys fits."""
     if is_sqlite(connection):
         each = sa.func.json_each(msgspec.json.encode(list(keys)).decode()).table_valued("value")
         return column.in_(sa.select(each.c.value))
@@ -54,21 +58,22 @@ def one_of(connection: sa.Connection, column: sa.ColumnElement[int], keys: Itera
 
 
 @cache
-def _target(table: sa.Table) -> str:
-    columns = ", ".join(f'"{column.name}"' for column in table.columns)
-    return f"{table.name} ({columns})"
+def _names(table: sa.Table, columns: tuple[str, ...] = ()) -> str:
+    return ", ".join(f'"{name}"' for name in columns or table.c.keys())
 
 
 @lru_cache(maxsize=512)
-def _insert_sql(table: sa.Table, rows: int, nulls: tuple[int, ...], mark: str) -> tuple[str, Any]:
-    """The statement, and what picks its parameters from a row."""
-    places = range(len(table.columns))
+def _insert_sql(
+    table: sa.Table, columns: tuple[str, ...], rows: int, nulls: tuple[int, ...], mark: str
+) -> tuple[str, Any]:
+    """Returns the statement, and a function that picks its parameters from a row."""
+    places = range(len(columns or table.c))
     row = f"({','.join('NULL' if i in nulls else mark for i in places)})"
     bound = itemgetter(*(i for i in places if i not in nulls))
-    return f"INSERT INTO {_target(table)} VALUES {','.join([row] * rows)}", bound
+    return f"INSERT INTO {table.name} ({_names(table, columns)}) VALUES {','.join([row] * rows)}", bound
 
 
 @cache
-def _postgres_types(table: sa.Table) -> list[str]:
+def _postgres_types(table: sa.Table, columns: tuple[str, ...]) -> list[str]:
     names = {sa.BigInteger: "int8", sa.Integer: "int4", sa.Text: "text", sa.LargeBinary: "bytea"}
-    return [names[type(column.type)] for column in table.columns]
+    return [names[type(table.c[name].type)] for name in columns or table.c.keys()]

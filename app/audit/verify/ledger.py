@@ -1,7 +1,8 @@
-"""What the chain says the tables must hold, sorted on disk so that memory stays constant."""
+"""The ledger checks the chain and lists the records that it holds, on disk so that memory stays small."""
 
 import sqlite3
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -9,17 +10,25 @@ import sqlalchemy as sa
 from app.audit.verify.checks import Progress, checking, count, pages
 from app.errors import Broken
 from app.storage.chain import GENESIS, Checkpoint, Entries, seal_hash
+from app.storage.formats import FORMATS, table_of
+from app.storage.record_keys import MAX_KEY
 from app.storage.records import DIGEST_BYTES
 from app.storage.tables import pending, seals
 
 _ENTRIES = msgspec.msgpack.Decoder(Entries)
 
 
+class Sealed(NamedTuple):
+    key: int
+    digest: bytes
+    format: str
+
+
 class Ledger:
     def __init__(self) -> None:
-        self._runs = sqlite3.connect("")  # A temporary file, removed on closing.
+        self._runs = sqlite3.connect("")  # SQLite makes a temporary file, and removes it on closing.
         self._runs.execute(
-            "CREATE TABLE runs (kind, first_key, digests, PRIMARY KEY (kind, first_key)) WITHOUT ROWID"
+            "CREATE TABLE runs (name, format, first_key, digests, PRIMARY KEY (name, first_key)) WITHOUT ROWID"
         )
         self.seals = 0
         self.unsealed: dict[str, list[int]] = {}
@@ -52,22 +61,25 @@ class Ledger:
         with checking("the table pending"):
             for run in connection.execute(sa.select(pending)).all():
                 self._add([(run.kind, run.first_key, run.digests)])
-                self.unsealed.setdefault(run.kind, []).extend(
+                self.unsealed.setdefault(table_of(run.kind), []).extend(
                     range(run.first_key, run.first_key + run.records)
                 )
 
     def _add(self, entries: Entries) -> None:
-        self._runs.executemany("INSERT INTO runs VALUES (?, ?, ?)", entries)
+        for format_name, first_key, digests in entries:
+            if format_name not in FORMATS:
+                raise Broken(f"record {first_key} has the format {format_name!r}, unknown to this version")
+            run = table_of(format_name), format_name, first_key, digests
+            self._runs.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", run)
 
-    def expected(self, table: str, keys: range | None = None) -> Iterator[tuple[int, bytes]]:
-        """Keys and digests, in order: all, or those of the runs that reach into a range."""
-        query = "SELECT first_key, digests FROM runs WHERE kind = :kind"
-        if keys:
-            start = "SELECT max(first_key) FROM runs WHERE kind = :kind AND first_key <= :start"
-            query += f" AND first_key >= coalesce(({start}), 0) AND first_key < :stop"
-        bounds = {"start": keys.start, "stop": keys.stop} if keys else {}
-        for first_key, digests in self._runs.execute(
-            f"{query} ORDER BY first_key", {"kind": table, **bounds}
-        ):
-            for key, start_byte in enumerate(range(0, len(digests), DIGEST_BYTES), first_key):
-                yield key, digests[start_byte : start_byte + DIGEST_BYTES]
+    def expected(self, table: str, keys: range = range(MAX_KEY)) -> Iterator[Sealed]:
+        """Yields a table's records in the order of their keys, from every run that reaches into `keys`."""
+        start = "SELECT max(first_key) FROM runs WHERE name = :name AND first_key <= :start"
+        query = (
+            "SELECT format, first_key, digests FROM runs WHERE name = :name "
+            f"AND first_key >= coalesce(({start}), 0) AND first_key < :stop ORDER BY first_key"
+        )
+        bounds = {"name": table, "start": keys.start, "stop": keys.stop}
+        for format_name, first_key, digests in self._runs.execute(query, bounds):
+            for key, offset in enumerate(range(0, len(digests), DIGEST_BYTES), first_key):
+                yield Sealed(key, digests[offset : offset + DIGEST_BYTES], format_name)

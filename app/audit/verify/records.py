@@ -1,4 +1,4 @@
-"""Every table of records against the ledger, and archives against both."""
+"""The checks that compare each table of records, and each archive, with what the chain has sealed."""
 
 import hashlib
 import heapq
@@ -11,12 +11,20 @@ import sqlalchemy as sa
 
 from app.audit import archive_files
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
-from app.audit.verify.ledger import Ledger
+from app.audit.verify.ledger import Ledger, Sealed
 from app.errors import Broken
 from app.serving.predictions.tables import archives, requests
+from app.storage.formats import covered_values
 from app.storage.records import digest
 
-_END = (2**64, b"")
+_END = Sealed(2**64, b"", "")
+
+
+def check_unknown_columns(connection: sa.Connection, table: sa.Table) -> None:
+    """No digest covers a column that this version does not know, so such a column must be empty."""
+    for column in sa.inspect(connection).get_columns(table.name):
+        if (name := column["name"]) not in table.c and count(connection, table, sa.column(name).is_not(None)):
+            raise Broken(f"{table.name} has values in the column {name}, unknown to this version")
 
 
 def check_table(connection: sa.Connection, table: sa.Table, ledger: Ledger, progress: Progress) -> int:
@@ -26,16 +34,16 @@ def check_table(connection: sa.Connection, table: sa.Table, ledger: Ledger, prog
         expected = _without(expected, _archived_keys(connection))
     for page in pages(connection, table):
         for row in page:
-            key, sealed = next(expected, _END)
+            key, sealed, format_name = next(expected, _END)
             if key < row[0]:
                 raise Broken(f"{name_of(table.name, key)}, was deleted")
             if key > row[0]:
                 raise Broken(f"{name_of(table.name, row[0])}, was inserted or moved: no seal holds it")
-            if digest(tuple(row)) != sealed:
+            if digest(covered_values(format_name, row)) != sealed:
                 raise Broken(f"{name_of(table.name, key)}, was changed")
         progress(table.name.replace("_", " ").capitalize(), len(page), total)
     if (left := next(expected, None)) is not None:
-        raise Broken(f"{name_of(table.name, left[0])}, was deleted")
+        raise Broken(f"{name_of(table.name, left.key)}, was deleted")
     return total
 
 
@@ -45,7 +53,7 @@ def _keys(archive: sa.Row[Any]) -> list[int]:
 
 
 def _archived_keys(connection: sa.Connection) -> Iterator[int]:
-    """In order. Archives rarely overlap, so few of them are in memory at once."""
+    """Yields the archived keys in order. Archives rarely overlap, so few are in memory at once."""
 
     def keys_of(key: int, first_key: int) -> Iterator[int]:
         yield first_key
@@ -55,12 +63,12 @@ def _archived_keys(connection: sa.Connection) -> Iterator[int]:
     return heapq.merge(*(keys_of(*row) for row in listed))
 
 
-def _without(expected: Iterator[tuple[int, bytes]], gone: Iterator[int]) -> Iterator[tuple[int, bytes]]:
+def _without(expected: Iterator[Sealed], gone: Iterator[int]) -> Iterator[Sealed]:
     skip = -1
     for entry in expected:
-        while skip < entry[0]:
-            skip = next(gone, _END[0])
-        if skip != entry[0]:
+        while skip < entry.key:
+            skip = next(gone, _END.key)
+        if skip != entry.key:
             yield entry
 
 
@@ -70,10 +78,12 @@ def check_archives(connection: sa.Connection, ledger: Ledger, folder: Path | Non
     for page in pages(connection, archives):
         for archive in page:
             keys, state = set(_keys(archive)), hashlib.sha256()
-            for key, sealed in ledger.expected(requests.name, range(archive.first_key, archive.last_key + 1)):
+            for key, sealed, _ in ledger.expected(
+                requests.name, range(archive.first_key, archive.last_key + 1)
+            ):
                 if key in keys:
                     state.update(sealed)
-            # So that archiving cannot launder a record that was changed beforehand.
+            # Without this check, archiving could hide that a record was changed beforehand.
             if state.hexdigest() != archive.records_sha256:
                 raise Broken(f"the records archived to {archive.file} were not those that had been sealed")
             if folder:

@@ -1,13 +1,14 @@
-"""Computing thresholds, and if asked every answer, again."""
+"""The checks that compute every threshold again and, if asked, every answer."""
 
 import numpy as np
 import sqlalchemy as sa
 
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
+from app.audit.verify.ledger import Ledger
 from app.calibrating.calibrations import examples
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
-from app.calibrating.calibrations.tables import calibrations
+from app.calibrating.calibrations.tables import calibrations, example_chunks
 from app.conformal.procedures.method import score_examples
 from app.conformal.thresholds import fit
 from app.errors import Broken
@@ -17,13 +18,17 @@ from app.serving.predictions.tables import requests
 from app.storage.engine import Database
 
 
-def check_calibrations(database: Database, connection: sa.Connection, progress: Progress) -> int:
+def check_calibrations(
+    database: Database, connection: sa.Connection, ledger: Ledger, progress: Progress
+) -> int:
     total = count(connection, calibrations)
     for page in pages(connection, calibrations):
         for row in page:
             name = name_of(calibrations.name, row.key)
+            sealed = next(ledger.expected(calibrations.name, range(row.key, row.key + 1)))
+            chunk_format = sealed.format.replace(calibrations.name, example_chunks.name)
             with checking(f"the examples of {name},"):
-                if examples.sha256_of_stored(connection, row.key) != row.examples_sha256:
+                if examples.sha256_of_stored(connection, row.key, chunk_format) != row.examples_sha256:
                     raise Broken(f"the examples of {name}, were changed")
                 calibration = Calibration.from_row(row)
                 layout, stored = calibration.layout, examples.read(database, calibration, range(row.examples))
@@ -37,7 +42,7 @@ def check_calibrations(database: Database, connection: sa.Connection, progress: 
 
 
 def replay_all(connection: sa.Connection, service: Calibrations, reader: Reader, progress: Progress) -> None:
-    """Uses the stored thresholds, which `check_calibrations` has computed again."""
+    """Computes every answer again from the stored thresholds, which `check_calibrations` has checked."""
     total = count(connection, requests)
     for page in pages(connection, requests):
         for stored in reader.unpack(page):

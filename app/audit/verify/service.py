@@ -7,9 +7,10 @@ from pathlib import Path
 from app.audit.verify.checks import Progress
 from app.audit.verify.indexes import check_indexes
 from app.audit.verify.ledger import Ledger
-from app.audit.verify.records import check_archives, check_table
+from app.audit.verify.records import check_archives, check_table, check_unknown_columns
 from app.audit.verify.results import check_calibrations, replay_all
 from app.calibrating.calibrations.service import Calibrations
+from app.calibrating.calibrations.tables import example_chunks
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.tables import archives
 from app.storage.chain import Checkpoint
@@ -40,9 +41,11 @@ class Verifier:
         )
         with self._database.read() as connection, closing(Ledger()) as ledger:
             ledger.read(connection, checkpoint, progress)
+            for table in (*tables, example_chunks):
+                check_unknown_columns(connection, table)
             records = sum(check_table(connection, table, ledger, progress) for table in tables)
             archived = check_archives(connection, ledger, folder, progress)
-            calibrations = check_calibrations(self._database, connection, progress)
+            calibrations = check_calibrations(self._database, connection, ledger, progress)
             check_indexes(connection, ledger, progress)
             if replay:
                 replay_all(connection, self._calibrations, self._reader, progress)

@@ -19,6 +19,7 @@ from app.conformal.thresholds import Sample
 from app.inputs.layout import Layout
 from app.storage import bulk
 from app.storage.engine import Database
+from app.storage.formats import FORMATS, covered_values
 from app.storage.packing import from_json, narrowed, to_json, unpack_bits, unpack_floats
 from app.storage.record_keys import key_at
 
@@ -57,7 +58,7 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
             if following:
                 packing = packer.submit(pack, following)
             with database.write() as connection:
-                bulk.insert(connection, example_chunks, [chunk])
+                bulk.insert(connection, example_chunks, [chunk], FORMATS["example_chunks"])
     return state.hexdigest()
 
 
@@ -73,13 +74,13 @@ def _unpack_labels(packed: bytes, layout: Layout) -> Array:
     return np.frombuffer(packed, "<i4" if layout.classes else "<f8")
 
 
-def sha256_of_stored(connection: sa.Connection, key: int) -> str:
+def sha256_of_stored(connection: sa.Connection, key: int, format_name: str) -> str:
     state, own = hashlib.sha256(), _chunk.calibration_key == key
     for first_row in connection.scalars(
         sa.select(_chunk.first_row).where(own).order_by(_chunk.first_row)
     ).all():
         chunk = connection.execute(sa.select(example_chunks).where(own, _chunk.first_row == first_row)).one()
-        state.update(msgspec.msgpack.encode(tuple(chunk)))
+        state.update(msgspec.msgpack.encode(covered_values(format_name, chunk)))
     return state.hexdigest()
 
 

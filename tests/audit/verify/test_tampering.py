@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from app.errors import Broken
 from app.storage.chain import GENESIS, seal_hash
+from app.storage.formats import FORMATS
 from app.storage.records import digest
 from app.storage.tables import metadata
 from tests.support.database import RECORD_TABLES
@@ -39,7 +40,7 @@ class Owner:
 
     def forgery(self, name, row, **values):
         """Statements that change a record, and every seal to suit."""
-        old, new = digest(tuple(row.values())), digest(tuple({**row, **values}.values()))
+        old, new = (digest([record[c] for c in FORMATS[name]]) for record in (row, {**row, **values}))
         statements, previous = [edit(name, row, **values)], GENESIS
         for seal in self.rows("seals"):
             entries = seal["entries"].replace(old, new)
