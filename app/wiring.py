@@ -9,12 +9,11 @@ from app.audit.search.service import Audit
 from app.audit.verify.service import Verifier
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.comparisons.service import Comparisons
-from app.feedback.outcomes.indexer import index_outcomes
+from app.feedback.indexer import index_feedback
 from app.feedback.outcomes.service import Outcomes
 from app.feedback.reports.overview import Overview
 from app.feedback.reports.recalibration import Recalibrations
 from app.feedback.reports.report import Reports
-from app.feedback.reviews.indexer import index_reviews
 from app.feedback.reviews.service import Reviews
 from app.serving.indexes.indexer import index_predictions
 from app.serving.predictions.reader import Reader
@@ -54,7 +53,6 @@ class Services:
         self.backlog.steps += [
             seal,
             index_predictions,
-            index_outcomes,
-            index_reviews,
+            index_feedback,
             partial(forget_old, settings.idempotency_hours),
         ]

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.conformal.batch import Array, Bools
-from app.feedback.outcomes import history
-from app.feedback.reviews.service import decisions
+from app.conformal.batch import Array, Bools, encode_texts
+from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items
 from app.serving.indexes.facts import Source
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
 from app.serving.predictions.tables import requests
 from app.storage.backlog import Backlog
+from app.storage.bulk import one_of
 from app.storage.engine import Database
 from app.storage.paging import MAX_PAGE_NUMBERS
 
@@ -39,9 +39,8 @@ class Search:
             found, count, numbers = [], 0, 0
             for chunk in self._chunks(connection, wanted, keys, limit + 1):
                 for stored in chunk:
-                    if len(
-                        rows := np.flatnonzero(_matches(connection, stored, wanted, before))[-limit - 1 :]
-                    ):
+                    rows = np.flatnonzero(_matches(connection, stored, wanted, before))[-limit - 1 :]
+                    if len(rows):
                         found.append(stored[rows])
                         count += len(rows)
                         numbers += len(rows) * stored.answered.calibration.layout.width
@@ -72,20 +71,18 @@ def _candidates(connection: sa.Connection, wanted: dict[str, Any], keys: range, 
 def _matches(
     connection: sa.Connection, stored: Stored, wanted: dict[str, Any], before: Address | None
 ) -> Bools:
-    mask = facts.matches(
-        stored.answered.verdicts, {f: wanted[f] for f in ("condition", "action") if f in wanted}
-    )
-    for field, texts in (("item_id", stored.answered.items.ids), ("group", stored.answered.items.groups)):
-        if field in wanted:
-            mask &= np.array([text == wanted[field] for text in texts or [None] * len(stored)])
-    if "covered" in wanted:
-        labels = history.read(connection, set(stored.keys.tolist()))
-        mask &= np.array(
-            [a in labels and (labels[a][-1].share == 1) == wanted["covered"] for a in stored.addresses()]
-        )
-    if "reviewed" in wanted:
-        decided = decisions(connection, set(stored.keys.tolist()))
-        mask &= np.array([(address in decided) == wanted["reviewed"] for address in stored.addresses()])
+    """Returns which of these whole requests' predictions match, (n,), by facts made from the records."""
+    batch = stored.answered.items
+    groups = encode_texts(batch.groups if batch.groups and "group" in wanted else [])
+    found = facts.new(stored.keys, stored.positions, stored.answered.verdicts, *groups)
+    for table, fields in feedback.SETS.items():
+        if wanted.keys() & fields:
+            own = one_of(connection, table.c.request_key, set(stored.keys.tolist()))
+            for changes in feedback.changes(connection, table, own).values():
+                facts.apply(found, changes)
+    mask = facts.matches(found, wanted)
+    if "item_id" in wanted:
+        mask &= np.array([text == wanted["item_id"] for text in batch.ids or [None] * len(stored)])
     if before:
         mask &= (stored.keys < before[0]) | (stored.positions < before[1])
     return mask

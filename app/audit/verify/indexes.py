@@ -15,8 +15,7 @@ from app.audit.verify.checks import Progress, checking, count, name_of, pages
 from app.audit.verify.ledger import Ledger
 from app.conformal.batch import Array
 from app.errors import Broken
-from app.feedback.outcomes import indexer as outcomes
-from app.feedback.reviews import indexer as reviews
+from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items
 from app.serving.indexes.indexer import derive
 from app.serving.indexes.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
@@ -91,8 +90,9 @@ def _check_blocks(
     named = one_of(connection, group_names.c.tag, (facts.tag("group", name) for name in derived.groups))
     if count(connection, group_names, named) != len(derived.groups):
         raise Broken("the look-up table group_names lacks a group")
-    for kind, later in (("outcomes", outcomes), ("reviews", reviews)):
-        changes = later.changes(connection, "request_key", keys, ledger.unsealed.get(kind, ()))
+    for kind in feedback.SETS:
+        waiting = one_of(connection, kind.c.key, ledger.unsealed.get(kind.name, ()))
+        changes = feedback.changes(connection, kind, one_of(connection, kind.c.request_key, keys), ~waiting)
         for source, expected in derived.facts.items():
             if source[:2] in changes:
                 facts.apply(expected, changes[source[:2]])

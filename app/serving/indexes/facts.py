@@ -22,10 +22,8 @@ FACT = np.dtype(
         ("action", "u1"),
         ("size", "<f8"),
         ("group", "<i8"),  # A tag, or NONE.
-        (
-            "covered",
-            "<f4",
-        ),  # The share of the true labels that the answer holds; NaN until there is an outcome.
+        # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
+        ("covered", "<f4"),
         ("label", "<i8"),  # The tag of the true class, or NONE.
         ("reviewed", "?"),
     ]
@@ -51,6 +49,15 @@ class Source(NamedTuple):
 @lru_cache(maxsize=16384, typed=True)
 def tag(field: str, value: object) -> int:
     return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
+
+
+def new(keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array) -> Array:
+    """Returns facts with no outcome or review yet. Arrays are (n,); `codes` index `groups`, or are -1."""
+    facts, shared = np.empty(len(keys), FACT), ["condition", "action", "size"]
+    facts["key"], facts["position"], facts[shared] = keys, positions, verdicts[shared]
+    facts["covered"], facts["label"], facts["reviewed"] = np.nan, NONE, False
+    facts["group"] = np.array([*(tag("group", name) for name in groups), NONE])[codes] if groups else NONE
+    return facts
 
 
 def tags_of(source: Source, facts: Array) -> set[int]:
@@ -92,19 +99,19 @@ def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
     return np.frombuffer(b"".join(block.facts for block in blocks), FACT)
 
 
-def add(connection: sa.Connection, new: dict[Source, Array]) -> None:
+def add(connection: sa.Connection, added: dict[Source, Array]) -> None:
     """Takes facts in the order of their keys."""
     still_open = sa.select(fact_blocks).where(
         fact_blocks.c.predictions < sa.literal_column(str(OPEN_BELOW)),
-        fact_blocks.c.predictor.in_({source.predictor for source in new}),
+        fact_blocks.c.predictor.in_({source.predictor for source in added}),
     )
     reopened = []
     for block in connection.execute(still_open).all():
-        if (source := Source.of(block)) in new:
-            joined = np.frombuffer(block.facts + new[source].tobytes(), FACT)
-            new[source] = joined.take(np.argsort(joined["key"], kind="stable"))
+        if (source := Source.of(block)) in added:
+            joined = np.frombuffer(block.facts + added[source].tobytes(), FACT)
+            added[source] = joined.take(np.argsort(joined["key"], kind="stable"))
             reopened.append(block.last_key)
-    replace(connection, reopened, [(source, part) for source, facts in new.items() for part in _cut(facts)])
+    replace(connection, reopened, [(source, part) for source, facts in added.items() for part in _cut(facts)])
 
 
 def _cut(facts: Array) -> Iterator[Array]:
@@ -117,10 +124,10 @@ def _cut(facts: Array) -> Iterator[Array]:
         yield facts
 
 
-def replace(connection: sa.Connection, old: Sequence[int], new: Sequence[tuple[Source, Array]]) -> None:
+def replace(connection: sa.Connection, old: Sequence[int], blocks: Sequence[tuple[Source, Array]]) -> None:
     for table in (fact_blocks, block_tags) if old else ():
         connection.execute(table.delete().where(bulk.one_of(connection, table.c.last_key, old)))
-    rows = [rows_for(source, facts) for source, facts in new if len(facts)]
+    rows = [rows_for(source, facts) for source, facts in blocks if len(facts)]
     bulk.insert(connection, fact_blocks, [block for block, _ in rows])
     bulk.insert(connection, block_tags, sorted(its_tag for _, tags in rows for its_tag in tags))
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array, encode_texts
 from app.serving.indexes import facts, groups, items
-from app.serving.indexes.facts import FACT, NONE, Source
+from app.serving.indexes.facts import Source
 from app.serving.predictions.answered import VERDICT
 from app.serving.predictions.stored import addresses, joined_texts
 from app.serving.predictions.tables import requests
@@ -37,15 +37,8 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
         *(r for rows in by_source.values() for r in rows), strict=True
     )
 
-    found = np.empty(sum(counts), FACT)
-    found["key"], found["position"] = addresses(keys, counts)
-    shared = ["condition", "action", "size"]
-    found[shared] = np.frombuffer(b"".join(verdicts), VERDICT)[shared]
-    found["group"], found["covered"], found["label"], found["reviewed"] = NONE, np.nan, NONE, False
     names, codes = encode_texts(joined_texts(item_groups, counts) or [])
-    if names:
-        found["group"] = np.array([*(facts.tag("group", name) for name in names), NONE])[codes]
-
+    found = facts.new(*addresses(keys, counts), np.frombuffer(b"".join(verdicts), VERDICT), names, codes)
     ends = np.cumsum([sum(row[1] for row in rows) for rows in by_source.values()])
     id_column = joined_texts(ids, counts)
     return Derived(

@@ -1,0 +1,43 @@
+"""Entering outcomes and reviews into the facts about the predictions that they belong to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.conformal.batch import Array
+from app.feedback.outcomes.tables import outcomes
+from app.feedback.reviews.tables import reviews
+from app.serving.indexes import facts
+from app.storage.backlog import Work
+from app.storage.bulk import one_of
+from app.storage.packing import from_json
+
+# For each table, the fields of a fact that its records set.
+SETS = {outcomes: ("covered", "label"), reviews: ("reviewed",)}
+
+
+def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[tuple[str, int], Array]:
+    """Returns what these records change, oldest first, as an array (changes,) for each revision."""
+    content = outcomes.c.labels if table is outcomes else reviews.c.position
+    query = sa.select(*table.c["predictor", "revision", "request_key"], content).where(*where)
+    found: dict[tuple[str, int], list[Any]] = defaultdict(list)
+    for predictor, revision, key, value in connection.execute(
+        query.order_by(*table.c["request_key", "key"])
+    ).all():
+        found[predictor, revision] += _labels(key, value) if table is outcomes else [(key, value, True)]
+    change = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", *SETS[table])])
+    return {revision: np.array(entries, change) for revision, entries in found.items()}
+
+
+def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int]]:
+    for position, label, share in from_json(packed):
+        yield key, position, share, facts.NONE if type(label) in (float, list) else facts.tag("label", label)
+
+
+def index_feedback(connection: sa.Connection, work: Work) -> None:
+    for table in SETS:
+        if keys := work.keys.get(table.name):
+            facts.update(connection, changes(connection, table, one_of(connection, table.c.key, keys)))
