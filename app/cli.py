@@ -210,8 +210,20 @@ def verify(
     if found.archived_predictions:
         files = "were checked" if archives else "were not checked; add --archives DIR"
         typer.echo(f"{found.archived_predictions:,} predictions are archived. Their files {files}.")
+    if found.is_reindexing:
+        typer.echo("The indexes were not checked: they are being rebuilt. `coverset reindex` finishes that.")
     if kept is None:
         typer.echo("Without --checkpoint, a chain that was rewritten or cut short would pass too.")
+
+
+@main.command()
+def reindex() -> None:
+    """Build the indexes again from the records. Safe to interrupt, and while the service runs."""
+    from app.audit.reindex import reindex
+
+    with _records() as (services, progress):
+        reindex(services.backlog, services.settings.idempotency_hours, progress)
+    typer.echo("The indexes are rebuilt.")
 
 
 @main.command()

@@ -83,7 +83,7 @@ class Application:
             monitoring.router(services.reports, services.recalibrations),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit),
-            integrity.router(services.database, services.backlog),
+            integrity.router(services.database),
             keys.router(services.keys),
             scraping.router(self._journal, scraping.Gauges(services.database, services.overview)),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),

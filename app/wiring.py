@@ -9,19 +9,19 @@ from app.audit.search.service import Audit
 from app.audit.verify.service import Verifier
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.comparisons.service import Comparisons
-from app.feedback.indexer import index_feedback
+from app.feedback.indexer import index_feedback, weigh
 from app.feedback.outcomes.service import Outcomes
 from app.feedback.reports.overview import Overview
 from app.feedback.reports.recalibration import Recalibrations
 from app.feedback.reports.report import Reports
 from app.feedback.reviews.service import Reviews
 from app.serving.indexes.indexer import index_predictions
+from app.serving.indexes.tables import INDEXES
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.service import Predictions
 from app.serving.predictors.service import Predictors
 from app.settings import Settings
 from app.storage.backlog import Backlog
-from app.storage.chain import seal
 from app.storage.engine import Database
 from app.storage.idempotency import forget_old
 
@@ -30,7 +30,8 @@ class Services:
     def __init__(self, settings: Settings, serving: bool = False) -> None:
         self.settings = settings
         self.database = database = Database(settings, serving)
-        self.backlog = Backlog(database)
+        steps = index_predictions, index_feedback, partial(forget_old, settings.idempotency_hours)
+        self.backlog = Backlog(database, INDEXES, steps, weigh)
         self.calibrations = Calibrations(database, settings)
         self.predictors = Predictors(database, self.calibrations)
         self.keys = Keys(database)
@@ -50,9 +51,3 @@ class Services:
         self.verifier = Verifier(database, self.calibrations, self.reader)
         self.archiver = Archiver(database, self.backlog, self.reader, self.audit)
         self.calibrations.guards.append(self.comparisons.refuse_development_data)
-        self.backlog.steps += [
-            seal,
-            index_predictions,
-            index_feedback,
-            partial(forget_old, settings.idempotency_hours),
-        ]

@@ -29,6 +29,12 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Records are stored faster than they are sealed.
+      - alert: CoversetIndexingBehind
+        expr: max(coverset_index_lag_seconds) > 60
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: Indexing fails or a rebuild is under way, so searches, reports and drift alarms are out. Read the log.
 
   - name: coverset-models
     rules:

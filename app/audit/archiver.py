@@ -26,8 +26,9 @@ from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.tables import archives, requests
 from app.storage import records
-from app.storage.backlog import Backlog
+from app.storage.backlog import INDEX_LOCK, Backlog
 from app.storage.bulk import one_of
+from app.storage.chain import seal_pending
 from app.storage.engine import Database
 from app.storage.formats import covered_values
 from app.storage.record_keys import MAX_KEY, key_at
@@ -104,7 +105,7 @@ class Archiver:
             path = archive_files.publish(draft, keys, summary)
 
         packed = np.array(keys, "<i8")
-        with self._database.write(lock="backlog") as connection:
+        with self._database.write(lock=INDEX_LOCK) as connection:
             records.append(
                 connection,
                 archives,
@@ -120,5 +121,5 @@ class Archiver:
                 raise Broken(f"another archive command took some of the predictions in {path} first")
             facts.remove(connection, packed)
             items.remove(connection, packed)
-        self._backlog.catch_up()
+        seal_pending(self._database)
         return path, summary.predictions

@@ -8,14 +8,17 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.conformal.batch import Array
+from app.feedback.outcomes.changes import ROW_WEIGHT
 from app.feedback.outcomes.tables import outcomes
 from app.feedback.reviews.tables import reviews
 from app.serving.indexes import facts
+from app.serving.predictions.tables import requests
 from app.storage.backlog import Work
 from app.storage.bulk import one_of
 from app.storage.packing import from_json
 
-# For each table, the fields of a fact that its records set.
+LABEL_BYTES = 12  # An entry of `outcomes.labels` has about this many.
+# The records of each table set these fields of a fact.
 SETS = {outcomes: ("covered", "label"), reviews: ("reviewed",)}
 
 
@@ -37,7 +40,20 @@ def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int]]:
         yield key, position, share, facts.NONE if type(label) in (float, list) else facts.tag("label", label)
 
 
+def weigh(connection: sa.Connection, work: Work) -> int:
+    """Estimates the work of indexing these records, counted in predictions."""
+    sizes = {
+        requests: requests.c["items"],
+        outcomes: ROW_WEIGHT + sa.func.length(outcomes.c.labels) // LABEL_BYTES,
+    }
+    weight = sum(map(len, work.values()))
+    for table, size in sizes.items():
+        own = one_of(connection, table.c.key, work.get(table.name, ()))
+        weight += connection.scalar(sa.select(sa.func.sum(size)).where(own)) or 0
+    return weight
+
+
 def index_feedback(connection: sa.Connection, work: Work) -> None:
     for table in SETS:
-        if keys := work.keys.get(table.name):
+        if keys := work.get(table.name):
             facts.update(connection, changes(connection, table, one_of(connection, table.c.key, keys)))

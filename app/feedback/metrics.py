@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
@@ -19,6 +20,10 @@ from app.telemetry.exchange import Journal
 from app.telemetry.metrics import MAX_PREDICTORS
 from app.web.routing import new_router
 
+_OLDEST_UNINDEXED = (
+    "SELECT created_at FROM seals WHERE number > coalesce((SELECT seal FROM index_progress), 0) "
+    "ORDER BY number LIMIT 1"
+)
 _BY_MODEL = {
     "coverage": "Observed coverage of the revision in service.",
     "coverage_lower": "The lower end of its 95% interval.",
@@ -51,9 +56,10 @@ class Gauges(Collector):
         with suppress(Unavailable):
             waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
             is_up = True
-            yield GaugeMetricFamily(
-                "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
-            )
+            yield GaugeMetricFamily("coverset_unsealed_records", "Records not yet sealed.", waiting)
+            oldest = self._database.scalar(_OLDEST_UNINDEXED)
+            lag = (datetime.now(UTC) - datetime.fromisoformat(oldest)).total_seconds() if oldest else 0
+            yield GaugeMetricFamily("coverset_index_lag_seconds", "Age of the oldest unindexed seal.", lag)
             yield from self._coverage()
         yield _database_up(is_up)
 

@@ -1,75 +1,170 @@
-"""Work that follows a commit, such as indexing, done in bulk and off the predict path.
+"""The background work that follows a commit: sealing records and then, apart from that, indexing them.
 
-A record's transaction also leaves a row in `pending`, so a crash loses no work, and it does not matter
-in which order transactions commit. Any process may do the work; one at a time does.
+The indexes follow the chain seal by seal, and `index_progress` says how far they have come. So a failure to
+index holds up no seal, and rebuilding is only emptying the indexes and starting again from the first seal.
 """
 
+import logging
+import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
-from app.storage.bulk import one_of
+from app.storage.chain import MAX_WEIGHT, decode_entries, seal_pending
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.formats import table_of
 from app.storage.periodic import every
-from app.storage.tables import pending
+from app.storage.records import DIGEST_BYTES
+from app.storage.tables import index_progress, seals
+
+log = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 0.5
-# Bounds on one pass, which on SQLite holds the write lock.
-MAX_RUNS = 2000
-MAX_WEIGHT = 50_000
+MAX_SEALS_A_PASS = 128
+ROWS_EMPTIED_A_PASS = 500
+# A rebuild rests between its passes, so that other processes get SQLite's write lock.
+REST_SECONDS = 0.01
+EMPTYING = -1
+INDEX_LOCK = "index"
+_NEWEST = sa.select(sa.func.coalesce(sa.func.max(seals.c.number), 0)).scalar_subquery()
+_PROGRESS = sa.select(index_progress.c.seal, index_progress.c.needed, _NEWEST.label("newest"))
+
+Work = dict[str, list[int]]
+"""The keys of some records, by the name of their table."""
 
 
-class Work:
-    """The records of one pass."""
+class IndexesBehind(Unavailable):
+    """The indexes cannot be brought up to date now, so whatever needs them is refused."""
 
-    def __init__(self, runs: Sequence[sa.Row[Any]]) -> None:
-        self.runs = runs
-        self.keys: dict[str, list[int]] = defaultdict(list)
-        for run in runs:
-            self.keys[table_of(run.kind)].extend(range(run.first_key, run.first_key + run.records))
-
-
-Step = Callable[[sa.Connection, Work], None]
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(cause)
+        self.detail = (
+            "This needs the indexes, which are being rebuilt or cannot be updated. Try again shortly. "
+            "If it lasts, the operator should read the log and run `coverset reindex`."
+        )
 
 
+def progress(connection: sa.Connection) -> sa.Row[Any]:
+    """Returns `seal` and `needed` from `index_progress`, and `newest`, the number of the chain's last seal."""
+    found = connection.execute(_PROGRESS).first()
+    if found is None or found.seal > found.newest:
+        raise IndexesBehind(ValueError("index_progress does not fit the chain; run `coverset reindex`"))
+    return found
+
+
+def require_indexes(connection: sa.Connection) -> None:
+    """Refuses during a rebuild. Whatever answers from an index calls this, in the same snapshot."""
+    if (found := progress(connection)).seal < found.needed:
+        raise IndexesBehind(ValueError("its indexes are being rebuilt; `coverset reindex` finishes that"))
+
+
+def work_in(entries: Iterable[tuple[str, int, bytes]]) -> Work:
+    work: Work = defaultdict(list)
+    for format_name, first_key, digests in entries:
+        work[table_of(format_name)].extend(range(first_key, first_key + len(digests) // DIGEST_BYTES))
+    return work
+
+
+def sealed_between(connection: sa.Connection, after: int, last: int) -> Work:
+    query = sa.select(seals.c.entries).where(seals.c.number > after, seals.c.number <= last)
+    return work_in(entry for packed in connection.scalars(query).all() for entry in decode_entries(packed))
+
+
+@dataclass
 class Backlog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.steps: list[Step] = []
+    database: Database
+    tables: Sequence[sa.Table]
+    """The tables that a rebuild empties."""
+    steps: Sequence[Callable[[sa.Connection, Work], None]]
+    weigh: Callable[[sa.Connection, Work], int]
+    """Estimates how long the steps will take, counted in predictions."""
+    _is_failing: bool = False
 
-    def catch_up(self) -> None:
-        """Returns once everything that was committed before the call has been worked off."""
-        newest = self._database.scalar("SELECT max(first_key) FROM pending")
-        while newest is not None and self._one_pass(newest):
+    def catch_up(self, seal: bool = True) -> None:
+        """Returns once all that was committed before the call is indexed; without `seal`, all that was sealed."""
+        if seal:
+            seal_pending(self.database)
+        for _ in self.passes(may_rebuild=False):
             pass
 
-    def _one_pass(self, newest: int) -> bool:
-        """Whether more may be left."""
-        query = sa.select(pending).where(pending.c.first_key <= newest)
-        with self._database.write(lock="backlog") as connection:
-            found = connection.execute(query.order_by(pending.c.first_key).limit(MAX_RUNS)).all()
-            runs, weight = [], 0
-            for run in found:
-                runs.append(run)
-                weight += run.weight
-                if weight >= MAX_WEIGHT:
-                    break
-            work = Work(runs)
-            connection.execute(
-                pending.delete().where(one_of(connection, pending.c.first_key, (r[0] for r in runs)))
-            )
-            for step in self.steps if runs else ():
-                step(connection, work)
-        return len(runs) < len(found) or len(found) == MAX_RUNS
+    def start_rebuild(self) -> None:
+        """Marks the indexes as incomplete. From then on, `passes` in any process carries the rebuild out."""
+        with self.database.write(lock=INDEX_LOCK) as connection:
+            connection.execute(index_progress.delete())
+            connection.execute(index_progress.insert().values(id=1, seal=EMPTYING, needed=_NEWEST))
 
-    def running(self) -> AbstractContextManager[None]:
-        def work_off() -> None:
-            with suppress(Unavailable):  # Already logged; the next round tries again.
-                self.catch_up()
+    def passes(self, may_rebuild: bool = True) -> Iterator[tuple[int, int]]:
+        """Indexes what is sealed. After each transaction it yields the last seal indexed, and the goal."""
+        with self.database.read() as connection:
+            done, needed, goal = progress(connection)
+            if not may_rebuild:
+                require_indexes(connection)
+        while done < goal:
+            with self._reporting(), self.database.write(lock=INDEX_LOCK) as connection:
+                if not may_rebuild:
+                    require_indexes(connection)
+                done, needed, _ = progress(connection)
+                if done < goal:
+                    done = (
+                        self._empty(connection) if done == EMPTYING else self._index(connection, done, goal)
+                    )
+                    connection.execute(index_progress.update().values(seal=done))
+            yield done, goal
+            if done < needed:
+                time.sleep(REST_SECONDS)
 
-        return every(INTERVAL_SECONDS, work_off)
+    def _empty(self, connection: sa.Connection) -> int:
+        """Deletes some rows of the indexes. Returns EMPTYING until none is left, and then 0."""
+        for table in self.tables:
+            some = sa.select(*table.primary_key).limit(ROWS_EMPTIED_A_PASS)
+            if connection.execute(table.delete().where(sa.tuple_(*table.primary_key).in_(some))).rowcount:
+                return EMPTYING
+        return 0
+
+    def _index(self, connection: sa.Connection, done: int, goal: int) -> int:
+        """Indexes the seal after `done`, with later ones if they are small. Returns the last one's number."""
+        last, work = done + 1, sealed_between(connection, done, done + 1)
+        while last < (doubled := min(2 * last - done, done + MAX_SEALS_A_PASS, goal)):
+            if self.weigh(connection, more := sealed_between(connection, done, doubled)) > MAX_WEIGHT:
+                break
+            last, work = doubled, more
+        for step in self.steps:
+            step(connection, work)
+        return last
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Turns the failure of a pass into a refusal, and logs the first of a series."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, IndexesBehind) or (isinstance(error, Unavailable) and error.timed_out):
+                raise
+            failure = IndexesBehind(error.cause if isinstance(error, Unavailable) else error)
+            if not self._is_failing:
+                # The database's failures get no traceback, since their details can quote a caller's data.
+                trace = not isinstance(error, Unavailable)
+                log.error("Indexing failed; try `coverset reindex`: %s", failure.reason, exc_info=trace)
+            self._is_failing = True
+            raise failure from error
+        self._is_failing = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Seals and indexes in a thread each. A failure is already logged, and the next round tries again."""
+
+        def seal() -> None:
+            with suppress(Unavailable):
+                seal_pending(self.database)
+
+        def index() -> None:
+            with suppress(Unavailable):
+                list(self.passes())
+
+        with every(INTERVAL_SECONDS, index), every(INTERVAL_SECONDS, seal):
+            yield

@@ -1,5 +1,11 @@
-"""Sealing records into a hash chain, behind the commit, so that predicting takes no shared lock."""
+"""Sealing records into a hash chain after their commit, so that predicting takes no shared lock.
 
+A record's transaction also leaves its digest in `pending`, so a crash loses no work, and it does not matter
+in which order transactions commit. Any process may seal; a lock lets one at a time do it.
+"""
+
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Annotated, Literal
 
 import msgspec
@@ -7,14 +13,17 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from app.storage import bulk, probes
-from app.storage.backlog import Backlog, Work
 from app.storage.engine import Database
 from app.storage.record_keys import new_keys, time_of
 from app.storage.records import digest
-from app.storage.tables import seals
+from app.storage.tables import pending, seals
 
 GENESIS = "0" * 64
+# These bound one seal, and so the time for which sealing or indexing it holds SQLite's write lock.
+MAX_RUNS = 2000
+MAX_WEIGHT = 50_000
 Entries = list[tuple[str, int, bytes]]
+decode_entries = msgspec.msgpack.Decoder(Entries).decode
 
 
 class Checkpoint(BaseModel):
@@ -38,16 +47,31 @@ def head(connection: sa.Connection) -> Checkpoint:
     return Checkpoint.model_construct(seal=number, hash=its_hash, sealed_at=created_at)
 
 
-def seal(connection: sa.Connection, work: Work) -> None:
-    """A step of the backlog, whose lock makes it the only writer of the chain."""
-    last, now = head(connection), time_of(new_keys().start)
-    entries = msgspec.msgpack.encode([(run.kind, run.first_key, run.digests) for run in work.runs])
-    its_hash = seal_hash(last.seal + 1, now, last.hash, entries)
-    bulk.insert(connection, seals, [(last.seal + 1, now, last.hash, its_hash, entries)])
+def seal_pending(database: Database) -> None:
+    """Returns once every record that was committed before the call is sealed."""
+    newest = database.scalar("SELECT max(first_key) FROM pending")
+    while newest is not None and _add_seal(database, newest):
+        pass
 
 
-def checkpoint(database: Database, backlog: Backlog) -> Checkpoint:
-    backlog.catch_up()
+def _add_seal(database: Database, newest: int) -> bool:
+    """Seals the oldest runs up to the key `newest`, and returns whether more may be left."""
+    query = sa.select(pending).where(pending.c.first_key <= newest).order_by(pending.c.first_key)
+    with database.write(lock="seal") as connection:
+        if not (found := connection.execute(query.limit(MAX_RUNS)).all()):
+            return False
+        runs = found[: bisect_left(list(accumulate(run.weight for run in found)), MAX_WEIGHT) + 1]
+        taken = bulk.one_of(connection, pending.c.first_key, (run.first_key for run in runs))
+        connection.execute(pending.delete().where(taken))
+        last, now = head(connection), time_of(new_keys().start)
+        entries = msgspec.msgpack.encode([(run.kind, run.first_key, run.digests) for run in runs])
+        its_hash = seal_hash(last.seal + 1, now, last.hash, entries)
+        bulk.insert(connection, seals, [(last.seal + 1, now, last.hash, its_hash, entries)])
+    return len(runs) < len(found) or len(found) == MAX_RUNS
+
+
+def checkpoint(database: Database) -> Checkpoint:
+    seal_pending(database)
     with database.read() as connection:
         newest = head(connection)
     probes.confirm(database)  # A seal that a failover lost would later look like tampering.

@@ -122,6 +122,6 @@ class Attempt:
 def forget_old(hours: int, connection: sa.Connection, work: Work) -> None:
     """A step of the backlog. It removes more than a pass can have added, so it keeps up."""
     expired = idempotency.c.request_key < key_at(datetime.now(UTC) - timedelta(hours=hours))
-    most = 1000 + 2 * sum(map(len, work.keys.values()))
+    most = 1000 + 2 * sum(map(len, work.values()))
     oldest = sa.select(idempotency.c.digest).where(expired).limit(most)
     connection.execute(idempotency.delete().where(idempotency.c.digest.in_(oldest)))

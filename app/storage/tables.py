@@ -1,4 +1,4 @@
-"""What all tables share, and those that belong to no concept."""
+"""The helpers that define tables, and the tables that storage itself needs."""
 
 from typing import Any
 
@@ -19,9 +19,10 @@ def primary(name: str, kind: Any = Key) -> sa.Column[Any]:
 
 
 def record_table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
-    """An append-only table. Rows enter through `records.append`, and triggers keep them as they are.
+    """Defines an append-only table. Rows enter through `records.append`, and triggers keep them as they are.
 
-    Columns are integers, text or bytes only, so a row reads the same on both databases.
+    Columns are integers, text or bytes only, so a row reads the same on both databases. Each column must be
+    in one of the table's `formats`.
     """
     return sa.Table(
         name,
@@ -34,7 +35,7 @@ def record_table(name: str, *items: sa.schema.SchemaItem) -> sa.Table:
     )
 
 
-# One row for each run of records whose follow-up work is still to do; see `backlog`.
+# Each row is a run of records that `chain` has yet to seal. `kind` is the name of their format.
 pending = sa.Table(
     "pending",
     metadata,
@@ -45,10 +46,16 @@ pending = sa.Table(
     required("digests", sa.LargeBinary),
 )
 
-# One row, whose value rises with every change to what the predict path caches.
+# Its one row says that the indexes hold the records of the seals up to `seal`, which is -1 while a rebuild
+# empties them. They may be read only once `seal` has reached `needed`, the last seal when the rebuild began.
+index_progress = sa.Table(
+    "index_progress", metadata, primary("id"), required("seal", Key), required("needed", Key)
+)
+
+# The value in its one row rises with every change to what the predict path caches.
 epoch = sa.Table("epoch", metadata, primary("id"), required("value", Key))
 
-# The Idempotency-Keys that are remembered; `idempotency.Claim` explains the columns.
+# Each row is an Idempotency-Key that is remembered; `idempotency.Claim` explains the columns.
 idempotency = sa.Table(
     "idempotency",
     metadata,
@@ -59,10 +66,10 @@ idempotency = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# The last write that stored nothing; see `probes`.
+# This holds the last test write, made to learn whether commits succeed; see `probes`.
 probes = sa.Table("probes", metadata, primary("key"), required("padding", sa.LargeBinary))
 
-# The hash chain. Triggers keep its rows as they are, like records.
+# This is the hash chain. Triggers keep its rows as they are, like records.
 seals = sa.Table(
     "seals",
     metadata,
@@ -70,6 +77,6 @@ seals = sa.Table(
     required("created_at", sa.Text),
     required("previous", sa.Text),
     required("hash", sa.Text),
-    # MessagePack: a list of [table, first key, the digests of the records from that key on].
+    # MessagePack: a list of [format, first key, the digests of the records from that key on].
     required("entries", sa.LargeBinary),
 )

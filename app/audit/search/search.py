@@ -33,8 +33,8 @@ class Search:
         """The newest matches before an address, by revision; and where to go on, if there are more."""
         if before:
             keys = range(keys.start, min(keys.stop, before[0] + 1))
-        if wanted and not before:  # Later pages hold only what the first one had caught up with.
-            self._backlog.catch_up()
+        if wanted:  # Later pages hold only records that were sealed for the first one.
+            self._backlog.catch_up(seal=not before)
         with self._database.read() as connection:
             found, count, numbers = [], 0, 0
             for chunk in self._chunks(connection, wanted, keys, limit + 1):

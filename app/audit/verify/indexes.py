@@ -1,6 +1,6 @@
-"""The look-up tables against the records that they are derived from.
+"""The checks that compare the indexes with the records that they are derived from.
 
-They are outside the chain, but a false one could hide a record from a search or bend a report.
+Indexes are outside the chain, but a false one could hide a record from a search or bend a report.
 """
 
 import secrets
@@ -12,7 +12,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
-from app.audit.verify.ledger import Ledger
 from app.conformal.batch import Array
 from app.errors import Broken
 from app.feedback import indexer as feedback
@@ -20,6 +19,8 @@ from app.serving.indexes import facts, items
 from app.serving.indexes.indexer import derive
 from app.serving.indexes.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
 from app.serving.predictions.tables import requests
+from app.storage import backlog
+from app.storage.backlog import Work
 from app.storage.bulk import one_of
 from app.storage.idempotency import HALF
 from app.storage.packing import from_json
@@ -29,6 +30,7 @@ from app.storage.tables import idempotency
 FACTS_AT_ONCE = 20_000
 # The shortest life that an idempotency key can be given, less an hour for clocks that differ.
 SURELY_REMEMBERED = timedelta(hours=23)
+_SENT = sa.func.substr(requests.c.idempotency, 1, HALF)
 
 
 class _Checksum:
@@ -45,27 +47,45 @@ class _Checksum:
         self.balance = (self.balance + sign * int(mixed.sum())) % 2**64
 
 
-def check_indexes(connection: sa.Connection, ledger: Ledger, progress: Progress) -> None:
+def check_indexes(connection: sa.Connection, unsealed: Work, progress: Progress) -> bool:
+    """Returns False, having checked nothing, during a rebuild: nothing is answered from the indexes then."""
+    try:
+        with checking("an index"):
+            done, needed, newest = backlog.progress(connection)
+            if done < needed:
+                return False
+            waiting = backlog.sealed_between(connection, done, newest)
+            for table, keys in unsealed.items():
+                waiting[table] += keys
+            _check_predictions(connection, waiting, progress)
+            _check_idempotency(connection)
+    except backlog.IndexesBehind as fault:
+        raise Broken(f"the index {fault.reason}") from None
+    except Broken as fault:
+        raise Broken(f"{fault}; run `coverset reindex`") from fault
+    return True
+
+
+def _check_predictions(connection: sa.Connection, waiting: Work, progress: Progress) -> None:
+    """`waiting` holds the records that are still to be indexed."""
     entries, indexed, tags = _Checksum(), _Checksum(), 0
     total = count(connection, fact_blocks)
-    with checking("a look-up table"):
-        for blocks in _few_blocks(connection):
-            tags += _check_blocks(connection, blocks, ledger, entries)
-            found = facts.unpack(blocks)
-            firsts = found["key"][found["position"] == 0]
-            indexed.add(1, firsts, firsts)
-            progress("Look-up tables", len(blocks), total)
-        for keys in _request_keys(connection, ledger):
-            indexed.add(-1, keys, keys)
-        if indexed.balance:
-            raise Broken(f"the look-up table fact_blocks {_miscounted(connection, ledger)}")
-        if tags != count(connection, block_tags):
-            raise Broken("the look-up table block_tags has rows that belong to no block")
-        _check_item_index(connection, entries)
-        for page in pages(connection, group_names):
-            if any(facts.tag("group", from_json(row.name)) != row.tag for row in page):
-                raise Broken("the look-up table group_names gives a group another name")
-        _check_idempotency(connection)
+    for blocks in _few_blocks(connection):
+        tags += _check_blocks(connection, blocks, waiting, entries)
+        found = facts.unpack(blocks)
+        firsts = found["key"][found["position"] == 0]
+        indexed.add(1, firsts, firsts)
+        progress("Indexes", len(blocks), total)
+    for keys in _request_keys(connection, waiting):
+        indexed.add(-1, keys, keys)
+    if indexed.balance:
+        raise Broken(f"the index fact_blocks {_miscounted(connection, waiting)}")
+    if tags != count(connection, block_tags):
+        raise Broken("the index block_tags has rows that belong to no block")
+    _check_item_index(connection, entries)
+    for page in pages(connection, group_names):
+        if any(facts.tag("group", from_json(row.name)) != row.tag for row in page):
+            raise Broken("the index group_names gives a group another name")
 
 
 def _few_blocks(connection: sa.Connection) -> Iterator[list[sa.Row[Any]]]:
@@ -81,7 +101,7 @@ def _few_blocks(connection: sa.Connection) -> Iterator[list[sa.Row[Any]]]:
 
 
 def _check_blocks(
-    connection: sa.Connection, blocks: Sequence[sa.Row[Any]], ledger: Ledger, entries: _Checksum
+    connection: sa.Connection, blocks: Sequence[sa.Row[Any]], waiting: Work, entries: _Checksum
 ) -> int:
     """Returns the number of their tags."""
     keys = np.unique(facts.unpack(blocks)["key"]).tolist()
@@ -89,10 +109,10 @@ def _check_blocks(
     entries.add(1, derived.entries["hash"], derived.entries["key"])
     named = one_of(connection, group_names.c.tag, (facts.tag("group", name) for name in derived.groups))
     if count(connection, group_names, named) != len(derived.groups):
-        raise Broken("the look-up table group_names lacks a group")
+        raise Broken("the index group_names lacks a group")
     for kind in feedback.SETS:
-        waiting = one_of(connection, kind.c.key, ledger.unsealed.get(kind.name, ()))
-        changes = feedback.changes(connection, kind, one_of(connection, kind.c.request_key, keys), ~waiting)
+        later = one_of(connection, kind.c.key, waiting[kind.name])
+        changes = feedback.changes(connection, kind, one_of(connection, kind.c.request_key, keys), ~later)
         for source, expected in derived.facts.items():
             if source[:2] in changes:
                 facts.apply(expected, changes[source[:2]])
@@ -110,23 +130,21 @@ def _check_blocks(
             same = [a.tobytes() == b.tobytes() for a, b in zip(found, expected, strict=False)]
             key = int(found["key"][same.index(False) if False in same else 0])
             table = "block_tags" if row == tuple(block) else "fact_blocks"
-            raise Broken(f"the look-up table {table} does not match {name_of(requests.name, key)}")
+            raise Broken(f"the index {table} does not match {name_of(requests.name, key)}")
         seen += len(its_tags)
     return seen
 
 
-def _request_keys(connection: sa.Connection, ledger: Ledger) -> Iterator[Array]:
+def _request_keys(connection: sa.Connection, waiting: Work) -> Iterator[Array]:
     """Of the requests that should be indexed."""
     query = first = sa.select(requests.c.key).order_by(requests.c.key).limit(FACTS_AT_ONCE)
     while keys := connection.scalars(query).all():
-        yield np.setdiff1d(
-            keys, np.array(ledger.unsealed.get(requests.name, ()), np.int64), assume_unique=True
-        )
+        yield np.setdiff1d(keys, np.array(waiting[requests.name], np.int64), assume_unique=True)
         query = first.where(requests.c.key > keys[-1])
 
 
-def _miscounted(connection: sa.Connection, ledger: Ledger) -> str:
-    for keys in filter(len, _request_keys(connection, ledger)):
+def _miscounted(connection: sa.Connection, waiting: Work) -> str:
+    for keys in filter(len, _request_keys(connection, waiting)):
         for blocks in facts.blocks_holding(connection, keys):
             keys = np.setdiff1d(keys, facts.unpack(blocks)["key"])
         if len(keys):
@@ -141,33 +159,36 @@ def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
         for page in some:
             run, found = runs.get(page.id >> items.PAGE_BITS), np.frombuffer(page.entries, items.ENTRY)
             if run is None or (items.page_ids(run.id, run.bits, found["hash"]) != page.id).any():
-                raise Broken(
-                    f"the look-up table item_pages has entries in the wrong place, in page {page.id}"
-                )
+                raise Broken(f"the index item_pages has entries in the wrong place, in page {page.id}")
             entries.add(-1, found["hash"], found["key"])
             size, first, last = held[run.id]
             held[run.id] = size + len(found), found["key"].min(initial=first), found["key"].max(initial=last)
     if entries.balance:
-        raise Broken("the look-up table item_pages does not match the item ids in the records")
+        raise Broken("the index item_pages does not match the item ids in the records")
     # A search skips a run by its range of keys, so a false range would hide records.
     for run in runs.values():
         if held[run.id] != (run.entries, run.first_key, run.last_key) or run.bits != items.bits_for(
             run.entries
         ):
-            raise Broken(f"the look-up table item_runs does not match the pages of run {run.id}")
+            raise Broken(f"the index item_runs does not match the pages of run {run.id}")
+
+
+def false_claims() -> sa.Select[Any]:
+    """Selects the remembered idempotency keys that lead to a request which came with another."""
+    query = sa.select(requests.c.key, idempotency.c.digest).where(idempotency.c.request_key == requests.c.key)
+    return query.where(_SENT.is_distinct_from(idempotency.c.digest), idempotency.c.receipt.is_(None))
+
+
+def missing_claims(age: timedelta) -> sa.Select[Any]:
+    """Selects the requests, up to this age, whose idempotency key is not remembered."""
+    return sa.select(requests.c.key, _SENT.label("digest")).where(
+        requests.c.key >= key_at(datetime.now(UTC) - age),
+        requests.c.idempotency.is_not(None),
+        ~sa.exists().where(idempotency.c.request_key == requests.c.key, idempotency.c.digest == _SENT),
+    )
 
 
 def _check_idempotency(connection: sa.Connection) -> None:
-    differs = sa.func.substr(requests.c.idempotency, 1, HALF).is_distinct_from(idempotency.c.digest)
-    query = sa.select(requests.c.key).join_from(
-        idempotency, requests, idempotency.c.request_key == requests.c.key
-    )
-    if key := connection.scalar(query.where(differs, idempotency.c.receipt.is_(None)).limit(1)):
-        raise Broken(f"the look-up table idempotency does not match {name_of(requests.name, key)}")
-    unclaimed = sa.select(requests.c.key).where(
-        requests.c.key >= key_at(datetime.now(UTC) - SURELY_REMEMBERED),
-        requests.c.idempotency.is_not(None),
-        ~sa.exists().where(idempotency.c.request_key == requests.c.key),
-    )
-    if key := connection.scalar(unclaimed.limit(1)):
-        raise Broken(f"the look-up table idempotency lacks {name_of(requests.name, key)}")
+    for query, fault in ((false_claims(), "does not match"), (missing_claims(SURELY_REMEMBERED), "lacks")):
+        if key := connection.scalar(query.limit(1)):
+            raise Broken(f"the index idempotency {fault} {name_of(requests.name, key)}")

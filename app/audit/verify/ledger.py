@@ -4,18 +4,15 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 import sqlalchemy as sa
 
 from app.audit.verify.checks import Progress, checking, count, pages
 from app.errors import Broken
-from app.storage.chain import GENESIS, Checkpoint, Entries, seal_hash
+from app.storage.chain import GENESIS, Checkpoint, Entries, decode_entries, seal_hash
 from app.storage.formats import FORMATS, table_of
 from app.storage.record_keys import MAX_KEY
 from app.storage.records import DIGEST_BYTES
 from app.storage.tables import pending, seals
-
-_ENTRIES = msgspec.msgpack.Decoder(Entries)
 
 
 class Sealed(NamedTuple):
@@ -31,8 +28,7 @@ class Ledger:
             "CREATE TABLE runs (name, format, first_key, digests, PRIMARY KEY (name, first_key)) WITHOUT ROWID"
         )
         self.seals = 0
-        self.unsealed: dict[str, list[int]] = {}
-        """The keys of records whose turn in the backlog is still to come."""
+        self.unsealed: Entries = []
 
     def close(self) -> None:
         self._runs.close()
@@ -49,7 +45,7 @@ class Ledger:
                         raise Broken(f"seal {row.number} was changed: its hash does not match its content")
                     if row.previous != previous:
                         raise Broken(f"seal {row.number} does not follow from the seal before it")
-                    self._add(_ENTRIES.decode(row.entries))
+                    self._add(decode_entries(row.entries))
                 if checkpoint and checkpoint.seal == row.number and checkpoint.hash != row.hash:
                     raise Broken(f"the chain was rewritten: seal {row.number} is not the checkpoint's")
                 previous = row.hash
@@ -59,11 +55,9 @@ class Ledger:
                 f"the chain was cut short: it ends at seal {self.seals}, the checkpoint at {checkpoint.seal}"
             )
         with checking("the table pending"):
-            for run in connection.execute(sa.select(pending)).all():
-                self._add([(run.kind, run.first_key, run.digests)])
-                self.unsealed.setdefault(table_of(run.kind), []).extend(
-                    range(run.first_key, run.first_key + run.records)
-                )
+            runs = connection.execute(sa.select(*pending.c["kind", "first_key", "digests"]))
+            self.unsealed = [(run.kind, run.first_key, run.digests) for run in runs]
+            self._add(self.unsealed)
 
     def _add(self, entries: Entries) -> None:
         for format_name, first_key, digests in entries:

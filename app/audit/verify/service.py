@@ -13,6 +13,7 @@ from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.tables import example_chunks
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.tables import archives
+from app.storage.backlog import work_in
 from app.storage.chain import Checkpoint
 from app.storage.engine import Database
 from app.storage.tables import metadata
@@ -25,6 +26,7 @@ class Verified:
     seals: int
     calibrations: int
     archived_predictions: int
+    is_reindexing: bool
 
 
 class Verifier:
@@ -35,7 +37,7 @@ class Verifier:
         self, checkpoint: Checkpoint | None, replay: bool, folder: Path | None, progress: Progress
     ) -> Verified:
         """Raises Broken at the first fault."""
-        # Archives first: they excuse missing requests, so they must be known to be whole.
+        # Archives come first: they excuse missing requests, so they must be known to be whole.
         tables = sorted(
             (t for t in metadata.tables.values() if t.info.get("record")), key=lambda t: t is not archives
         )
@@ -46,9 +48,9 @@ class Verifier:
             records = sum(check_table(connection, table, ledger, progress) for table in tables)
             archived = check_archives(connection, ledger, folder, progress)
             calibrations = check_calibrations(self._database, connection, ledger, progress)
-            check_indexes(connection, ledger, progress)
+            unsealed = work_in(ledger.unsealed)
+            were_checked = check_indexes(connection, unsealed, progress)
             if replay:
                 replay_all(connection, self._calibrations, self._reader, progress)
-        return Verified(
-            records, sum(map(len, ledger.unsealed.values())), ledger.seals, calibrations, archived
-        )
+        waiting = sum(map(len, unsealed.values()))
+        return Verified(records, waiting, ledger.seals, calibrations, archived, not were_checked)

@@ -13,6 +13,7 @@ from app.conformal.policy import ACTIONS, CONDITIONS
 from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks
 from app.serving.predictions.stored import places
 from app.storage import bulk
+from app.storage.backlog import require_indexes
 
 FACT = np.dtype(
     [
@@ -160,6 +161,7 @@ def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row
 
 def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
     """Keys of the requests that hold a match, newest first. Blocks move, so read within one snapshot."""
+    require_indexes(connection)
     newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
     query, step, held = newest_first, 2, np.empty(0, np.int64)
     while last_keys := connection.scalars(query.limit(step)).all():
@@ -177,6 +179,7 @@ def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys
 
 def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
     """The facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    require_indexes(connection)
     last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
     for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
         facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))

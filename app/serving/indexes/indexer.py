@@ -49,7 +49,7 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
 
 
 def index_predictions(connection: sa.Connection, work: Work) -> None:
-    if request_keys := work.keys.get(requests.name):
+    if request_keys := work.get(requests.name):
         derived = derive(connection, request_keys)
         facts.add(connection, derived.facts)
         if derived.groups:

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from app.conformal.batch import Array
 from app.serving.indexes.tables import item_pages, item_runs
 from app.storage import bulk
+from app.storage.backlog import require_indexes
 
 ENTRY = np.dtype([("hash", "<u4"), ("key", "<i8")])
 PAGE_ENTRIES = 512
@@ -111,6 +112,7 @@ def remove(connection: sa.Connection, keys: Array) -> None:
 
 def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) -> Array:
     """Keys of the requests that may hold one of these ids, newest first. Read within one snapshot."""
+    require_indexes(connection)
     wanted = np.unique(hashes(item_ids)).astype(np.int64)
     pages = [
         page

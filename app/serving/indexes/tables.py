@@ -1,3 +1,5 @@
+"""The tables of the indexes over predictions."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import Key, metadata, primary, required
@@ -46,3 +48,5 @@ item_runs = sa.Table(
 item_pages = sa.Table("item_pages", metadata, primary("id"), required("entries", sa.LargeBinary))
 
 group_names = sa.Table("group_names", metadata, primary("tag"), required("name", sa.Text))
+
+INDEXES = (fact_blocks, block_tags, item_runs, item_pages, group_names)

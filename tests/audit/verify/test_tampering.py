@@ -14,7 +14,7 @@ from tests.support.database import RECORD_TABLES
 from tests.support.trail import command, copy_of, no_progress, services_of, without_triggers
 
 SEALED = [name for name in RECORD_TABLES if name != "example_chunks"]
-LOOKUPS = ["fact_blocks", "block_tags", "item_runs", "item_pages", "group_names", "idempotency"]
+INDEXES = ["fact_blocks", "block_tags", "item_runs", "item_pages", "group_names", "idempotency"]
 
 
 class Owner:
@@ -114,8 +114,8 @@ def test_changed_examples_are_traced_to_their_calibration(owner):
         assert f"the examples of record {chunk['calibration_key']} of" in owner.verdict(statement)
 
 
-@pytest.mark.parametrize("name", LOOKUPS)
-def test_an_edited_or_missing_look_up_row_is_found(owner, name):
+@pytest.mark.parametrize("name", INDEXES)
+def test_an_edited_or_missing_index_row_is_found(owner, name):
     # Old idempotency keys belong to archived requests, of which nothing is left to compare.
     row = max(owner.rows(name), key=lambda row: row.get("request_key", 0))
     changes = edits(name, row) | {"the row": delete(name, row)}
@@ -123,10 +123,10 @@ def test_an_edited_or_missing_look_up_row_is_found(owner, name):
         changes["first_key"] = edit(name, row, first_key=row["last_key"])
         changes["last_key"] = edit(name, row, last_key=row["first_key"])
     verdicts = {what: owner.verdict(statement) for what, statement in changes.items()}
-    assert {what: verdict for what, verdict in verdicts.items() if "look-up table" not in verdict} == {}
+    assert {what: verdict for what, verdict in verdicts.items() if "`coverset reindex`" not in verdict} == {}
 
 
-def test_a_miss_cannot_be_turned_into_a_hit_in_the_look_ups(owner):
+def test_a_miss_cannot_be_turned_into_a_hit_in_the_indexes(owner):
     block = owner.rows("fact_blocks")[0]
     flattering = block["facts"][:-13] + b"\0\0\x80\x3f" + block["facts"][-9:]
     verdict = owner.verdict(edit("fact_blocks", block, facts=flattering))
@@ -146,7 +146,8 @@ def test_only_a_checkpoint_shows_a_rewritten_chain(owner, trail):
 
 
 def test_only_a_checkpoint_shows_a_chain_cut_short(owner, trail):
-    cut = [metadata.tables[name].delete() for name in (*RECORD_TABLES, *LOOKUPS, "seals")]
+    cut = [metadata.tables[name].delete() for name in (*RECORD_TABLES, *INDEXES, "seals")]
+    cut.append(metadata.tables["index_progress"].update().values(seal=0))
     assert owner.verdict(*cut) == "whole"
     assert "cut short" in owner.verdict(*cut, checkpoint=trail.checkpoint)
     assert "cut short" in owner.verdict(delete("seals", owner.rows("seals")[-1]), checkpoint=trail.checkpoint)
