@@ -21,8 +21,8 @@ from app.telemetry.metrics import MAX_PREDICTORS
 from app.web.routing import new_router
 
 _OLDEST_UNINDEXED = (
-    "SELECT created_at FROM seals WHERE number > coalesce((SELECT seal FROM index_progress), 0) "
-    "ORDER BY number LIMIT 1"
+    "SELECT created_at FROM seals WHERE number > (SELECT coalesce(max(seal), 0) FROM index_progress "
+    "WHERE seal <= (SELECT max(number) FROM seals)) ORDER BY number LIMIT 1"
 )
 _BY_MODEL = {
     "coverage": "Observed coverage of the revision in service.",

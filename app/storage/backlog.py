@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from app.storage.chain import MAX_WEIGHT, decode_entries, seal_pending
 from app.storage.engine import Database
-from app.storage.failures import Unavailable
+from app.storage.failures import FAILURES, Unavailable
 from app.storage.formats import table_of
 from app.storage.periodic import every
 from app.storage.records import DIGEST_BYTES
@@ -50,7 +50,7 @@ class IndexesBehind(Unavailable):
 
 
 def progress(connection: sa.Connection) -> sa.Row[Any]:
-    """Returns `seal` and `needed` from `index_progress`, and `newest`, the number of the chain's last seal."""
+    """Returns `seal` and `needed` from `index_progress`, and the chain's last seal as `newest`."""
     found = connection.execute(_PROGRESS).first()
     if found is None or found.seal > found.newest:
         raise IndexesBehind(ValueError("index_progress does not fit the chain; run `coverset reindex`"))
@@ -83,10 +83,9 @@ class Backlog:
     steps: Sequence[Callable[[sa.Connection, Work], None]]
     weigh: Callable[[sa.Connection, Work], int]
     """Estimates how long the steps will take, counted in predictions."""
-    _is_failing: bool = False
 
     def catch_up(self, seal: bool = True) -> None:
-        """Returns once all that was committed before the call is indexed; without `seal`, all that was sealed."""
+        """Returns once all committed before the call is indexed; with `seal` off, all sealed."""
         if seal:
             seal_pending(self.database)
         for _ in self.passes(may_rebuild=False):
@@ -105,15 +104,22 @@ class Backlog:
             if not may_rebuild:
                 require_indexes(connection)
         while done < goal:
-            with self._reporting(), self.database.write(lock=INDEX_LOCK) as connection:
-                if not may_rebuild:
-                    require_indexes(connection)
-                done, needed, _ = progress(connection)
-                if done < goal:
-                    done = (
-                        self._empty(connection) if done == EMPTYING else self._index(connection, done, goal)
-                    )
-                    connection.execute(index_progress.update().values(seal=done))
+            try:
+                with self.database.write(lock=INDEX_LOCK) as connection:
+                    if not may_rebuild:
+                        require_indexes(connection)
+                    done = progress(connection).seal
+                    if done < goal:
+                        done = (
+                            self._empty(connection)
+                            if done == EMPTYING
+                            else self._index(connection, done, goal)
+                        )
+                        connection.execute(index_progress.update().values(seal=done))
+            except Unavailable as failure:
+                raise failure if failure.timed_out else IndexesBehind(failure.cause) from None
+            except Exception as error:
+                raise IndexesBehind(error) from error
             yield done, goal
             if done < needed:
                 time.sleep(REST_SECONDS)
@@ -138,33 +144,25 @@ class Backlog:
         return last
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        """Turns the failure of a pass into a refusal, and logs the first of a series."""
-        try:
-            yield
-        except Exception as error:
-            if isinstance(error, IndexesBehind) or (isinstance(error, Unavailable) and error.timed_out):
-                raise
-            failure = IndexesBehind(error.cause if isinstance(error, Unavailable) else error)
-            if not self._is_failing:
-                # The database's failures get no traceback, since their details can quote a caller's data.
-                trace = not isinstance(error, Unavailable)
-                log.error("Indexing failed; try `coverset reindex`: %s", failure.reason, exc_info=trace)
-            self._is_failing = True
-            raise failure from error
-        self._is_failing = False
-
-    @contextmanager
     def running(self) -> Iterator[None]:
-        """Seals and indexes in a thread each. A failure is already logged, and the next round tries again."""
+        """Seals and indexes in a thread each. After a failure, the next round tries again."""
+        has_failed = False
 
         def seal() -> None:
-            with suppress(Unavailable):
+            with suppress(Unavailable):  # The database has logged it.
                 seal_pending(self.database)
 
         def index() -> None:
-            with suppress(Unavailable):
+            nonlocal has_failed
+            try:
                 list(self.passes())
+                has_failed = False
+            except Unavailable as failure:
+                if not has_failed:
+                    # The traceback of a database's failure is left out, since it can quote a caller's data.
+                    cause = None if isinstance(failure.cause, FAILURES) else failure.cause
+                    log.error("Indexing failed: %s", failure.reason, exc_info=cause)
+                has_failed = True
 
         with every(INTERVAL_SECONDS, index), every(INTERVAL_SECONDS, seal):
             yield

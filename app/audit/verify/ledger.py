@@ -25,7 +25,7 @@ class Ledger:
     def __init__(self) -> None:
         self._runs = sqlite3.connect("")  # SQLite makes a temporary file, and removes it on closing.
         self._runs.execute(
-            "CREATE TABLE runs (name, format, first_key, digests, PRIMARY KEY (name, first_key)) WITHOUT ROWID"
+            "CREATE TABLE runs (name, format, first_key, digests, PRIMARY KEY(name, first_key)) WITHOUT ROWID"
         )
         self.seals = 0
         self.unsealed: Entries = []
