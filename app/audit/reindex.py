@@ -5,6 +5,7 @@ from datetime import timedelta
 from app.audit.verify.checks import Progress
 from app.audit.verify.indexes import false_claims, missing_claims
 from app.storage.backlog import Backlog
+from app.storage.bulk import batches
 from app.storage.idempotency import Claim, claim
 from app.storage.tables import idempotency
 
@@ -23,9 +24,7 @@ def reindex(backlog: Backlog, idempotency_hours: int, progress: Progress) -> Non
         wrong = dict.fromkeys(row.digest for row in connection.execute(false_claims()))
         missing = connection.execute(missing_claims(timedelta(hours=idempotency_hours)))
         keys = wrong | {row.digest: row.key for row in missing}
-    digests = list(keys)
-    for start in range(0, len(digests), CLAIMS_AT_ONCE):
-        some = digests[start : start + CLAIMS_AT_ONCE]
+    for some in batches(keys, lambda _: 1, CLAIMS_AT_ONCE):
         with backlog.database.write() as connection:
             connection.execute(idempotency.delete().where(idempotency.c.digest.in_(some)))
             claim(connection, (Claim(digest, key) for digest in some if (key := keys[digest])))

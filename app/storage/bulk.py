@@ -1,16 +1,18 @@
 """Inserting and selecting many rows in one statement, in the way that is quickest on each database."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
 from app.storage.engine import driver, is_sqlite
+
+T = TypeVar("T")
 
 # Each number of rows needs a prepared statement of its own, and the driver keeps only so many.
 _SQLITE_ROWS = 64
@@ -55,6 +57,18 @@ def one_of(connection: sa.Connection, column: sa.ColumnElement[int], keys: Itera
         each = sa.func.json_each(msgspec.json.encode(list(keys)).decode()).table_valued("value")
         return column.in_(sa.select(each.c.value))
     return column == sa.any_(sa.cast(sa.literal(f"{{{','.join(map(str, keys))}}}"), ARRAY(sa.BigInteger)))
+
+
+def batches(things: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Cuts `things` into lists that each end as soon as they weigh enough."""
+    some, weight = [], 0
+    for thing in things:
+        some.append(thing)
+        if (weight := weight + weigh(thing)) >= enough:
+            yield some
+            some, weight = [], 0
+    if some:
+        yield some
 
 
 @cache

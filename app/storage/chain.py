@@ -4,8 +4,6 @@ A record's transaction also leaves its digest in `pending`, so a crash loses no 
 in which order transactions commit. Any process may seal; a lock lets one at a time do it.
 """
 
-from bisect import bisect_left
-from itertools import accumulate
 from typing import Annotated, Literal
 
 import msgspec
@@ -60,7 +58,7 @@ def _add_seal(database: Database, newest: int) -> bool:
     with database.write(lock="seal") as connection:
         if not (found := connection.execute(query.limit(MAX_RUNS)).all()):
             return False
-        runs = found[: bisect_left(list(accumulate(run.weight for run in found)), MAX_WEIGHT) + 1]
+        runs = next(bulk.batches(found, lambda run: run.weight, MAX_WEIGHT))
         taken = bulk.one_of(connection, pending.c.first_key, (run.first_key for run in runs))
         connection.execute(pending.delete().where(taken))
         last, now = head(connection), time_of(new_keys().start)

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.errors import Broken
-from app.storage.bulk import one_of
+from app.storage.bulk import batches, one_of
 from app.storage.failures import Unavailable
 from app.storage.record_keys import format_id, time_of
 
@@ -16,6 +16,7 @@ Progress = Callable[[str, int, int], None]
 
 PAGE_ROWS = 2000
 PAGE_BYTES = 8 << 20
+_LONG_TEXTS = ("findings", "labels", "item_metadata")
 _PREFIXES = {"requests": "pred", "calibrations": "cal", "comparisons": "cmp", "api_keys": "key"}
 
 
@@ -45,21 +46,11 @@ def count(connection: sa.Connection, table: sa.Table, *where: Any) -> int:
 def pages(connection: sa.Connection, table: sa.Table, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
     """A table's rows in the order of its key, in bounded memory."""
     (key,) = table.primary_key
-    large = [
-        c
-        for c in table.c
-        if isinstance(c.type, sa.LargeBinary) or c.name in ("findings", "labels", "item_metadata")
-    ]
+    large = [c for c in table.c if isinstance(c.type, sa.LargeBinary) or c.name in _LONG_TEXTS]
     size = sum((sa.func.coalesce(sa.func.length(column), 0) for column in large), sa.literal(0))
     query = first = sa.select(key, size).where(*where).order_by(key).limit(PAGE_ROWS)
     while sizes := connection.execute(query).all():
-        some, total = [], 0
-        for index, (its_key, its_size) in enumerate(sizes, 1):
-            some.append(its_key)
-            total += its_size
-            if total >= PAGE_BYTES or index == len(sizes):
-                yield connection.execute(
-                    sa.select(table).where(one_of(connection, key, some)).order_by(key)
-                ).all()
-                some, total = [], 0
+        for some in batches(sizes, lambda row: row[1], PAGE_BYTES):
+            own = one_of(connection, key, (row[0] for row in some))
+            yield connection.execute(sa.select(table).where(own).order_by(key)).all()
         query = first.where(key > sizes[-1][0])

@@ -6,6 +6,7 @@ Indexes are outside the chain, but a false one could hide a record from a search
 import secrets
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from app.serving.indexes.tables import block_tags, fact_blocks, group_names, ite
 from app.serving.predictions.tables import requests
 from app.storage import backlog
 from app.storage.backlog import Work
-from app.storage.bulk import one_of
+from app.storage.bulk import batches, one_of
 from app.storage.idempotency import HALF
 from app.storage.packing import from_json
 from app.storage.record_keys import MAX_KEY, key_at
@@ -70,7 +71,8 @@ def _check_predictions(connection: sa.Connection, waiting: Work, progress: Progr
     """`waiting` holds the records that are still to be indexed."""
     entries, indexed, tags = _Checksum(), _Checksum(), 0
     total = count(connection, fact_blocks)
-    for blocks in _few_blocks(connection):
+    every_block = chain.from_iterable(pages(connection, fact_blocks))
+    for blocks in batches(every_block, lambda block: len(block.facts), FACTS_AT_ONCE * facts.FACT.itemsize):
         tags += _check_blocks(connection, blocks, waiting, entries)
         found = facts.unpack(blocks)
         firsts = found["key"][found["position"] == 0]
@@ -86,18 +88,6 @@ def _check_predictions(connection: sa.Connection, waiting: Work, progress: Progr
     for page in pages(connection, group_names):
         if any(facts.tag("group", from_json(row.name)) != row.tag for row in page):
             raise Broken("the index group_names gives a group another name")
-
-
-def _few_blocks(connection: sa.Connection) -> Iterator[list[sa.Row[Any]]]:
-    some, size = [], 0
-    for page in pages(connection, fact_blocks):
-        for block in page:
-            some.append(block)
-            if (size := size + len(block.facts)) >= FACTS_AT_ONCE * facts.FACT.itemsize:
-                yield some
-                some, size = [], 0
-    if some:
-        yield some
 
 
 def _check_blocks(
@@ -167,9 +157,8 @@ def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
         raise Broken("the index item_pages does not match the item ids in the records")
     # A search skips a run by its range of keys, so a false range would hide records.
     for run in runs.values():
-        if held[run.id] != (run.entries, run.first_key, run.last_key) or run.bits != items.bits_for(
-            run.entries
-        ):
+        stated = run.entries, run.first_key, run.last_key
+        if held[run.id] != stated or run.bits != items.bits_for(run.entries):
             raise Broken(f"the index item_runs does not match the pages of run {run.id}")
 
 

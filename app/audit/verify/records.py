@@ -97,9 +97,6 @@ def _check_file(path: Path, archive: sa.Row[Any]) -> None:
     if not path.is_file():
         raise Broken(f"the archive file {path} is missing")
     with checking(f"the archive file {path}"):
-        if archive_files.read_back(path) != (
-            archive.file_sha256,
-            archive.records_sha256,
-            archive.predictions,
-        ):
+        recorded = archive.file_sha256, archive.records_sha256, archive.predictions
+        if archive_files.read_back(path) != recorded:
             raise Broken(f"the archive file {path} was changed")

@@ -1,19 +1,17 @@
 """The records that an upload of outcomes adds, worked out before the write lock is taken."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
 from app.feedback.outcomes import history
 from app.feedback.outcomes.tables import outcomes
 from app.storage import records
-from app.storage.bulk import one_of
+from app.storage.bulk import batches, one_of
 from app.storage.packing import from_json, to_json
 from app.storage.record_keys import new_keys
-
-T = TypeVar("T")
 
 # Each row may touch a block of facts of its own, so it weighs more in the backlog than its labels do.
 ROW_WEIGHT = 20
@@ -38,7 +36,7 @@ class Changes:
         rows, weights = [], []
         # Later than what they label and what they correct, whatever another replica's clock said.
         after = max(self._request_keys, default=0)
-        for some in _cut(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
+        for some in batches(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
             before = history.newest(connection, (key for key, _ in some)) if self._known_records else {}
             after = max([after, *(entry.key for entry in before.values())])
             for key, revision in some:
@@ -50,7 +48,7 @@ class Changes:
             records.Run(
                 outcomes, new_keys(len(run), after), [rows[i] for i in run], sum(weights[i] for i in run)
             )
-            for run in _cut(range(len(rows)), weights.__getitem__, RUN_WEIGHT)
+            for run in batches(range(len(rows)), weights.__getitem__, RUN_WEIGHT)
         ]
 
     def _news(
@@ -78,15 +76,3 @@ class Changes:
     def _count(self, connection: sa.Connection) -> int | None:
         named = one_of(connection, outcomes.c.request_key, self._request_keys)
         return connection.scalar(sa.select(sa.func.count()).select_from(outcomes).where(named))
-
-
-def _cut(things: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
-    """Lists that each end as soon as they weigh enough."""
-    some, weight = [], 0
-    for thing in things:
-        some.append(thing)
-        if (weight := weight + weigh(thing)) >= enough:
-            yield some
-            some, weight = [], 0
-    if some:
-        yield some

@@ -14,7 +14,7 @@ from app.conformal.policy import ACTIONS, EMPTY
 from app.errors import invalid_field, quote
 from app.feedback.reports.drift import watch
 from app.feedback.reports.schemas import Report, ReportQuery
-from app.serving.indexes import facts, groups
+from app.serving.indexes import facts
 from app.serving.predictors.service import Predictors
 from app.serving.predictors.tables import revisions
 from app.storage.backlog import Backlog
@@ -47,7 +47,7 @@ class Reports:
             totals = _Totals(Breakdown(task, classes), classes, _period(connection, wanted, query.keys))
             for some in facts.scan(connection, wanted, query.keys):
                 totals.add(some)
-            found = totals.breakdown.result(lambda tag: groups.name(connection, tag))
+            found = totals.breakdown.result(lambda tag: facts.group_name(connection, tag))
             watched = in_view[0] if in_view else None
             drift = watch(connection, name, watched, newest.label_delay_seconds, query.keys.stop)
         count, labelled = (int(total) for total in totals.by_action.sums[:2].sum(axis=1))

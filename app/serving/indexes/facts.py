@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array, Bools
 from app.conformal.policy import ACTIONS, CONDITIONS
-from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks
+from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
 from app.serving.predictions.stored import places
 from app.storage import bulk
 from app.storage.backlog import require_indexes
+from app.storage.packing import from_json, to_json
 
 FACT = np.dtype(
     [
@@ -50,6 +51,19 @@ class Source(NamedTuple):
 @lru_cache(maxsize=16384, typed=True)
 def tag(field: str, value: object) -> int:
     return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
+
+
+def add_groups(connection: sa.Connection, names: Sequence[str]) -> None:
+    """Stores the names behind these groups' tags, unless they are known."""
+    by_tag = {tag("group", name): name for name in names}
+    known = sa.select(group_names.c.tag).where(bulk.one_of(connection, group_names.c.tag, by_tag))
+    unknown = sorted(by_tag.keys() - set(connection.scalars(known)))
+    bulk.insert(connection, group_names, [(its_tag, to_json(by_tag[its_tag])) for its_tag in unknown])
+
+
+def group_name(connection: sa.Connection, its_tag: int) -> str:
+    query = sa.select(group_names.c.name).where(group_names.c.tag == its_tag)
+    return str(from_json(connection.scalars(query).one()))
 
 
 def new(keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array) -> Array:

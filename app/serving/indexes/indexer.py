@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.conformal.batch import Array, encode_texts
-from app.serving.indexes import facts, groups, items
+from app.serving.indexes import facts, items
 from app.serving.indexes.facts import Source
 from app.serving.predictions.answered import VERDICT
 from app.serving.predictions.stored import addresses, joined_texts
@@ -53,6 +53,6 @@ def index_predictions(connection: sa.Connection, work: Work) -> None:
         derived = derive(connection, request_keys)
         facts.add(connection, derived.facts)
         if derived.groups:
-            groups.add(connection, derived.groups)
+            facts.add_groups(connection, derived.groups)
         if len(derived.entries):
             items.add(connection, derived.entries)

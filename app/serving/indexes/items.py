@@ -50,9 +50,8 @@ def add(connection: sa.Connection, entries: Array) -> None:
         peers = [run for run in runs if _tier(run.entries) == tier]
         if len(peers) < (MERGE_WIDTH - 1 if tier else 1):
             break
-        entries = np.frombuffer(
-            b"".join([*(take(connection, run) for run in peers), entries.tobytes()]), ENTRY
-        )
+        packed = [take(connection, run) for run in peers]
+        entries = np.frombuffer(b"".join([*packed, entries.tobytes()]), ENTRY)
         runs = [run for run in runs if run not in peers]
     write(connection, new_id, entries)
 
@@ -83,11 +82,8 @@ def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
         for page, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
         if end > start
     ]
-    bulk.insert(
-        connection,
-        item_runs,
-        [(run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max()))],
-    )
+    run = run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max())
+    bulk.insert(connection, item_runs, [run])
     bulk.insert(connection, item_pages, pages)
 
 
@@ -122,11 +118,9 @@ def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) 
     found = [np.empty(0, np.int64)]
     for start in range(0, len(pages), 1024):
         some = bulk.one_of(connection, item_pages.c.id, pages[start : start + 1024])
-        entries = np.frombuffer(
-            b"".join(connection.scalars(sa.select(item_pages.c.entries).where(some))), ENTRY
-        )
-        hits = entries["key"][
-            wanted.take(np.searchsorted(wanted, entries["hash"]), mode="clip") == entries["hash"]
-        ]
+        packed = connection.scalars(sa.select(item_pages.c.entries).where(some))
+        entries = np.frombuffer(b"".join(packed), ENTRY)
+        nearest = wanted.take(np.searchsorted(wanted, entries["hash"]), mode="clip")
+        hits = entries["key"][nearest == entries["hash"]]
         found.append(hits[(hits >= keys.start) & (hits < keys.stop)])
     return np.unique(np.concatenate(found))[::-1]
