@@ -1,6 +1,7 @@
-"""An archive file: an export's columns, and on each request's first prediction its sealed record.
+"""Writing, naming and reading back the Parquet files that hold archived predictions.
 
-A file may be the only copy of its predictions, and other databases, such as a restored backup, may archive
+A file has an export's columns, and on each request's first prediction the packed record that was sealed.
+It may be the only copy of its predictions, and other databases, such as a restored backup, may archive
 into the same folder. So a file's name holds a part of its hash, and no file is ever replaced or removed.
 """
 
@@ -26,7 +27,7 @@ _HEX = "[0-9a-f]"
 class Summary(NamedTuple):
     file_sha256: str
     records_sha256: str
-    """The hash of its records' digests."""
+    """This is the hash of the joined digests of the file's records."""
     predictions: int
 
 
@@ -34,9 +35,9 @@ class Summary(NamedTuple):
 def draft(
     folder: Path, pieces: Iterable[tuple[Sequence[PredictionRecord], Sequence[bytes | None]]]
 ) -> Iterator[Path]:
-    """A hidden file that is on the disk, and is removed after the block unless it was published."""
+    """Writes a hidden file through to the disk, and removes it after the block unless it was published."""
     path = folder / ".predictions.partial"
-    path.unlink(missing_ok=True)  # Left by a run that was killed, before it had removed anything.
+    path.unlink(missing_ok=True)  # A killed run may have left one, before it removed any record.
     try:
         with path.open("xb") as file:
             with tabular.parquet_writer(file, tabular.SCHEMA.append(RECORD)) as writer:
@@ -68,7 +69,7 @@ def publish(draft: Path, keys: Sequence[int], summary: Summary) -> Path:
 
 
 def last_keys(folder: Path, first_key: int) -> list[int]:
-    """Where the folder's files end that begin with this request."""
+    """Returns the last request key of each file in the folder that begins with this request."""
     names = folder.glob(f"{_stem(first_key)}-{_HEX * 16}-{_HEX * 8}.parquet")
     return [int(path.name.split("-")[-2], 16) for path in names]
 

@@ -1,7 +1,7 @@
-"""`coverset archive`: one file at a time is written, read back, and only then removed from the database.
+"""`coverset archive` writes a file, reads it back, and only then removes its requests from the database.
 
 The removal and its record are one transaction. If the command stops before that, the next run starts
-from the same request, ends where the file that was left ends, and so finds that it has that file already.
+from the same request and stops where the leftover file stops, so it makes the same file and keeps that.
 """
 
 import fcntl
@@ -33,7 +33,7 @@ from app.storage.engine import Database
 from app.storage.formats import covered_values
 from app.storage.record_keys import MAX_KEY, key_at
 
-# Bounds on a file, which keep the transaction that removes its records short.
+# These bound a file, and so keep the transaction that removes its records short.
 FILE_REQUESTS = 50_000
 FILE_PREDICTIONS = 200_000
 FILE_BYTES = 128 << 20
@@ -46,7 +46,7 @@ class Archiver:
         self._database, self._backlog, self._reader, self._audit = database, backlog, reader, audit
 
     def archive(self, before: datetime, folder: Path, progress: Progress) -> list[tuple[Path, int]]:
-        """The files, each with its number of predictions."""
+        """Returns the files that it wrote, each with its number of predictions."""
         folder = folder.resolve()
         folder.mkdir(parents=True, exist_ok=True)
         old = requests.c.key < key_at(before)
@@ -62,7 +62,7 @@ class Archiver:
         return written
 
     def _next_pieces(self, old: Any, folder: Path) -> list[list[int]]:
-        """The keys of the next file's requests, in pieces that fit in memory."""
+        """Returns the keys of the next file's requests, in pieces that fit in memory."""
         query = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs)).where(old)
         with self._database.read() as connection:
             found = connection.execute(query.order_by(requests.c.key).limit(FILE_REQUESTS)).all()

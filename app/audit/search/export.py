@@ -1,4 +1,4 @@
-"""Pages of records as the pieces of one file."""
+"""The writers that turn pages of prediction records into the pieces of one exported file."""
 
 import csv
 import io
@@ -15,7 +15,7 @@ from app.audit.search.schemas import PredictionRecord
 Pages = Iterable[Sequence[PredictionRecord]]
 
 ROW_GROUP_BYTES = 16 << 20
-# What a spreadsheet would run. A leading apostrophe is guarded too, so that the guard can be undone.
+# A spreadsheet would run such text. A leading apostrophe is guarded too, so that the guard can be undone.
 _FORMULA = re.compile(r"['\t\r\n]|[\s\0]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _PLAIN_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?")
 _CALLERS_TEXT = ("created_by", "model_version", "item_id", "group", "unit", "best_guess", "label")
@@ -47,7 +47,7 @@ def _csv(pages: Pages) -> Iterator[bytes]:
 
 
 class _Spout(io.RawIOBase):
-    """A file that hands over what was written to it."""
+    """This file keeps what is written to it only until `drain` hands it over."""
 
     def __init__(self) -> None:
         self.pieces: list[bytes] = []

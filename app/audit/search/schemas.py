@@ -1,3 +1,5 @@
+"""The filters of a search, and the shapes of the records that it returns."""
+
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -16,7 +18,7 @@ from app.storage.windows import Window
 
 
 class Filters(Window):
-    # Those that usually match the fewest come first: a search starts from the first that is set.
+    # The filters that usually match the fewest come first: a search starts from the first that is set.
     item_id: str | None = None
     calibration_id: Name | None = None
     group: str | None = None

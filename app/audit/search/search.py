@@ -18,7 +18,7 @@ from app.storage.bulk import one_of
 from app.storage.engine import Database
 from app.storage.paging import MAX_PAGE_NUMBERS
 
-Address = tuple[int, int]
+Address = tuple[int, int]  # A prediction's address is its request's key and its position there.
 
 
 class Search:
@@ -30,7 +30,7 @@ class Search:
     def page(
         self, wanted: dict[str, Any], keys: range, before: Address | None, limit: int
     ) -> tuple[list[Stored], Address | None]:
-        """The newest matches before an address, by revision; and where to go on, if there are more."""
+        """Returns the newest matches before an address, by revision, and the next page's address, if any."""
         if before:
             keys = range(keys.start, min(keys.stop, before[0] + 1))
         if wanted:  # Later pages hold only records that were sealed for the first one.

@@ -1,4 +1,4 @@
-"""Prediction records as flat rows, for CSV and Parquet. What nests is JSON text."""
+"""Flattening prediction records into rows for CSV and Parquet. Nested values become JSON text."""
 
 from collections.abc import Callable, Sequence
 from typing import IO, Any
@@ -19,7 +19,7 @@ def _text(value: Any) -> str:
 
 _CONVERT: dict[Any, Callable[[Any], Any]] = {TEXT: _text, INTEGER: int, NUMBER: float, FLAG: bool}
 
-# A column, its type, and the part of the record that it comes from, if not the top.
+# Each entry gives a column, its type, and the part of the record that holds it (None for the top level).
 _COLUMNS: list[tuple[str, Any, str | None]] = [
     *((name, TEXT, None) for name in ("id", "created_at", "created_by", "predictor")),
     ("revision", INTEGER, None),
@@ -62,7 +62,7 @@ def table(records: Sequence[PredictionRecord]) -> Any:
 
 
 def parquet_writer(file: IO[bytes], schema: Any = SCHEMA) -> Any:
-    # Without statistics on every column: the writer holds them for each row group until it closes.
+    # Only one column gets statistics, because the writer holds them for each row group until it closes.
     return pyarrow.parquet.ParquetWriter(
         file, schema, compression="zstd", write_page_checksum=True, write_statistics=["created_at"]
     )

@@ -1,4 +1,4 @@
-"""What the parts of `verify` share."""
+"""The helpers that the checks of `verify` share: reading tables in pages, and naming what is at fault."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from app.storage.failures import Unavailable
 from app.storage.record_keys import format_id, time_of
 
 Progress = Callable[[str, int, int], None]
-"""Takes a stage's name, the amount just done, and the stage's total."""
+"""A progress callback takes a stage's name, the amount just done, and the stage's total."""
 
 PAGE_ROWS = 2000
 PAGE_BYTES = 8 << 20
@@ -21,7 +21,7 @@ _PREFIXES = {"requests": "pred", "calibrations": "cal", "comparisons": "cmp", "a
 
 
 def name_of(table: str, key: int) -> str:
-    """A record as people can find it: by its id, or by SQL."""
+    """Names a record so that people can find it, by its id or with SQL."""
     its_id = (
         f" ({format_id(_PREFIXES[table], key)}{'_0' * (table == 'requests')})" if table in _PREFIXES else ""
     )
@@ -30,7 +30,7 @@ def name_of(table: str, key: int) -> str:
 
 @contextmanager
 def checking(what: str) -> Iterator[None]:
-    """What was tampered with need not even be readable."""
+    """Reports an error in decoding as a fault, since data that was tampered with may not be readable."""
     try:
         yield
     except (Broken, Unavailable, sa.exc.DBAPIError):
@@ -44,7 +44,7 @@ def count(connection: sa.Connection, table: sa.Table, *where: Any) -> int:
 
 
 def pages(connection: sa.Connection, table: sa.Table, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
-    """A table's rows in the order of its key, in bounded memory."""
+    """Yields a table's rows in the order of its key, in pages of bounded size."""
     (key,) = table.primary_key
     large = [c for c in table.c if isinstance(c.type, sa.LargeBinary) or c.name in _LONG_TEXTS]
     size = sum((sa.func.coalesce(sa.func.length(column), 0) for column in large), sa.literal(0))

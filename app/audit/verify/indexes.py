@@ -35,13 +35,14 @@ _SENT = sa.func.substr(requests.c.idempotency, 1, HALF)
 
 
 class _Checksum:
-    """Of a collection in any order. Its key is secret and new each time, so nobody can prepare a match."""
+    """This sums pairs of numbers in any order. Its factors are random, so nobody can prepare a match."""
 
     def __init__(self) -> None:
         self._factors = [np.uint64(secrets.randbits(64) | 1) for _ in range(3)]
         self.balance = 0
 
     def add(self, sign: int, first: Array, second: Array) -> None:
+        """Adds the pairs in two arrays of the shape (n,), or with a `sign` of -1 takes them away."""
         mixed = first.astype(np.uint64) * self._factors[0] + second.astype(np.uint64) * self._factors[1] + 1
         for _ in range(2):
             mixed = (mixed ^ mixed >> 32) * self._factors[2]
@@ -93,7 +94,7 @@ def _check_predictions(connection: sa.Connection, waiting: Work, progress: Progr
 def _check_blocks(
     connection: sa.Connection, blocks: Sequence[sa.Row[Any]], waiting: Work, entries: _Checksum
 ) -> int:
-    """Returns the number of their tags."""
+    """Compares blocks and their tags with the records, and returns the number of those tags."""
     keys = np.unique(facts.unpack(blocks)["key"]).tolist()
     derived = derive(connection, keys)
     entries.add(1, derived.entries["hash"], derived.entries["key"])
@@ -126,7 +127,7 @@ def _check_blocks(
 
 
 def _request_keys(connection: sa.Connection, waiting: Work) -> Iterator[Array]:
-    """Of the requests that should be indexed."""
+    """Yields the keys of the requests that should be indexed by now, in arrays of the shape (n,)."""
     query = first = sa.select(requests.c.key).order_by(requests.c.key).limit(FACTS_AT_ONCE)
     while keys := connection.scalars(query).all():
         yield np.setdiff1d(keys, np.array(waiting[requests.name], np.int64), assume_unique=True)

@@ -1,4 +1,4 @@
-"""`coverset verify`. It only reads, and reads one snapshot, so the service may go on writing."""
+"""`coverset verify` runs every check. It only reads, from one snapshot, so the service may go on writing."""
 
 from contextlib import closing
 from dataclasses import dataclass

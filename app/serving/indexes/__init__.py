@@ -1,1 +1,1 @@
-"""Indexes over predictions. Derived from the records behind the commit; never the truth."""
+"""The indexes over predictions. They are derived from sealed records, and are never the truth."""

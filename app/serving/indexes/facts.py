@@ -1,4 +1,8 @@
-"""Blocks of facts about predictions, which filters and reports read in place of the records."""
+"""The index of facts, which searches and reports read in place of the records.
+
+A fact is a few bytes about one prediction. Facts travel as arrays of FACT with the shape (predictions,),
+and are stored in blocks. A tag is the hash of a field and a value; it finds the blocks that have that value.
+"""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,10 +27,10 @@ FACT = np.dtype(
         ("condition", "u1"),
         ("action", "u1"),
         ("size", "<f8"),
-        ("group", "<i8"),  # A tag, or NONE.
+        ("group", "<i8"),  # This is the group's tag, or NONE.
         # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
         ("covered", "<f4"),
-        ("label", "<i8"),  # The tag of the true class, or NONE.
+        ("label", "<i8"),  # This is the true class's tag, or NONE.
         ("reviewed", "?"),
     ]
 )
@@ -36,7 +40,7 @@ BLOCKS_AT_ONCE = 64
 
 
 class Source(NamedTuple):
-    """What all the predictions of a block have in common."""
+    """A source is the revision that made all the predictions of a block."""
 
     predictor: str
     revision: int
@@ -88,7 +92,7 @@ def tags_of(source: Source, facts: Array) -> set[int]:
 
 
 def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
-    """Which facts have these filter values. What a whole block has in common is left to the tags."""
+    """Returns which facts pass the filters, (predictions,). The caller checks the fields of `Source`."""
     mask = np.ones(len(facts), bool)
     for field, value in wanted.items():
         if field in ("condition", "action"):
@@ -103,7 +107,7 @@ def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
 
 
 def places_of(tags: Array, known: Sequence[int]) -> Array:
-    """Each tag's place in a list of tags; -1 if it is not there."""
+    """Returns the position in `known` of each of `tags`, (n,), or -1 for one that is not there."""
     listed = np.array(known, np.int64)
     order = np.argsort(listed)
     found = order.take(np.searchsorted(listed[order], tags), mode="clip")
@@ -115,7 +119,7 @@ def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
 
 
 def add(connection: sa.Connection, added: dict[Source, Array]) -> None:
-    """Takes facts in the order of their keys."""
+    """Stores new facts, which come sorted by key. They join their source's open block, if it has one."""
     still_open = sa.select(fact_blocks).where(
         fact_blocks.c.predictions < sa.literal_column(str(OPEN_BELOW)),
         fact_blocks.c.predictor.in_({source.predictor for source in added}),
@@ -130,7 +134,7 @@ def add(connection: sa.Connection, added: dict[Source, Array]) -> None:
 
 
 def _cut(facts: Array) -> Iterator[Array]:
-    """Between requests only, and so that none but the last part is small."""
+    """Cuts facts into blocks. No request is split, and only the last block can be small."""
     while len(facts) >= 2 * BLOCK_FACTS:
         end = int(np.searchsorted(facts["key"], facts["key"][BLOCK_FACTS], "right"))
         yield facts[:end]
@@ -148,14 +152,14 @@ def replace(connection: sa.Connection, old: Sequence[int], blocks: Sequence[tupl
 
 
 def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[int, int, int]]]:
-    """A block's row, and its rows of tags."""
+    """Returns a block's row of `fact_blocks`, and its rows of `block_tags`."""
     first, last = int(facts["key"][0]), int(facts["key"][-1])
     tags = [(its_tag, last, first) for its_tag in tags_of(source, facts)]
     return (last, first, *source, len(facts), facts.tobytes()), tags
 
 
 def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
-    """The last keys of the blocks that may hold a match. Put the rarest filter first."""
+    """Selects the last keys of the blocks that may hold a match. Put the rarest filter first."""
     first, *others = (tag(field, value) for field, value in wanted.items())
     query = sa.select(block_tags.c.last_key).where(
         block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
@@ -174,7 +178,7 @@ def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row
 
 
 def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
-    """Keys of the requests that hold a match, newest first. Blocks move, so read within one snapshot."""
+    """Yields the keys of matching requests, (n,), newest first. Blocks move, so use one snapshot."""
     require_indexes(connection)
     newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
     query, step, held = newest_first, 2, np.empty(0, np.int64)
@@ -192,7 +196,7 @@ def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys
 
 
 def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
-    """The facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
     require_indexes(connection)
     last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
     for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
@@ -204,14 +208,14 @@ def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> I
 
 
 def span(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> range:
-    """The part of a window that holds matching blocks."""
+    """Returns the part of a window that holds matching blocks."""
     ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
     first, last = connection.execute(tagged(wanted, keys).with_only_columns(*ends)).one()
     return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
 
 
 def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
-    """The blocks whose range holds any of these sorted request keys, a few at a time."""
+    """Yields the blocks whose range holds any of these sorted request keys, (n,), a few at a time."""
     query = sa.select(fact_blocks.c.first_key, fact_blocks.c.last_key).where(
         *where, fact_blocks.c.last_key >= int(keys[0]), fact_blocks.c.first_key <= int(keys[-1])
     )
@@ -222,7 +226,7 @@ def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Itera
 
 
 def apply(facts: Array, changes: Array) -> None:
-    """Sets the fields that `changes` has, where its key and position are. Of two changes the later holds."""
+    """Copies each of `changes`, (n,), into the fact with its key and position. A later change wins."""
     found = places(facts["key"], changes["key"], changes["position"])
     for field in (changes.dtype.names or ())[2:]:
         facts[field][found[found >= 0]] = changes[field][found >= 0]

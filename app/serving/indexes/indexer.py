@@ -1,4 +1,4 @@
-"""The backlog's step that indexes new predictions."""
+"""Deriving the indexes' contents from requests, both to store them and for `verify` to compare."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class Derived(NamedTuple):
 
 
 def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
-    """What the indexes should say about these requests."""
+    """Returns what the indexes should say about these requests."""
     query = sa.select(*_COLUMNS).where(one_of(connection, requests.c.key, request_keys))
     by_source = defaultdict(list)
     for row in connection.execute(query.order_by(requests.c.key)).all():

@@ -1,7 +1,8 @@
-"""From callers' item ids to the requests that hold them.
+"""The item index, which leads from a caller's item id to the requests that hold it.
 
-Ids arrive in random order, so a B-tree would touch a page for each. These sorted runs are written
-in sequence, and merged eight at a time. Different ids can share a hash: callers check the records.
+Ids arrive in random order, so a B-tree would touch a page for each. This index writes sorted runs of entries
+instead, each an array of ENTRY with the shape (entries,), and merges them eight at a time. Different ids can
+share a hash, so whoever uses the index checks the records.
 """
 
 import zlib
@@ -29,6 +30,7 @@ def hashes(item_ids: Iterable[str]) -> Array:
 
 
 def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
+    """Returns an entry for each item that has an id. `keys`, (items,), names each item's request."""
     named: Sequence[Any] = item_ids
     if not all(item_ids):
         keys = keys[[item_id is not None for item_id in item_ids]]
@@ -39,7 +41,7 @@ def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
 
 
 def _tier(entries: int) -> int:
-    """0 below 4,096 entries, and one more for each factor of eight."""
+    """A run's tier is 0 below 4,096 entries, and rises by one for each factor of eight."""
     return ((entries >> 12).bit_length() + 2) // 3
 
 
@@ -107,7 +109,7 @@ def remove(connection: sa.Connection, keys: Array) -> None:
 
 
 def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) -> Array:
-    """Keys of the requests that may hold one of these ids, newest first. Read within one snapshot."""
+    """Returns the keys of requests that may hold one of these ids, (n,), newest first. Use one snapshot."""
     require_indexes(connection)
     wanted = np.unique(hashes(item_ids)).astype(np.int64)
     pages = [

@@ -8,7 +8,7 @@ from app.storage.tables import Key, metadata, primary, required
 OPEN_BELOW = 256
 _open = sa.text(f"predictions < {OPEN_BELOW}")
 
-# A few bytes about each prediction, in blocks of one revision. A request lies in exactly one block.
+# Each row is a block of facts about predictions of one revision. A request lies in exactly one block.
 fact_blocks = sa.Table(
     "fact_blocks",
     metadata,
@@ -24,7 +24,7 @@ fact_blocks = sa.Table(
     sa.Index("open_fact_blocks", "predictor", sqlite_where=_open, postgresql_where=_open),
 )
 
-# Which blocks hold a prediction with a given filter value.
+# These rows say which blocks hold a prediction with a given filter value.
 block_tags = sa.Table(
     "block_tags",
     metadata,
@@ -35,7 +35,7 @@ block_tags = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# Runs of (hash of an item id, request key), sorted by hash and cut into 2**bits pages.
+# A run holds pairs of (hash of an item id, request key). It is sorted by hash and cut into 2**bits pages.
 item_runs = sa.Table(
     "item_runs",
     metadata,
