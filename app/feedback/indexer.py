@@ -25,7 +25,7 @@ SETS = {outcomes: ("covered", "label"), reviews: ("reviewed",)}
 def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[tuple[str, int], Array]:
     """Returns what these records change, oldest first, as an array (changes,) for each revision."""
     content = outcomes.c.labels if table is outcomes else reviews.c.position
-    query = sa.select(*table.c["predictor", "revision", "request_key"], content).where(*where)
+    query = sa.select(table.c.predictor, table.c.revision, table.c.request_key, content).where(*where)
     found: dict[tuple[str, int], list[Any]] = defaultdict(list)
     for predictor, revision, key, value in connection.execute(
         query.order_by(*table.c["request_key", "key"])

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -49,7 +48,7 @@ class IndexesBehind(Unavailable):
         )
 
 
-def progress(connection: sa.Connection) -> sa.Row[Any]:
+def progress(connection: sa.Connection) -> sa.Row[int, int, int]:
     """Returns `seal` and `needed` from `index_progress`, and the chain's last seal as `newest`."""
     found = connection.execute(_PROGRESS).first()
     if found is None or found.seal > found.newest:

@@ -1,4 +1,4 @@
-"""Idempotency keys for every kind of request, probes of whether commits succeed, and the indexes' progress."""
+"""Idempotency keys for every kind of request, probes of commits, and the progress of the indexes."""
 
 import sqlalchemy as sa
 from alembic import op
