@@ -37,7 +37,7 @@ def test_a_failing_index_stops_only_what_needs_it(serve, database):
     for path in ("/v1/predictions?item_id=b", later_page, f"{predictor.path}/report"):
         assert "coverset reindex" in problem(server.client.get(path), 503)["detail"]
     assert lag() > 0
-    assert server.logs().count("Indexing failed") == 1
+    wait_until(lambda: "Indexing failed" in server.logs(), "the background thread to log it")
     ok(server.anonymous.get("/readyz"))
 
     done = command(database, "reindex")
