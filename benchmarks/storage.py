@@ -27,7 +27,7 @@ def bytes_each(server: Server, requests: int, items: int) -> float:
         ]
 
     def size() -> int:
-        server.api.get("/v1/predictions?item_id=none")  # Waits for the seals and the indexes.
+        server.api.get("/v1/predictions", item_id="none")  # Waits for the seals and the indexes.
         return int(server.database.execute(SIZE[server.database.kind])[0][0])
 
     examples = [output | {"label": int(np.argmax(output["probabilities"]))} for output in outputs(200)]

@@ -24,7 +24,7 @@ def test_honest_records_of_every_kind_verify(serve, database):
     for batch in range(9):
         sealed = predictor.predict(*({"id": f"{batch}-{i}", "prediction": i} for i in range(4100)))[:2]
         predictor.label(sealed, [0, 0])
-        api.get("/v1/predictions?item_id=none")  # Waits for sealing and indexing.
+        api.get("/v1/predictions", item_id="none")  # Waits for sealing and indexing.
     assert database.execute("SELECT count(*) FROM fact_blocks")[0][0] > 64
     assert database.execute("SELECT max(entries) FROM item_runs")[0][0] >= 8 * 4100
 
