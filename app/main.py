@@ -83,7 +83,7 @@ class Application:
             reports.router(services.reports, services.recalibrations),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit),
-            verify.router(services.database, services.backlog),
+            verify.router(services.database),
             keys.router(services.keys),
             scraping.router(self._journal, services.database, services.overview),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),

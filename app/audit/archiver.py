@@ -1,7 +1,7 @@
-"""`coverset archive`: one file at a time is written, read back, and only then removed from the database.
+"""`coverset archive` writes a file, reads it back, and only then removes its requests from the database.
 
 The removal and its record are one transaction. If the command stops before that, the next run starts
-from the same request, ends where the file that was left ends, and so finds that it has that file already.
+from the same request and stops where the leftover file stops, so it makes the same file and keeps that.
 """
 
 import fcntl
@@ -26,12 +26,14 @@ from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.tables import archives, requests
 from app.storage import records
-from app.storage.backlog import Backlog
+from app.storage.backlog import INDEX_LOCK, Backlog
 from app.storage.bulk import one_of
+from app.storage.chain import seal_pending
 from app.storage.engine import Database
+from app.storage.formats import covered_values
 from app.storage.record_keys import MAX_KEY, key_at
 
-# Bounds on a file, which keep the transaction that removes its records short.
+# These bound a file, and so keep the transaction that removes its records short.
 FILE_REQUESTS = 50_000
 FILE_PREDICTIONS = 200_000
 FILE_BYTES = 128 << 20
@@ -44,7 +46,7 @@ class Archiver:
         self._database, self._backlog, self._reader, self._audit = database, backlog, reader, audit
 
     def archive(self, before: datetime, folder: Path, progress: Progress) -> list[tuple[Path, int]]:
-        """The files, each with its number of predictions."""
+        """Returns the files that it wrote, each with its number of predictions."""
         folder = folder.resolve()
         folder.mkdir(parents=True, exist_ok=True)
         old = requests.c.key < key_at(before)
@@ -60,7 +62,7 @@ class Archiver:
         return written
 
     def _next_pieces(self, old: Any, folder: Path) -> list[list[int]]:
-        """The keys of the next file's requests, in pieces that fit in memory."""
+        """Returns the keys of the next file's requests, in pieces that fit in memory."""
         query = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs)).where(old)
         with self._database.read() as connection:
             found = connection.execute(query.order_by(requests.c.key).limit(FILE_REQUESTS)).all()
@@ -82,15 +84,16 @@ class Archiver:
         def contents() -> Iterator[tuple[Any, list[bytes | None]]]:
             for piece in pieces:
                 rows = self._reader.rows(piece)
-                sealed = {
-                    format_prediction_id(row.key, 0): msgspec.msgpack.encode(tuple(row)) for row in rows
-                }
-                expected = dict(ledger.expected(requests.name, range(piece[0], piece[-1] + 1)))
+                expected = {e.key: e for e in ledger.expected(requests.name, range(piece[0], piece[-1] + 1))}
+                sealed = {}
                 for row in rows:
-                    if records.digest(tuple(row)) != expected.get(row.key):
+                    entry = expected.get(row.key)
+                    record = msgspec.msgpack.encode(covered_values(entry.format, row)) if entry else b""
+                    if entry is None or hashlib.sha256(record).digest() != entry.digest:
                         name = name_of(requests.name, row.key)
                         raise Broken(f"{name}, is not as it was sealed, and stays; run `coverset verify`")
-                    state.update(expected[row.key])
+                    state.update(entry.digest)
+                    sealed[format_prediction_id(row.key, 0)] = record
                 sizes.extend(row._mapping["items"] for row in rows)
                 views = self._audit.records(self._reader.unpack(rows))[::-1]
                 yield views, [sealed.get(view["id"]) for view in views]
@@ -102,7 +105,7 @@ class Archiver:
             path = archive_files.publish(draft, keys, summary)
 
         packed = np.array(keys, "<i8")
-        with self._database.write(lock="backlog") as connection:
+        with self._database.write(lock=INDEX_LOCK) as connection:
             records.append(
                 connection,
                 archives,
@@ -118,5 +121,5 @@ class Archiver:
                 raise Broken(f"another archive command took some of the predictions in {path} first")
             facts.remove(connection, packed)
             items.remove(connection, packed)
-        self._backlog.catch_up()
+        seal_pending(self._database)
         return path, summary.predictions

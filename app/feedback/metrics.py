@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
@@ -20,6 +21,10 @@ from app.telemetry.exchange import Journal
 from app.telemetry.metrics import MAX_PREDICTORS
 from app.web.routing import new_router
 
+_OLDEST_UNINDEXED = (
+    "SELECT created_at FROM seals WHERE number > (SELECT coalesce(max(seal), 0) FROM index_progress "
+    "WHERE seal <= (SELECT max(number) FROM seals)) ORDER BY number LIMIT 1"
+)
 _BY_MODEL = {
     "coverage": "Observed coverage of the revision in service.",
     "coverage_lower": "The lower end of its 95% interval.",
@@ -43,8 +48,11 @@ class Gauges(Collector):
             with suppress(Unavailable):
                 waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
                 is_up = True
+                yield GaugeMetricFamily("coverset_unsealed_records", "Records not yet sealed.", waiting)
+                oldest = self._database.scalar(_OLDEST_UNINDEXED)
+                lag = (datetime.now(UTC) - datetime.fromisoformat(oldest)).total_seconds() if oldest else 0
                 yield GaugeMetricFamily(
-                    "coverset_unsealed_records", "Records not yet sealed and indexed.", waiting
+                    "coverset_index_lag_seconds", "Age of the oldest unindexed seal.", lag
                 )
                 yield from self._coverage(self._caller)
         yield GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)

@@ -17,6 +17,7 @@ from app.conformal.thresholds import Sample
 from app.inputs.layout import Layout
 from app.storage import bulk
 from app.storage.engine import Database
+from app.storage.formats import FORMATS, covered_values
 from app.storage.packing import from_json, narrowed, packable, to_json, unpack_array, unpack_floats
 from app.storage.record_keys import key_at
 
@@ -55,7 +56,7 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
             if following:
                 packing = packer.submit(pack, following)
             with database.write() as connection:
-                bulk.insert(connection, example_chunks, [chunk])
+                bulk.insert(connection, example_chunks, [chunk], FORMATS["example_chunks"])
     return state.hexdigest()
 
 
@@ -63,12 +64,12 @@ def _label_type(layout: Layout) -> str:
     return "?" if layout.score.several_labels else "<i4" if layout.classes else "<f8"
 
 
-def sha256_of_stored(connection: sa.Connection, key: int) -> str:
+def sha256_of_stored(connection: sa.Connection, key: int, format_name: str) -> str:
     state, own = hashlib.sha256(), _chunk.calibration_key == key
     first_rows = sa.select(_chunk.first_row).where(own).order_by(_chunk.first_row)
     for first_row in connection.scalars(first_rows).all():
         chunk = connection.execute(sa.select(example_chunks).where(own, _chunk.first_row == first_row)).one()
-        state.update(msgspec.msgpack.encode(tuple(chunk)))
+        state.update(msgspec.msgpack.encode(covered_values(format_name, chunk)))
     return state.hexdigest()
 
 

@@ -1,4 +1,8 @@
-"""Blocks of facts about predictions, which filters and reports read in place of the records."""
+"""The index of facts, which searches and reports read in place of the records.
+
+A fact is a few bytes about one prediction. Facts travel as arrays of FACT with the shape (predictions,),
+and are stored in blocks. A tag is the hash of a field and a value; it finds the blocks that have that value.
+"""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +14,11 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array, Bools
 from app.conformal.policy import ACTIONS, CONDITIONS
-from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks
+from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
 from app.serving.predictions.stored import places
 from app.storage import bulk
+from app.storage.backlog import require_indexes
+from app.storage.packing import from_json, to_json
 
 FACT = np.dtype(
     [
@@ -21,12 +27,10 @@ FACT = np.dtype(
         ("condition", "u1"),
         ("action", "u1"),
         ("size", "<f8"),
-        ("group", "<i8"),  # A tag, or NONE.
-        (
-            "covered",
-            "<f4",
-        ),  # The share of the true labels that the answer holds; NaN until there is an outcome.
-        ("label", "<i8"),  # The tag of the true class, or NONE.
+        ("group", "<i8"),  # This is the group's tag, or NONE.
+        # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
+        ("covered", "<f4"),
+        ("label", "<i8"),  # This is the true class's tag, or NONE.
         ("reviewed", "?"),
     ]
 )
@@ -36,7 +40,7 @@ BLOCKS_AT_ONCE = 64
 
 
 class Source(NamedTuple):
-    """What all the predictions of a block have in common."""
+    """A source is the revision that made all the predictions of a block."""
 
     predictor: str
     revision: int
@@ -53,6 +57,28 @@ def tag(field: str, value: object) -> int:
     return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
 
 
+def add_groups(connection: sa.Connection, names: Sequence[str]) -> None:
+    """Stores the names behind these groups' tags, unless they are known."""
+    by_tag = {tag("group", name): name for name in names}
+    known = sa.select(group_names.c.tag).where(bulk.one_of(connection, group_names.c.tag, by_tag))
+    unknown = sorted(by_tag.keys() - set(connection.scalars(known)))
+    bulk.insert(connection, group_names, [(its_tag, to_json(by_tag[its_tag])) for its_tag in unknown])
+
+
+def group_name(connection: sa.Connection, its_tag: int) -> str:
+    query = sa.select(group_names.c.name).where(group_names.c.tag == its_tag)
+    return str(from_json(connection.scalars(query).one()))
+
+
+def new(keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array) -> Array:
+    """Returns facts with no outcome or review yet. Arrays are (n,); `codes` index `groups`, or are -1."""
+    facts, shared = np.empty(len(keys), FACT), ["condition", "action", "size"]
+    facts["key"], facts["position"], facts[shared] = keys, positions, verdicts[shared]
+    facts["covered"], facts["label"], facts["reviewed"] = np.nan, NONE, False
+    facts["group"] = np.array([*(tag("group", name) for name in groups), NONE])[codes] if groups else NONE
+    return facts
+
+
 def tags_of(source: Source, facts: Array) -> set[int]:
     tags = {tag(field, value) for field, value in zip(Source._fields, source, strict=True)}
     conditions, taken = facts["condition"].tobytes(), facts["action"].tobytes()
@@ -66,7 +92,7 @@ def tags_of(source: Source, facts: Array) -> set[int]:
 
 
 def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
-    """Which facts have these filter values. What a whole block has in common is left to the tags."""
+    """Returns which facts pass the filters, (predictions,). The caller checks the fields of `Source`."""
     mask = np.ones(len(facts), bool)
     for field, value in wanted.items():
         if field in ("condition", "action"):
@@ -81,7 +107,7 @@ def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
 
 
 def places_of(tags: Array, known: Sequence[int]) -> Array:
-    """Each tag's place in a list of tags; -1 if it is not there."""
+    """Returns the position in `known` of each of `tags`, (n,), or -1 for one that is not there."""
     listed = np.array(known, np.int64)
     order = np.argsort(listed)
     found = order.take(np.searchsorted(listed[order], tags), mode="clip")
@@ -92,23 +118,23 @@ def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:
     return np.frombuffer(b"".join(block.facts for block in blocks), FACT)
 
 
-def add(connection: sa.Connection, new: dict[Source, Array]) -> None:
-    """Takes facts in the order of their keys."""
+def add(connection: sa.Connection, added: dict[Source, Array]) -> None:
+    """Stores new facts, which come sorted by key. They join their source's open block, if it has one."""
     still_open = sa.select(fact_blocks).where(
         fact_blocks.c.predictions < sa.literal_column(str(OPEN_BELOW)),
-        fact_blocks.c.predictor.in_({source.predictor for source in new}),
+        fact_blocks.c.predictor.in_({source.predictor for source in added}),
     )
     reopened = []
     for block in connection.execute(still_open).all():
-        if (source := Source.of(block)) in new:
-            joined = np.frombuffer(block.facts + new[source].tobytes(), FACT)
-            new[source] = joined.take(np.argsort(joined["key"], kind="stable"))
+        if (source := Source.of(block)) in added:
+            joined = np.frombuffer(block.facts + added[source].tobytes(), FACT)
+            added[source] = joined.take(np.argsort(joined["key"], kind="stable"))
             reopened.append(block.last_key)
-    replace(connection, reopened, [(source, part) for source, facts in new.items() for part in _cut(facts)])
+    replace(connection, reopened, [(source, part) for source, facts in added.items() for part in _cut(facts)])
 
 
 def _cut(facts: Array) -> Iterator[Array]:
-    """Between requests only, and so that none but the last part is small."""
+    """Cuts facts into blocks. No request is split, and only the last block can be small."""
     while len(facts) >= 2 * BLOCK_FACTS:
         end = int(np.searchsorted(facts["key"], facts["key"][BLOCK_FACTS], "right"))
         yield facts[:end]
@@ -117,23 +143,23 @@ def _cut(facts: Array) -> Iterator[Array]:
         yield facts
 
 
-def replace(connection: sa.Connection, old: Sequence[int], new: Sequence[tuple[Source, Array]]) -> None:
+def replace(connection: sa.Connection, old: Sequence[int], blocks: Sequence[tuple[Source, Array]]) -> None:
     for table in (fact_blocks, block_tags) if old else ():
         connection.execute(table.delete().where(bulk.one_of(connection, table.c.last_key, old)))
-    rows = [rows_for(source, facts) for source, facts in new if len(facts)]
+    rows = [rows_for(source, facts) for source, facts in blocks if len(facts)]
     bulk.insert(connection, fact_blocks, [block for block, _ in rows])
     bulk.insert(connection, block_tags, sorted(its_tag for _, tags in rows for its_tag in tags))
 
 
 def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[int, int, int]]]:
-    """A block's row, and its rows of tags."""
+    """Returns a block's row of `fact_blocks`, and its rows of `block_tags`."""
     first, last = int(facts["key"][0]), int(facts["key"][-1])
     tags = [(its_tag, last, first) for its_tag in tags_of(source, facts)]
     return (last, first, *source, len(facts), facts.tobytes()), tags
 
 
 def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
-    """The last keys of the blocks that may hold a match. Put the rarest filter first."""
+    """Selects the last keys of the blocks that may hold a match. Put the rarest filter first."""
     first, *others = (tag(field, value) for field, value in wanted.items())
     query = sa.select(block_tags.c.last_key).where(
         block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
@@ -152,7 +178,8 @@ def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row
 
 
 def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
-    """Keys of the requests that hold a match, newest first. Blocks move, so read within one snapshot."""
+    """Yields the keys of matching requests, (n,), newest first. Blocks move, so use one snapshot."""
+    require_indexes(connection)
     newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
     query, step, held = newest_first, 2, np.empty(0, np.int64)
     while last_keys := connection.scalars(query.limit(step)).all():
@@ -169,7 +196,8 @@ def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys
 
 
 def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
-    """The facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    require_indexes(connection)
     last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
     for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
         facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
@@ -180,14 +208,14 @@ def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> I
 
 
 def span(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> range:
-    """The part of a window that holds matching blocks."""
+    """Returns the part of a window that holds matching blocks."""
     ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
     first, last = connection.execute(tagged(wanted, keys).with_only_columns(*ends)).one()
     return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
 
 
 def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
-    """The blocks whose range holds any of these sorted request keys, a few at a time."""
+    """Yields the blocks whose range holds any of these sorted request keys, (n,), a few at a time."""
     query = sa.select(fact_blocks.c.first_key, fact_blocks.c.last_key).where(
         *where, fact_blocks.c.last_key >= int(keys[0]), fact_blocks.c.first_key <= int(keys[-1])
     )
@@ -198,7 +226,7 @@ def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Itera
 
 
 def apply(facts: Array, changes: Array) -> None:
-    """Sets the fields that `changes` has, where its key and position are. Of two changes the later holds."""
+    """Copies each of `changes`, (n,), into the fact with its key and position. A later change wins."""
     found = places(facts["key"], changes["key"], changes["position"])
     for field in (changes.dtype.names or ())[2:]:
         facts[field][found[found >= 0]] = changes[field][found >= 0]

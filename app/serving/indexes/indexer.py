@@ -1,4 +1,4 @@
-"""The backlog's step that indexes new predictions."""
+"""Deriving the indexes' contents from requests, both to store them and for `verify` to compare."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.conformal.batch import Array, encode_texts
-from app.serving.indexes import facts, groups, items
-from app.serving.indexes.facts import FACT, NONE, Source
+from app.serving.indexes import facts, items
+from app.serving.indexes.facts import Source
 from app.serving.predictions.answered import VERDICT
 from app.serving.predictions.stored import addresses, joined_texts
 from app.serving.predictions.tables import requests
@@ -26,7 +26,7 @@ class Derived(NamedTuple):
 
 
 def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
-    """What the indexes should say about these requests."""
+    """Returns what the indexes should say about these requests."""
     query = sa.select(*_COLUMNS).where(one_of(connection, requests.c.key, request_keys))
     by_source = defaultdict(list)
     for row in connection.execute(query.order_by(requests.c.key)).all():
@@ -37,15 +37,8 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
         *(r for rows in by_source.values() for r in rows), strict=True
     )
 
-    found = np.empty(sum(counts), FACT)
-    found["key"], found["position"] = addresses(keys, counts)
-    shared = ["condition", "action", "size"]
-    found[shared] = np.frombuffer(b"".join(verdicts), VERDICT)[shared]
-    found["group"], found["covered"], found["label"], found["reviewed"] = NONE, np.nan, NONE, False
     names, codes = encode_texts(joined_texts(item_groups, counts) or [])
-    if names:
-        found["group"] = np.array([*(facts.tag("group", name) for name in names), NONE])[codes]
-
+    found = facts.new(*addresses(keys, counts), np.frombuffer(b"".join(verdicts), VERDICT), names, codes)
     ends = np.cumsum([sum(row[1] for row in rows) for rows in by_source.values()])
     id_column = joined_texts(ids, counts)
     return Derived(
@@ -56,10 +49,10 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
 
 
 def index_predictions(connection: sa.Connection, work: Work) -> None:
-    if request_keys := work.keys.get(requests.name):
+    if request_keys := work.get(requests.name):
         derived = derive(connection, request_keys)
         facts.add(connection, derived.facts)
         if derived.groups:
-            groups.add(connection, derived.groups)
+            facts.add_groups(connection, derived.groups)
         if len(derived.entries):
             items.add(connection, derived.entries)

@@ -1,7 +1,8 @@
-"""From callers' item ids to the requests that hold them.
+"""The item index, which leads from a caller's item id to the requests that hold it.
 
-Ids arrive in random order, so a B-tree would touch a page for each. These sorted runs are written
-in sequence, and merged eight at a time. Different ids can share a hash: callers check the records.
+Ids arrive in random order, so a B-tree would touch a page for each. This index writes sorted runs of entries
+instead, each an array of ENTRY with the shape (entries,), and merges them eight at a time. Different ids can
+share a hash, so whoever uses the index checks the records.
 """
 
 import zlib
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 from app.conformal.batch import Array
 from app.serving.indexes.tables import item_pages, item_runs
 from app.storage import bulk
+from app.storage.backlog import require_indexes
 
 ENTRY = np.dtype([("hash", "<u4"), ("key", "<i8")])
 PAGE_ENTRIES = 512
@@ -28,6 +30,7 @@ def hashes(item_ids: Iterable[str]) -> Array:
 
 
 def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
+    """Returns an entry for each item that has an id. `keys`, (items,), names each item's request."""
     named: Sequence[Any] = item_ids
     if not all(item_ids):
         keys = keys[[item_id is not None for item_id in item_ids]]
@@ -38,7 +41,7 @@ def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
 
 
 def _tier(entries: int) -> int:
-    """0 below 4,096 entries, and one more for each factor of eight."""
+    """A run's tier is 0 below 4,096 entries, and rises by one for each factor of eight."""
     return ((entries >> 12).bit_length() + 2) // 3
 
 
@@ -49,9 +52,8 @@ def add(connection: sa.Connection, entries: Array) -> None:
         peers = [run for run in runs if _tier(run.entries) == tier]
         if len(peers) < (MERGE_WIDTH - 1 if tier else 1):
             break
-        entries = np.frombuffer(
-            b"".join([*(take(connection, run) for run in peers), entries.tobytes()]), ENTRY
-        )
+        packed = [take(connection, run) for run in peers]
+        entries = np.frombuffer(b"".join([*packed, entries.tobytes()]), ENTRY)
         runs = [run for run in runs if run not in peers]
     write(connection, new_id, entries)
 
@@ -82,11 +84,8 @@ def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
         for page, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
         if end > start
     ]
-    bulk.insert(
-        connection,
-        item_runs,
-        [(run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max()))],
-    )
+    run = run_id, len(entries), bits, int(entries["key"].min()), int(entries["key"].max())
+    bulk.insert(connection, item_runs, [run])
     bulk.insert(connection, item_pages, pages)
 
 
@@ -110,7 +109,8 @@ def remove(connection: sa.Connection, keys: Array) -> None:
 
 
 def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) -> Array:
-    """Keys of the requests that may hold one of these ids, newest first. Read within one snapshot."""
+    """Returns the keys of requests that may hold one of these ids, (n,), newest first. Use one snapshot."""
+    require_indexes(connection)
     wanted = np.unique(hashes(item_ids)).astype(np.int64)
     pages = [
         page
@@ -120,11 +120,9 @@ def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) 
     found = [np.empty(0, np.int64)]
     for start in range(0, len(pages), 1024):
         some = bulk.one_of(connection, item_pages.c.id, pages[start : start + 1024])
-        entries = np.frombuffer(
-            b"".join(connection.scalars(sa.select(item_pages.c.entries).where(some))), ENTRY
-        )
-        hits = entries["key"][
-            wanted.take(np.searchsorted(wanted, entries["hash"]), mode="clip") == entries["hash"]
-        ]
+        packed = connection.scalars(sa.select(item_pages.c.entries).where(some))
+        entries = np.frombuffer(b"".join(packed), ENTRY)
+        nearest = wanted.take(np.searchsorted(wanted, entries["hash"]), mode="clip")
+        hits = entries["key"][nearest == entries["hash"]]
         found.append(hits[(hits >= keys.start) & (hits < keys.stop)])
     return np.unique(np.concatenate(found))[::-1]

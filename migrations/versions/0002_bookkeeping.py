@@ -1,4 +1,4 @@
-"""Idempotency keys for every kind of request, and a table for probing whether commits succeed."""
+"""Idempotency keys for every kind of request, probes of commits, and the progress of the indexes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,14 @@ def upgrade() -> None:
         sa.Column("key", KEY, primary_key=True, autoincrement=False),
         sa.Column("padding", sa.LargeBinary, nullable=False),
     )
+    op.create_table(
+        "index_progress",
+        sa.Column("id", KEY, primary_key=True, autoincrement=False),
+        sa.Column("seal", KEY, nullable=False),
+        sa.Column("needed", KEY, nullable=False),
+    )
+    # The previous schema's service indexed records in the transaction that sealed them.
+    op.execute("INSERT INTO index_progress SELECT 1, coalesce(max(number), 0), 0 FROM seals")
     op.create_table(
         "changes",
         sa.Column("epoch", KEY, primary_key=True, autoincrement=False),
