@@ -45,7 +45,7 @@ def _settings() -> Settings:
 
 @contextmanager
 def _failures() -> Iterator[None]:
-    """Turns what an operator can put right into one line and exit status 1."""
+    """Turns a failure that the operator can put right into a one-line message and exit status 1."""
     from alembic.util import CommandError
 
     from app.errors import Broken
@@ -74,7 +74,7 @@ def _migrate(settings: Settings) -> None:
 
 @contextmanager
 def _records() -> Iterator[tuple["Services", "Progress"]]:
-    """The services of an existing database, and progress bars if there is a terminal to show them on."""
+    """Gives the services of an existing database, and shows progress bars if there is a terminal."""
     from rich.console import Console
     from rich.progress import Progress as Bars
     from rich.progress import TaskID
@@ -187,7 +187,7 @@ def verify(
         typer.Option(exists=True, file_okay=False, help="Also check the archive files in this folder."),
     ] = None,
 ) -> None:
-    """Exit with 0 if the records are whole; else with 1, naming the first that is not."""
+    """Exit with 0 if every record is as it was sealed; else name the first that is not, and exit with 1."""
     from app.errors import Broken
     from app.storage.chain import Checkpoint
 

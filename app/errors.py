@@ -41,12 +41,12 @@ class Fault(NamedTuple):
     message: str
     line: int | None = None
     column: str | None = None
-    """With `line`, the place in a file."""
+    """The line and the column give the fault's place in a file."""
     output: int | None = None
     """The position of the class whose number is at fault, from which a file's reader finds the column."""
 
     def __str__(self) -> str:
-        """A sentence. A message that starts in lower case says something of its place, as in "is empty"."""
+        """Gives a sentence. If the message starts in lower case, the place is its subject."""
         place, is_of_place = self._place(), self.message[:1].islower()
         joint = "" if not place else " " if is_of_place else ": "
         return f"{place}{joint}{self.message}{'' if self.message.endswith('.') else '.'}"
@@ -76,12 +76,12 @@ class Refusal(Exception):
         self.count = max(count, len(faults))
 
     def changed(self, change: Callable[[Fault], Fault]) -> "Refusal":
-        """The same refusal with each fault changed, as from its place in a block to that in the request."""
+        """Gives this refusal with each fault changed, such as by moving it to another row."""
         return invalid(map(change, self.faults), self.code, self.count) if self.faults else self
 
 
 def invalid(faults: Iterable[Fault], code: Code = "invalid_value", count: int | None = None) -> Refusal:
-    """Give their `count` where it is known, since counting them here stops early."""
+    """Makes a refusal of some faults. Pass their `count` if it is known, since counting here stops early."""
     rest = iter(faults)
     first = list(islice(rest, MAX_FAULTS))
     if count is None:
@@ -112,7 +112,7 @@ class Limit(NamedTuple):
 
 
 def quote(value: object) -> str:
-    """A caller's value, made short and printable for a message."""
+    """Makes a caller's value short and printable for a message."""
     text = repr(value[:120] if isinstance(value, str) else value)
     return text if len(text) <= 120 else f"{text[:117]}..."
 

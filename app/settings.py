@@ -22,7 +22,7 @@ def _admin_key(key: SecretStr) -> SecretStr:
 
 
 def _root_path(text: str) -> str:
-    # Only what needs no escaping in a URL, a page, a script or a cookie, and what no browser would rewrite.
+    # These characters need no escaping in a URL, a page, a script or a cookie, and no browser rewrites them.
     if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*/?", text):
         raise PydanticCustomError(
             "root_path", "must be a path such as /coverset, with letters, digits and . _ ~ - after each slash"
@@ -63,7 +63,7 @@ class Settings(BaseSettings):
     max_waiting: PositiveInt = 1024
     """Prediction requests that one worker holds at a time; the next gets 503."""
     max_waiting_bytes: PositiveInt = 256 * MIB
-    """The same bound, on the total size of their bodies."""
+    """The total size of those requests' bodies."""
 
     def limit(self, setting: str) -> Limit:
         return Limit(getattr(self, setting), setting.rpartition("_")[2], setting)

@@ -1,4 +1,4 @@
-"""From a request's key to its caller."""
+"""Finding out from a request's API key who is calling, and whether their scopes allow the request."""
 
 import hmac
 
@@ -20,7 +20,7 @@ class Access:
     async def authorize(
         self, headers: RawHeaders, any_of: tuple[Permission, ...], current: bool = True
     ) -> Caller:
-        """Without `current` the key may have been revoked, and the service that is called must check that."""
+        """Gives the caller. Unless `current` is set, the service must check that the key is not revoked."""
         if self._admin_key is None:
             return check_scope(LOCAL, any_of)  # `loopback` has already turned everyone else away.
         if hmac.compare_digest(secret := _secret(headers), self._admin_key):

@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""The caller of a request, and the scopes that say what a caller may do."""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -9,7 +9,7 @@ Permission = Literal["predict", "calibrate", "audit", "review", "admin"]
 @dataclass(frozen=True)
 class Caller:
     name: str | None
-    """What records give as `created_by`."""
+    """The name that the caller's records hold in `created_by`."""
     scopes: frozenset[Permission]
     key_id: int | None = None
     """The record key of the caller's API key; None for the admin key and for local callers."""

@@ -1,3 +1,5 @@
+"""API keys: making, listing and revoking them, and finding the caller who holds a secret."""
+
 import hashlib
 import secrets
 from typing import Any
@@ -98,7 +100,7 @@ def _select(caller: Caller) -> sa.Select[Any]:
 def _row(connection: sa.Connection, caller: Caller, key_id: str) -> sa.Row[Any]:
     row = connection.execute(_select(caller).where(api_keys.c.key == parse_id("key", key_id))).first()
     if row is None:
-        # Not quoted in full: people send the secret here by mistake.
+        # The id is not quoted in full, because people send the secret here by mistake.
         raise Refusal("not_found", f"There is no key with an id that starts {quote(key_id[:8])}.")
     return row
 

@@ -1,4 +1,4 @@
-"""The one place that ties records to callers. Every query that starts from a caller's words passes here."""
+"""The one place that ties records to callers. Queries by a name or id that a caller gave use it."""
 
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""The routes that make, list and revoke API keys."""
+
 from functools import partial
 from typing import Annotated
 

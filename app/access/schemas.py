@@ -1,3 +1,5 @@
+"""The bodies of the requests and replies about API keys."""
+
 from typing import Annotated
 
 from pydantic import AfterValidator, Field

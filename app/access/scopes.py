@@ -21,5 +21,5 @@ class Needs(HTTPBearer):
 
 
 def needs(*any_of: Permission) -> Any:
-    """With no scope, any valid key will do."""
+    """Gives the caller if they have any of these scopes. If none is named, any valid key will do."""
     return Depends(Needs(any_of))

@@ -9,7 +9,7 @@ REMEMBERED_SECONDS = 600
 
 
 class Scrapers:
-    """By the hash of a key's secret. Several workers keep this in the folder that holds their metrics."""
+    """Knows a key by the hash of its secret. Several workers share this in the folder of their metrics."""
 
     def __init__(self) -> None:
         folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")

@@ -1,3 +1,5 @@
+"""The tables of API keys, their revocations, and console sessions."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import Key, metadata, primary, record_table, required
@@ -20,6 +22,6 @@ sessions = sa.Table(
     metadata,
     primary("digest", sa.Text),
     required("started", Key),
-    # Of the key that signed in; null for the admin key.
+    # The hash of the API key that signed in; null for the admin key.
     sa.Column("secret_sha256", sa.Text),
 )

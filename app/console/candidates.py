@@ -26,7 +26,7 @@ class Candidate(NamedTuple):
 
 class Candidates(NamedTuple):
     shown: list[Candidate]
-    """Best first."""
+    """The classes that the page shows, best first."""
     hidden: int
     scale: Scale
 

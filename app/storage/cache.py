@@ -20,7 +20,7 @@ class Cache(Generic[K, V]):
         self._lock = threading.Lock()
 
     def peek(self, key: K) -> V | None:
-        """Never loads, and so never blocks."""
+        """Gives the value if it is cached. It never loads one, and so never blocks."""
         with self._lock:
             return self._values.get(key)
 
@@ -28,6 +28,6 @@ class Cache(Generic[K, V]):
         value = self.peek(key)
         if value is None:
             value = self._load(key)
-            with self._lock, suppress(ValueError):  # Heavier than the whole cache: used, but not kept.
+            with self._lock, suppress(ValueError):  # A value that outweighs the cache is not kept.
                 self._values[key] = value
         return value

@@ -72,7 +72,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """One consistent snapshot. Keep it short: SQLite cannot recycle its log while one is open.
+        """Opens one consistent snapshot. Keep it short: SQLite cannot recycle its log while one is open.
 
         Inside another transaction of this thread it joins that one, so nesting cannot drain the pool.
         """
@@ -84,13 +84,13 @@ class Database:
 
     @contextmanager
     def write(self, lock: str | None = None) -> Iterator[sa.Connection]:
-        """A transaction that is durable once the block is left. Those that name one lock take turns."""
+        """Opens a transaction that is durable once the block is left. Those with one `lock` take turns."""
         queue, pool = self._queue_for(lock), self._writers
         with self._open(pool, lambda raw, wait: raw.begin_write(lock, wait), queue) as (connection, _):
             yield connection
 
     def scalar(self, sql: str) -> Any:
-        """One value in one round trip. It joins this thread's transaction, if there is one."""
+        """Reads one value in one round trip. It joins this thread's transaction, if there is one."""
         if held := getattr(self._held, "connection", None):
             rows = driver(held).execute(sql).fetchall()
         else:
@@ -163,7 +163,7 @@ class Database:
         """Ends a transaction that failed, and keeps its connection only if that is known to be sound."""
         failure = Unavailable(error) if isinstance(error, FAILURES) else None
         if failure:
-            pool.patience.note(failure)  # Before whoever waits for this connection gets it.
+            pool.patience.note(failure)  # Whoever gets this connection next must know of it.
         if raw.is_lost:
             self.close()
         elif failure is None or failure.collision or failure.timed_out:

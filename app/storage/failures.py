@@ -46,5 +46,5 @@ class Unavailable(Refusal):
 
     @property
     def reason(self) -> str:
-        """For the operator. Only the first line: PostgreSQL's details can quote a caller's data."""
+        """The cause, for the operator, without PostgreSQL's details: they can quote a caller's data."""
         return str(self.cause).partition("\n")[0]

@@ -27,15 +27,15 @@ Receipt = dict[str, Any]
 """The ids of a request's records and the counts of what it did; never a caller's data."""
 
 HALF = 16
-# What a retry without a key is told if its first attempt was stored, which must then be durable.
+# A retry without a key gets these refusals if its first attempt was stored, so that must be durable first.
 _CONFLICTS = ("already_reviewed", "precondition_failed")
 
 
 def idempotency_digest(
     key: bytes, target: str, caller_name: str | None, content: Iterable[bytes | memoryview]
 ) -> bytes:
-    """32 bytes: half of the hash of the key with its owner and target, and half of that of the content."""
-    # By the caller's name, so that a retry is still known after its API key was replaced.
+    """Gives 32 bytes: half identify the key with its caller and target, and half the content."""
+    # The caller counts by name, so that a retry is still known after its API key was replaced.
     owner = hashlib.sha256(msgspec.msgpack.encode((target, caller_name, key)))
     body = hashlib.sha256()
     for piece in content:
@@ -55,11 +55,11 @@ class Claim(NamedTuple):
     """A row of the table `idempotency`."""
 
     digest: bytes
-    """The first half of the request's mark."""
+    """The first half of the request's `idempotency_digest`."""
     request_key: int
     """Tells the claim's age. For a prediction request it is the key of its record."""
     receipt: bytes | None = None
-    """The whole mark and the `Receipt`. A prediction request needs neither, as its record holds them."""
+    """The whole digest and the `Receipt`. A prediction request needs neither, as its record holds them."""
 
 
 def claim(connection: sa.Connection, claims: Iterable[Claim]) -> None:
@@ -68,7 +68,7 @@ def claim(connection: sa.Connection, claims: Iterable[Claim]) -> None:
 
 
 def earlier(database: Database, digests: Collection[bytes]) -> Sequence[Claim]:
-    """The claims on these marks' keys. All that they name is durable."""
+    """Finds the claims that earlier requests made with these digests' keys. Their records are durable."""
     with database.read() as connection:
         found = bulk.look_up(
             connection, idempotency, list({idempotency_digest[:HALF] for idempotency_digest in digests})
@@ -95,7 +95,7 @@ class Attempt:
             probes.confirm_on_commit(connection)
 
     def run(self, database: Database, store: Callable[[Self], T], recall: Callable[[Receipt], T]) -> T:
-        """What `store` gives; or for a retry, what `recall` makes of the first attempt's receipt."""
+        """Calls `store`. For a retry, it calls `recall` with the first attempt's receipt instead."""
         if (receipt := self._first_receipt(database)) is None:
             try:
                 return store(self)

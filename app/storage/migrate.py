@@ -34,7 +34,7 @@ def is_migrated(database: Database) -> bool:
 
 
 def migrate(database: Database) -> None:
-    """All or nothing, and under a lock, so processes that start together migrate once."""
+    """Migrates in one transaction and under a lock, so processes that start together migrate once."""
     for attempt in range(1, ATTEMPTS + 1):
         try:
             with database.write(lock="migrate") as connection:

@@ -10,7 +10,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
-    """As float32 where that loses nothing, which is so for most neural networks; else as float64."""
+    """Gives the numbers as float32 if that loses nothing, as for most neural networks, or else as float64."""
     if numbers.itemsize <= 4:
         return np.ascontiguousarray(numbers, "<f4")
     with np.errstate(over="ignore"):

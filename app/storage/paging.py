@@ -1,4 +1,4 @@
-"""Lists, newest first. A cursor is the last key seen, so writers cannot shift a page."""
+"""Paging through lists, newest first. A cursor is the last key seen, so new records cannot shift a page."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar

@@ -21,7 +21,7 @@ _next = 0
 
 
 def new_keys(count: int = 1, after: int = 0) -> range:
-    """Consecutive keys, above every earlier one of this process and above `after`."""
+    """Makes consecutive keys that lie above `after`, and above every earlier key of this process."""
     global _next
     with _lock:
         first = max(_next, after + 1, time.time_ns() // 1000 << SHIFT | random.getrandbits(SHIFT))
@@ -30,16 +30,16 @@ def new_keys(count: int = 1, after: int = 0) -> range:
 
 
 def key_at(moment: datetime) -> int:
-    """The lowest key of that moment."""
+    """Gives the lowest key that a record made at this moment can have."""
     return min(max((moment - _EPOCH) // timedelta(microseconds=1) << SHIFT, 0), MAX_KEY)
 
 
 def time_of(key: int) -> str:
-    """RFC 3339 of fixed width, so that it sorts as text."""
+    """Gives a key's time in RFC 3339, at a fixed width so that it sorts as text."""
     return _microsecond(key >> SHIFT)
 
 
-@lru_cache(maxsize=16)  # The keys of one commit share theirs.
+@lru_cache(maxsize=16)  # The keys of one commit mostly have the same microsecond.
 def _microsecond(count: int) -> str:
     return f"{_second(count // 1_000_000)}.{count % 1_000_000:06d}Z"
 

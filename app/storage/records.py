@@ -1,4 +1,4 @@
-"""Hashing and storing records of every kind, and the epoch that tells caches when records changed."""
+"""Hashing and storing records of every kind."""
 
 from collections.abc import Sequence
 from hashlib import sha256

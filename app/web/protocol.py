@@ -60,7 +60,7 @@ class _Joining:
 
 class Protocol(HttpToolsProtocol):
     _is_in_request = False
-    """From the first byte of a request until its last."""
+    """This is true from the first byte of a request until its last."""
     _head_bytes = 0
     _silent_checks = 0
 
@@ -90,14 +90,14 @@ class Protocol(HttpToolsProtocol):
             self.send_400_response("Invalid HTTP request received.")
 
     def _parse(self, data: bytes) -> bytes:
-        """Returns what must be parsed again."""
+        """Feeds the parser. Returns the bytes that a new parser must be fed, if an upgrade was offered."""
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             # The parser has stopped after the head. A new one gets the request as if it had made no offer.
             head = self._head_without_upgrade()
             self.parser = httptools.HttpRequestParser(self)
-            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn sets its own.
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # uvicorn sets this too.
             return head + data[upgrade.args[0] :]
         self._head_bytes = self._head_bytes + len(data) if self._is_in_head() else 0
         if self._head_bytes > MAX_HEAD_BYTES:

@@ -1,4 +1,4 @@
-"""Idempotency keys for every kind of request, probes of commits, and the progress of the indexes."""
+"""Bookkeeping: receipts for retries, probes, the progress of the indexes, and changes."""
 
 import sqlalchemy as sa
 from alembic import op

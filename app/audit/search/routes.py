@@ -1,3 +1,5 @@
+"""The routes that search, export, read and replay predictions."""
+
 from itertools import chain
 from typing import Annotated
 
@@ -36,7 +38,7 @@ def router(audit: Audit) -> APIRouter:
     def export_predictions(caller: Auditor, query: Annotated[ExportQuery, Query()]) -> Response:
         """Every match, newest first. A failure midway breaks the connection, so a short file cannot pass."""
         pages, writer = audit.export(caller, query), WRITERS[query.format]
-        first = next(pages)  # While a refusal can still be sent.
+        first = next(pages)  # The first page is read now, while a refusal can still be sent.
         headers = {"Content-Disposition": f'attachment; filename="predictions.{query.format}"'}
         return StreamingResponse(writer.write(chain([first], pages)), 200, headers, writer.media_type)
 

@@ -1,3 +1,5 @@
+"""Reading, exporting and replaying recorded predictions, with their outcomes and reviews."""
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,7 +44,7 @@ class Audit:
         return self._page(caller, query.wanted(), query.keys, query)
 
     def export(self, caller: Caller, filters: Filters) -> Iterator[list[PredictionRecord]]:
-        """Page after page, each from its own snapshot, so that a slow reader holds nothing open."""
+        """Gives every match, each page from its own snapshot, so that a slow reader holds nothing open."""
         wanted, keys, before = filters.wanted(), filters.keys, None
         while True:
             found, before = self._search.page(caller, wanted, keys, before, EXPORT_PAGE)
@@ -68,7 +70,7 @@ class Audit:
         return {"items": self.records(found), "next": format_prediction_id(*last) if last else None}
 
     def records(self, found: list[Stored]) -> list[PredictionRecord]:
-        """Newest first."""
+        """Gives the predictions as auditors see them, with their outcomes and reviews, newest first."""
         keys = {key for stored in found for key in stored.keys.tolist()}
         with self._database.read() as connection:
             labels, reviews = history.read(connection, keys), decisions(connection, keys)

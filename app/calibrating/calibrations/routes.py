@@ -1,3 +1,5 @@
+"""The routes that make and read calibrations."""
+
 from functools import partial
 from typing import Annotated, Any
 

@@ -1,3 +1,5 @@
+"""Making, storing and loading calibrations."""
+
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -42,7 +44,7 @@ from app.storage.record_keys import format_id, new_keys, parse_id
 A = TypeVar("A")
 B = TypeVar("B")
 
-# Capacities. A calibration weighs as much as its classes and strata, and a little more.
+# The caches' capacities. A calibration weighs a little more than the number of its classes and strata.
 CACHED_CLASSES = 500_000
 CACHED_SCORES = 4_000_000
 
@@ -52,7 +54,7 @@ def _weight(calibration: Calibration) -> int:
 
 
 def _together(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
-    """Hashing, arithmetic and writing all release the GIL, so two of them can share the time."""
+    """Runs two calls at once. That saves time, since hashing, arithmetic and writing all release the GIL."""
     with ThreadPoolExecutor(1) as helper:
         one, other = helper.submit(first), second()
         return one.result(), other
@@ -64,7 +66,7 @@ def _with_notices(calibration: CalibrationView, notices: list[Notice]) -> Calibr
 
 
 def finite_scores(procedure: Procedure, examples: Batch) -> Sample:
-    """The examples' scores, under any draws that they still lacked."""
+    """Scores the examples, after making any random draws that they lack. Refuses a score that overflows."""
     draws = draw(procedure.example_draws, examples)
     sample = procedure.score.sample(replace(examples, draws=draws))
     if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
@@ -78,7 +80,7 @@ class Calibrations:
         self._database = database
         self._settings = settings
         self.guards: list[Callable[[Caller, str, Batch, Array | None], None]] = []
-        """Each may refuse a new calibration, given its caller, model, examples and their fingerprints."""
+        """Each guard may refuse a new calibration, given its caller, model, examples and fingerprints."""
         # Calibrations never change, so nothing here goes stale.
         self.load: Cache[str, Calibration] = Cache(
             lambda name: Calibration.from_row(self._row(name)), CACHED_CLASSES, _weight
@@ -92,14 +94,14 @@ class Calibrations:
     def create(
         self, caller: Caller, new: NewCalibration, sent: Examples, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
-        """The calibration with this content, and whether it is new."""
+        """Stores a calibration, unless one has the same content. Gives it, and whether it is new."""
         if sent.layout.classes and sent.layout.classes.declared:
-            new = new.model_copy(update={"classes": sent.layout.class_names})  # An .npz can declare them.
+            new = new.model_copy(update={"classes": sent.layout.class_names})  # A file can declare them.
         with sent.locate_errors():
             return self._create(caller, new, sent, attempt)
 
     def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
-        """What `create` gave to an earlier attempt."""
+        """Gives a retry what `create` gave to its first attempt."""
         return _with_notices(self.get(caller, receipt["id"]), receipt["notices"]), receipt["is_new"]
 
     def declared_classes(self, caller: Caller, model_version: str) -> Iterator[list[ClassName]]:
@@ -186,7 +188,7 @@ class Calibrations:
         return view(self._row(calibration_id, visible(caller, calibrations)))
 
     def named(self, caller: Caller, calibration_id: str) -> Calibration:
-        """For an id that a caller gave. `load` is for ids that come from other records."""
+        """Loads the calibration with an id that a caller gave. `load` is for ids in other records."""
         self._row(calibration_id, visible(caller, calibrations), selected=calibrations.c.key)
         return self.load(calibration_id)
 
@@ -221,7 +223,7 @@ class Calibrations:
         return stored_examples.read(self._database, calibration, range(calibration.examples), outputs=False)
 
     def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
-        """With all that it needs to answer items."""
+        """Loads a calibration with all that it needs to answer items, which may include its sorted scores."""
         return self._cache_for(self.load(calibration_id), with_p_values)(calibration_id)
 
     def peek_ready(self, calibration_id: str, with_p_values: bool) -> Calibration | None:
@@ -237,7 +239,7 @@ class Calibrations:
         )
 
     def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
-        """With its thresholds worked out afresh from the stored scores, to check what was recorded."""
+        """Works out a calibration's thresholds again from its stored scores, to check what was recorded."""
         fitted = calibration.procedure.fit(self.sample(calibration), calibration.layout.width, sorted_scores)
         return replace(calibration, procedure=fitted)
 

@@ -1,3 +1,5 @@
+"""The routes that make and read comparisons of scores."""
+
 from functools import partial
 from typing import Annotated
 

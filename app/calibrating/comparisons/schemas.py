@@ -1,3 +1,5 @@
+"""The bodies of the requests and replies about comparisons."""
+
 from typing import Annotated, Any, NotRequired
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""Comparing scores on development data, and keeping that data out of calibrations."""
+
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -79,7 +81,7 @@ class Comparisons:
             return self.get(caller, format_id("cmp", key))
 
     def recall(self, caller: Caller, receipt: Receipt) -> ComparisonView:
-        """What `create` gave to an earlier attempt."""
+        """Gives a retry what `create` gave to its first attempt."""
         return self.get(caller, receipt["id"])
 
     def get(self, caller: Caller, comparison_id: str) -> ComparisonView:
@@ -101,7 +103,7 @@ class Comparisons:
     def refuse_development_data(
         self, caller: Caller, model: str, examples: Batch, prints: Array | None
     ) -> None:
-        """Labels that helped to choose a score are no longer exchangeable with new ones under that score."""
+        """Refuses examples that helped to choose a score, and so are not exchangeable with new ones."""
         if prints is None and examples.units is None:
             return
         with self._database.read() as connection:

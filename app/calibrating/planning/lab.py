@@ -25,7 +25,7 @@ class Errors(TypedDict):
 
 
 def errors(query: LabQuery) -> Errors:
-    # In decimals, so that 30 × 0.1 is 3.
+    # The arithmetic is decimal, so that 30 × 0.1 is exactly 3.
     p, n, counts = Decimal(repr(query.p)), query.n, np.arange(query.n + 1)
     ways = gammaln(n + 1) - gammaln(counts + 1) - gammaln(n - counts + 1)
     return {

@@ -1,3 +1,5 @@
+"""The routes of the planner, of splits and of the probability lab."""
+
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response

@@ -1,3 +1,5 @@
+"""The queries and replies of the planner and of splits."""
+
 from decimal import Decimal
 from typing import Annotated
 
@@ -35,7 +37,7 @@ class SplitFields(Fields):
     @field_validator("fractions")
     @classmethod
     def _whole(cls, fractions: dict[str, Decimal]) -> dict[str, Decimal]:
-        # With room for thirds.
+        # The slack lets three thirds pass.
         if abs((total := sum(fractions.values(), Decimal(0))) - 1) > Decimal("0.001"):
             raise ValueError(f"sum to {total}, not 1")
         return fractions

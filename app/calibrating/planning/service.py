@@ -1,3 +1,5 @@
+"""The planner: what a number of examples gives, or how many are needed."""
+
 from fractions import Fraction
 
 from app.calibrating.planning.schemas import Plan, PlanQuery

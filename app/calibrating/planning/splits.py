@@ -23,7 +23,7 @@ def split(body: bytes, limit: Limit) -> Splits:
     raw = members.pop("units", None)
     fields = documents.validate(SplitFields, documents.values(members))
     units = json_rows.split(raw, "units", limit, objects=False)
-    # By name, because the order of a JSON object means nothing.
+    # The parts are sorted by name, because the order of a JSON object means nothing.
     names = sorted(fields.fractions)
     _REPLY.check(len(units) * max(len(msgspec.json.encode(name)) for name in names))
     sums = list(accumulate(Fraction(fields.fractions[name]) for name in names))

@@ -34,7 +34,7 @@ class Changes:
         self.relabelled = 0
         """The number of predictions whose label is new or changed."""
         rows, weights = [], []
-        # Later than what they label and what they correct, whatever another replica's clock said.
+        # New keys must lie after those of what they label and correct, whatever another replica's clock said.
         after = max(self._request_keys, default=0)
         for some in batches(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
             before = history.newest(connection, (key for key, _ in some)) if self._known_records else {}
@@ -54,7 +54,7 @@ class Changes:
     def _news(
         self, key: int, texts: Sequence[str], before: Mapping[tuple[int, int], history.Entry]
     ) -> Iterator[Any]:
-        """A label that the same request corrects is kept too; one that it only repeats is not."""
+        """Gives the entries to store. A label that the same upload corrects is kept; a repeat is not."""
         final = {entry[0]: entry[1] for text in texts for entry in from_json(text)}
         held = {p: before[key, p].label for p in final if (key, p) in before}
         changed = {p for p, label in final.items() if held.get(p) != label}

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 
 History = dict[tuple[int, int], list[Entry]]
-"""By request key and position, oldest first."""
+"""Each prediction's labels, oldest first, by its request's key and its position."""
 
 
 def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
@@ -32,7 +32,7 @@ def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
 
 
 def newest(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], Entry]:
-    """Only the labels that hold, by request key and position."""
+    """Reads only each prediction's newest label, by its request's key and its position."""
     return dict(_entries(connection, request_keys))
 
 

@@ -29,7 +29,7 @@ def match(
     fields: OutcomeFields,
     most: Limit,
 ) -> Array:
-    """Shape (matches, 3): request key, position and row, sorted so. An id that is sent may name nothing."""
+    """Gives sorted rows of shape (matches, 3): a request's key, a position in it, and an outcome's row."""
     named: list[tuple[int, int, int]] = []
     codes: dict[str, int] = {}
     row_codes = np.full(len(outcome_rows.item_ids), -1)
@@ -51,7 +51,7 @@ def match(
         with database.read() as connection:
             for found in _predictions_of(connection, predictor, codes, fields.keys):
                 np.add.at(predictions, found[:, 2], 1)
-                if not fields.all_matches:  # What is ambiguous is only counted.
+                if not fields.all_matches:  # An ambiguous id is refused below, so it need not be paired.
                     found = found[predictions[found[:, 2]] == 1]
                 # Outcomes and predictions that share an id multiply, so count them before pairing them.
                 total += int(by_code.counts[found[:, 2]].sum())

@@ -1,3 +1,5 @@
+"""The route that takes the true labels of predictions."""
+
 from functools import partial
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The bodies of an upload of outcomes and of its reply, and an outcome as records show it."""
+
 from typing import Any, Literal, NotRequired
 
 import msgspec

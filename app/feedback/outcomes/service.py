@@ -1,3 +1,5 @@
+"""Recording outcomes, each with whether its prediction covered it."""
+
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -64,7 +66,7 @@ class Outcomes:
         while True:
             with self._database.read() as connection:
                 changes = work_out(connection)
-            # All of them or none. On SQLite that holds the write lock, hence the limit on rows.
+            # One transaction stores them all. On SQLite it holds the write lock, so their number is limited.
             with self._database.write(lock=f"outcomes of {predictor}") as connection:
                 if not changes.still_hold(connection):
                     if (tries := tries + 1) < TRIES_OUTSIDE_THE_LOCK:
@@ -80,13 +82,13 @@ class Outcomes:
                 return result
 
     def recall(self, receipt: Receipt) -> Recorded:
-        """What `record` gave to an earlier attempt."""
+        """Gives a retry what `record` gave to its first attempt."""
         return cast(Recorded, receipt)
 
     def _judge(
         self, caller: Caller, predictor: str, outcome_rows: OutcomeRows, matches: Array
     ) -> tuple[Labelled, Bools]:
-        """Whether each answer covered its label; and which rows named a prediction at all."""
+        """Works out whether each answer covered its label, and which rows named a prediction at all."""
         keys, positions, rows = np.ascontiguousarray(matches.T)
         distinct = np.unique(keys).tolist()
         self._settings.limit("max_labelled_requests")._replace(what="requests to label").check(len(distinct))

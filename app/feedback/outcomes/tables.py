@@ -1,3 +1,5 @@
+"""The table of outcomes."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import Key, record_table, required

@@ -40,7 +40,7 @@ class OutcomeRows:
     """The file's columns that were taken for a field although they have another name."""
 
     def labels(self, some: Array, layout: Layout) -> Array:
-        """These rows' labels. What they mean depends on the model that made each prediction."""
+        """Reads some rows' labels under the layout of the model that made their predictions."""
         # Many predictions may share a row, whose label is read once.
         distinct, places = np.unique(some, return_inverse=True)
 

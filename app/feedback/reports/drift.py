@@ -19,7 +19,7 @@ def watch(
     delay: int,
     until: int = MAX_KEY,
 ) -> Drift:
-    """Always from the first prediction: each other start would be one more chance of a false alarm."""
+    """Runs the drift test from the first prediction. Each other start would risk another false alarm."""
     result: Drift = {
         "status": "no_outcomes",
         "message": "No prediction of this calibration is labelled, and older than label_delay_seconds, yet.",

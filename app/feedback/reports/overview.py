@@ -35,7 +35,7 @@ class Overview:
         self._lock = threading.Lock()
 
     def labelled(self, caller: Caller, most: int) -> Iterator[tuple[Revision, Report]]:
-        """Those of the predictors that have any outcomes."""
+        """Gives the revisions in service of the predictors that have outcomes, each with its report."""
         has_outcomes = sa.exists().where(outcomes.c.predictor == revisions.c.predictor)
         query = sa.select(revisions.c.predictor).where(
             revisions.c.revision == 1, has_outcomes, visible(caller, revisions)
@@ -48,7 +48,7 @@ class Overview:
         return ((revision, self.report(caller, revision, len(names))) for revision in islice(serving, most))
 
     def report(self, caller: Caller, revision: Revision, among: int = 1) -> Report:
-        """Without its slices. `among` is how many reports are being asked for together."""
+        """Gives a report without its tables. `among` is how many reports are being asked for together."""
         with self._lock:
             until, report = self._kept.get(revision.key, (0.0, None))
             if report is None or time.monotonic() >= until:

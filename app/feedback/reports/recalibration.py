@@ -100,7 +100,7 @@ class Recalibrations:
         )
 
     def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
-        """What `create` gave to an earlier attempt."""
+        """Gives a retry what `create` gave to its first attempt."""
         return self._calibrations.recall(caller, receipt)
 
     def _labelled_requests(

@@ -1,3 +1,5 @@
+"""The routes of a predictor's report and of recalibration."""
+
 from functools import partial
 from typing import Annotated
 

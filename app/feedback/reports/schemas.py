@@ -1,3 +1,5 @@
+"""The queries and replies of reports, and the body of a recalibration."""
+
 from typing import Literal
 
 from pydantic import Field

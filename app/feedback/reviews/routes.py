@@ -1,3 +1,5 @@
+"""The routes that list the review queue and decide reviews."""
+
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any

@@ -1,3 +1,5 @@
+"""The bodies of the requests and replies about reviews."""
+
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -11,7 +13,7 @@ _Scalar = str | int | float | bool
 
 
 def _as_label(value: Any) -> Any:
-    """What else it must be depends on the prediction."""
+    """Checks only a label's form, since the prediction decides what else it must be."""
     return float(value) if isinstance(value, Decimal) else value
 
 

@@ -1,3 +1,5 @@
+"""Recording the decisions of reviewers. The first decision on a prediction holds."""
+
 from collections.abc import Iterable
 
 import sqlalchemy as sa
@@ -19,7 +21,7 @@ from app.storage.record_keys import new_keys
 
 
 def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], ReviewView]:
-    """By request key and position."""
+    """Reads the decisions on these requests' predictions, by the request's key and the position."""
     query = sa.select(reviews).where(one_of(connection, reviews.c.request_key, request_keys))
     return {
         (row.request_key, row.position): {
@@ -75,7 +77,7 @@ class Reviews:
             return decisions(connection, address[:1])[address]
 
     def recall(self, receipt: Receipt) -> ReviewView:
-        """What `decide` gave to an earlier attempt."""
+        """Gives a retry what `decide` gave to its first attempt."""
         with self._database.read() as connection:
             return decisions(connection, [receipt["request_key"]])[
                 receipt["request_key"], receipt["position"]

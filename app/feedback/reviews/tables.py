@@ -1,3 +1,5 @@
+"""The table of reviewers' decisions."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import Key, record_table, required

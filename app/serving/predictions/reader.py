@@ -47,7 +47,7 @@ class Reader:
     def chunks(
         self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
     ) -> Iterator[list[Stored]]:
-        """Those of these requests that exist, newest first, about `items` predictions at a time."""
+        """Reads the requests with these keys, newest first, about `items` predictions at a time."""
         sizes = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs))
         with self._database.read() as connection:
             query = sizes.where(one_of(connection, requests.c.key, keys), *where)

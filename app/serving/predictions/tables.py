@@ -1,3 +1,5 @@
+"""The tables of prediction requests, and of the archive files that old ones moved to."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import Key, record_table, required

@@ -59,7 +59,7 @@ class Predictor:
     latest: dict[str, Revision]
     """The newest revision of each model that it has ever served, newest first."""
     serving: dict[str, Revision]
-    """Those of them that are not retired."""
+    """The newest revision of each model that is not retired."""
     retirements: int
 
     @classmethod
@@ -103,7 +103,7 @@ class Predictor:
 
     @property
     def etag(self) -> str:
-        """Changes with every revision and every retirement."""
+        """The ETag changes with every revision and every retirement."""
         return f'"{self.newest.number}.{self.retirements}"' if self.retirements else f'"{self.newest.number}"'
 
     def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:

@@ -1,3 +1,5 @@
+"""The routes that change, read and retire predictors."""
+
 from functools import partial
 from typing import Annotated
 

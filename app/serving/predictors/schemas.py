@@ -1,3 +1,5 @@
+"""The bodies of the requests and replies about predictors."""
+
 from typing import Annotated
 
 from pydantic import Field

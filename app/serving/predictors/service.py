@@ -1,3 +1,5 @@
+"""Changing and reading predictors. Each change is a new revision or a retirement."""
+
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -68,7 +70,7 @@ class Predictors:
         if_match: str | None,
         attempt: Attempt,
     ) -> tuple[Predictor, bool]:
-        """The predictor after the change, and whether the name is new."""
+        """Appends a revision, unless nothing would change. Gives the predictor, and whether it is new."""
         calibration = self._calibrations.referenced(caller, "calibration_id", change.calibration_id)
         model = calibration.recipe.model_version
         with self._database.write(lock="predictors") as connection:
@@ -101,7 +103,7 @@ class Predictors:
             return after, before is None
 
     def recall(self, caller: Caller, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
-        """What `put` gave to an earlier attempt."""
+        """Gives a retry what `put` gave to its first attempt."""
         return self.get(caller, name, receipt["version"]), receipt["is_new"]
 
     def retire(
@@ -151,7 +153,7 @@ class Predictors:
         }
 
     def find(self, caller: Caller, paging: Paging) -> Page[PredictorView]:
-        # In the order of first revisions, which no later change can disturb.
+        # Predictors are listed by their first revisions, so that no later change can disturb the order.
         firsts = sa.select(revisions.c.key, revisions.c.predictor).where(
             revisions.c.revision == 1, visible(caller, revisions)
         )

@@ -1,3 +1,5 @@
+"""The tables of predictors' revisions and retirements."""
+
 import sqlalchemy as sa
 
 from app.storage.tables import record_table, required
