@@ -9,10 +9,13 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import server as launcher  # noqa: E402
 from tests.support.database import Database  # noqa: E402
 from tests.support.postgres import Postgres, find_binaries  # noqa: E402
 from tests.support.server import Server  # noqa: E402
 from tests.support.system import unavailable  # noqa: E402
+
+launcher.FORKING = True
 
 
 @pytest.fixture(scope="session")

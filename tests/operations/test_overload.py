@@ -27,7 +27,7 @@ def hang_up(server, path, body, *, unsent=0, reset=False):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_hang_ups_and_overload_cost_no_answer_and_little_memory(serve, database):
-    server = serve(database, max_waiting=8, max_waiting_bytes=4 * MIB, database_timeout=60)
+    server = serve(database, max_waiting=8, max_waiting_bytes=4 * MIB, database_timeout=60, cold=True)
     predictor = server.api.deploy(nine_residuals())
     path, body = f"{predictor.path}/predict", json.dumps(predictor.body(-1)).encode()
 
@@ -60,7 +60,7 @@ def test_hang_ups_and_overload_cost_no_answer_and_little_memory(serve, database)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads memory from /proc")
 def test_refused_bodies_are_not_kept(serve):
-    server = serve()
+    server = serve(cold=True)
     predictor = server.api.deploy(nine_residuals())
     body = json.dumps(predictor.body({"prediction": "many"})).encode() + b" " * (10 * MIB)
     before = server.peak_memory()

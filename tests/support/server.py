@@ -1,4 +1,7 @@
-"""The real `coverset` command, run as a process of its own."""
+"""The real `coverset` command, run as a process of its own.
+
+Under pytest the process is a fork of a warm one wherever it can be, which saves its imports.
+"""
 
 import os
 import re
@@ -13,9 +16,12 @@ import httpx
 
 from tests.support.api import Api
 from tests.support.system import ROOT, free_port, wait_until
+from tests.support.warm import Fork
 
 ADMIN_KEY = "an-admin-key-for-the-tests-0123456789"
-COMMAND = (sys.executable, "-m", "app")
+COMMAND = _OWN_COMMAND = (sys.executable, "-m", "app")
+# The tests turn this on. The benchmarks leave it off, because they measure a process as users start it.
+FORKING = False
 
 
 def environment(checkout=ROOT, **settings):
@@ -28,16 +34,24 @@ def environment(checkout=ROOT, **settings):
     return inherited | given | {"PYTHONPATH": str(checkout)}
 
 
+def _can_fork(variables):
+    """The warm process holds this checkout's code and this environment's libraries, and no others."""
+    return FORKING and COMMAND is _OWN_COMMAND and variables["PYTHONPATH"] == str(ROOT)
+
+
 def run_command(*arguments, cwd, **settings):
     """Run a `coverset` command to its end."""
-    return subprocess.run(
-        [*COMMAND, *arguments],
-        cwd=cwd,
-        env=environment(**settings),
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    command, variables = [*COMMAND, *arguments], environment(**settings)
+    if not _can_fork(variables):
+        return subprocess.run(command, cwd=cwd, env=variables, capture_output=True, text=True, timeout=120)
+    with tempfile.TemporaryDirectory(prefix="coverset-command-") as folder:
+        stdout, stderr = Path(folder, "stdout"), Path(folder, "stderr")
+        process = Fork(arguments, cwd=cwd, env=variables, stdout=stdout, stderr=stderr)
+        try:
+            status = process.wait(timeout=120)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(command, status, stdout.read_text(), stderr.read_text())
 
 
 class Server:
@@ -45,14 +59,16 @@ class Server:
 
     `client` is an httpx client that holds the key, `anonymous` one that holds none, and `api` wraps `client`.
     With no `database` the server uses its default one, in `directory`.
+    A `cold` server is a new interpreter and never a fork. Ask for one to measure its memory.
     """
 
-    def __init__(self, database=None, *, admin_key=ADMIN_KEY, workers=1, **settings):
+    def __init__(self, database=None, *, admin_key=ADMIN_KEY, workers=1, cold=False, **settings):
         self.database = database
         self.admin_key = admin_key
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.process = None
+        self._cold = cold or workers > 1  # Workers import everything anew, from their parent's main module.
         self._arguments = ["serve", "--port", str(self.port), "--workers", str(workers)]
         self._settings = {"database_url": database and database.url, "admin_key": admin_key, **settings}
         self._scratch = tempfile.TemporaryDirectory(prefix="coverset-server-")
@@ -74,11 +90,18 @@ class Server:
 
     def launch(self):
         """Start the process without waiting for it, so that several can start at once."""
+        variables = environment(**self._settings)
+        if _can_fork(variables) and not self._cold:
+            self._log.touch()
+            self.process = Fork(
+                self._arguments, cwd=self.directory, env=variables, stdout=self._log, stderr=self._log
+            )
+            return self
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, *self._arguments],
                 cwd=self.directory,
-                env=environment(**self._settings),
+                env=variables,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # So that kill() reaches the workers, and nothing else.
@@ -97,6 +120,7 @@ class Server:
         if self.process and self.process.returncode is None:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()  # A fork that has only just begun has no session of its own yet.
             self.process.wait()
 
     def terminate(self):
@@ -105,7 +129,9 @@ class Server:
         return self.process.wait(timeout=60)
 
     def restart(self):
+        """The second process is cold, so that it shares nothing with the first, not even a hash seed."""
         self.terminate()
+        self._cold = True
         return self.start()
 
     def verify(self, *options):

@@ -23,7 +23,7 @@ def status_bytes(server, field):
 
 @pytest.fixture(scope="module")
 def capped():
-    with Server() as server:
+    with Server(cold=True) as server:
         server.api.deploy(nine_residuals(model_version="m"), "p").one(1)
         # Room for the largest body that is allowed, but not for two copies of it.
         cap = status_bytes(server, "VmData") + 900 * MIB

@@ -155,7 +155,7 @@ def test_racing_uploads_count_once_and_one_of_them_holds_whole(api):
 
 
 def test_outcomes_and_predictions_that_share_an_id_are_counted_before_they_are_paired(serve):
-    server = serve()
+    server = serve(cold=True)
     predictor = server.api.deploy(nine_residuals())
     predictor.predict(*[{"id": "same", "prediction": 0}] * 4000)
     before = server.peak_memory()

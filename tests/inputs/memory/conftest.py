@@ -11,6 +11,6 @@ from tests.support.system import unavailable
 def capped():
     if not hasattr(resource, "prlimit"):
         unavailable("The memory cap needs Linux.")
-    with Server() as server:
+    with Server(cold=True) as server:
         yield Capped(server)
         assert "Unexpected error" not in server.logs()
