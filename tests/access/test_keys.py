@@ -59,12 +59,12 @@ def test_revoking_twice_changes_nothing(api):
     ("field", "value"),
     [("name", ""), ("name", "Admin"), ("name", "a\0"), ("scopes", []), ("scopes", ["root"])],
 )
-def test_a_bad_key_is_refused(shared_server, field, value):
+def test_a_bad_key_is_refused(in_process, field, value):
     body = {"name": "checkout", "scopes": ["predict"], field: value}
-    problem(shared_server().api.send("POST", "/v1/keys", body), 422, loc=[field])
+    problem(in_process().api.send("POST", "/v1/keys", body), 422, loc=[field])
 
 
 @pytest.mark.parametrize(("method", "path"), [("POST", ""), ("GET", ""), ("DELETE", "/x")])
-def test_keys_need_an_admin_key_to_be_set(shared_server, method, path):
-    response = shared_server(admin_key=None).api.send(method, f"/v1/keys{path}", {})
+def test_keys_need_an_admin_key_to_be_set(in_process, method, path):
+    response = in_process(admin_key=None).api.send(method, f"/v1/keys{path}", {})
     problem(response, 403, mentions=["COVERSET_ADMIN_KEY"])

@@ -46,6 +46,7 @@ def tolerance_of(predictions, labels, alpha=0.5, score=ABSOLUTE):
 
 @pytest.mark.parametrize(("size", "offset"), [(1, 0), (1e-12, 0), (1e12, 0), (1, 500)])
 @pytest.mark.parametrize("name", NUMBER_FIELDS)
+@pytest.mark.slow
 def test_another_spelling_never_loses_an_example_that_the_threshold_covers(name, size, offset):
     score, data = named(name), leaves(name, np.random.default_rng(0), 400, size, offset)
     for ours, theirs in permutations([spelt(data, spelling) for spelling in SPELLINGS]):
@@ -72,6 +73,7 @@ def test_randomized_ties_cover_exactly_k_of_the_examples_in_another_spelling(nam
 
 @pytest.mark.parametrize("rule", [{}, {"tie_rule": "randomized"}, {"weighted": True}, {"per_unit": "max"}])
 @pytest.mark.parametrize("name", NUMBER_FIELDS)
+@pytest.mark.slow
 def test_intervals_grow_as_alpha_falls_among_near_ties(name, rule):
     for spelling in SPELLINGS:
         data = spelt(leaves(name, np.random.default_rng(2), 80), spelling)

@@ -42,6 +42,7 @@ def see_compared(visitor, body):
 
 
 @pytest.mark.parametrize("score", methods.SCORES)
+@pytest.mark.slow
 def test_every_score_and_rule(admin, score):
     # Pages treat the scores of a family alike, so the family shares out the rules.
     family = next(f for f in (methods.CLASS_SCORES, [*methods.NUMBER_FIELDS], [score]) if score in f)

@@ -7,6 +7,8 @@ import pytest
 from tests.support.data import classification, nine_pets, with_column, with_example
 from tests.support.replies import problem
 
+pytestmark = pytest.mark.one_database
+
 
 def same(left, right):
     """Equality that tells 1 from 1.0 and from true."""

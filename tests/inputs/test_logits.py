@@ -10,6 +10,7 @@ from tests.support.load import at_once
 from tests.support.replies import ok, problem
 from tests.support.tables import csv, jsonl, pq
 
+pytestmark = pytest.mark.one_database
 LOGITS = np.random.default_rng(0).normal(0, 3, (30, 3)).round(3)
 LOGITS[0] = 1000, -1000, 0
 CASES = {

@@ -8,6 +8,7 @@ import pytest
 from tests.support.data import nine_pets, nine_residuals, with_column, with_example
 from tests.support.replies import problem
 
+pytestmark = pytest.mark.one_database
 GOOD = [0.7, 0.2, 0.1]
 
 

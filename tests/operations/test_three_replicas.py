@@ -14,7 +14,7 @@ from tests.support.server import Server
 
 
 @pytest.fixture(scope="module")
-def replicas(new_database):
+def replicas(new_database, postgres):
     database = new_database("postgresql")
     with ExitStack() as stack:
         servers = [Server(database) for _ in range(3)]

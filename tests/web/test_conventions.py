@@ -8,6 +8,8 @@ import pytest
 from tests.support.data import nine_residuals, with_example
 from tests.support.replies import ok, problem
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.fixture(params=["calibrate", "put", "predict"])
 def write(request, api):

@@ -19,6 +19,11 @@ def server(shared_server):
     return shared_server()
 
 
+@pytest.fixture
+def api(server):
+    return server.api
+
+
 @pytest.fixture(scope="module")
 def package(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")

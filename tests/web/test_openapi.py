@@ -21,8 +21,8 @@ WITH_EXAMPLES = {"application/json", MULTIPART, "text/csv"}
 
 
 @pytest.fixture
-def document(shared_server):
-    return shared_server().api.get("/openapi.json")
+def document(in_process):
+    return in_process().api.get("/openapi.json")
 
 
 def send(client, example, ids):

@@ -9,6 +9,8 @@ from tests.support.data import named, nine_residuals
 from tests.support.files import saved, upload
 from tests.support.replies import ok, problem
 
+pytestmark = pytest.mark.one_database
+
 
 @pytest.mark.parametrize("alpha", [1 - 0.9, 0.1 + 4e-13])
 def test_a_new_alpha_is_rounded_wherever_it_is_sent(api, alpha):

@@ -6,6 +6,8 @@ from scipy.stats import binomtest
 from tests.support.data import classification, nine_pets, nine_residuals, with_column
 from tests.support.replies import problem
 
+pytestmark = pytest.mark.one_database
+
 
 def shares(slices):
     return {s["name"]: (s["count"], s["coverage"] and s["coverage"]["estimate"]) for s in slices}

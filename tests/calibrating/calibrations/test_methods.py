@@ -56,6 +56,7 @@ def test_a_one_sided_interval_is_not_oversized(api, score, lower, upper):
 
 
 @pytest.mark.parametrize("scale", [0, -1])
+@pytest.mark.one_database
 def test_a_scale_must_be_positive(api, scale):
     body = with_column(nine_residuals(score="normalized_residual"), "scale", [1] * 9)
     problem(api.try_calibrate(with_example(body, 3, scale=scale)), 422, loc=["examples", 3, "scale"])
@@ -95,6 +96,7 @@ def test_equal_weights_give_the_usual_threshold(api, weight, alpha, usual):
     assert api.record(heavy)["threshold"] == {0.2: "Infinity", 0.7: 4}[alpha]
 
 
+@pytest.mark.one_database
 def test_a_weight_needs_weighted(api):
     problem(api.try_calibrate(with_column(nine_residuals(), "weight", [1] * 9)), 422, mentions=["weighted"])
 
@@ -124,6 +126,7 @@ def test_multilabel_against_its_definition(api, alpha, tied):
 
 
 @pytest.mark.parametrize("score", ["lac", "multilabel", "cqr"])
+@pytest.mark.one_database
 def test_a_combination_without_a_proof_is_refused_with_the_reason(api, score):
     for rule in RULES:
         if not is_allowed(score, rule):
@@ -200,6 +203,7 @@ def test_from_refuses_what_the_stored_examples_cannot_give(api):
         ("multilabel", {"max_width": 1}),
     ],
 )
+@pytest.mark.one_database
 def test_a_policy_that_cannot_apply_is_refused(api, score, policy):
     calibration = api.calibrate(simulated(score, {}, np.random.default_rng(0)))
     problem(api.try_put(calibration["model_version"], calibration, policy=policy), 422, mentions=policy)

@@ -76,9 +76,9 @@ def test_the_digest_sees_where_one_id_ends_and_the_next_begins(api):
     assert first["digest"] != second["digest"]
 
 
-def test_the_digest_is_the_same_on_every_installation(shared_server):
+def test_the_digest_is_the_same_on_every_installation(in_process, postgres):
     body = nine_pets()
-    digests = {shared_server(kind).api.calibrate(body)["digest"] for kind in ("sqlite", "postgresql")}
+    digests = {in_process(kind).api.calibrate(body)["digest"] for kind in ("sqlite", "postgresql")}
     assert len(digests) == 1
 
 
@@ -109,12 +109,14 @@ def test_a_large_calibration_pages_in_upload_order(api):
     assert [example["label"] for example in examples_of(api, calibration, limit=997)] == labels
 
 
+@pytest.mark.one_database
 def test_ids_on_only_some_examples_are_refused(api):
     problem(api.try_calibrate(with_example(nine_residuals(), 4, id="lonely")), 422, mentions=["id"])
 
 
 @pytest.mark.parametrize(("field", "code"), [("id", "duplicate_id"), ("unit", "repeated_unit")])
 @pytest.mark.parametrize("twice", [("patient-7", "patient-7"), (4711, "4711")])
+@pytest.mark.one_database
 def test_a_repeated_id_or_unit_is_named(api, field, code, twice):
     body = with_column(nine_residuals(), field, [twice[0], *"abcdefg", twice[1]])
     problem(api.try_calibrate(body), 422, code=code, mentions=[twice[1]])

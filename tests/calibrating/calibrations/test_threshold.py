@@ -53,6 +53,7 @@ def test_the_guarantee_claims_marginal_coverage_and_no_more(api):
 
 
 @pytest.mark.parametrize(("alpha", "k"), [(0.25, 8), (0.7, 3), (0.3, 7), (0.1, 9), (0.999999, 1)])
+@pytest.mark.one_database
 def test_the_threshold_is_the_kth_smallest_score_with_k_exact(api, alpha, k):
     body = nine_residuals(alpha=alpha)
     random.Random(0).shuffle(body["examples"])
@@ -72,18 +73,22 @@ def test_too_few_examples_give_an_infinite_threshold_and_say_how_many_are_needed
 
 
 @pytest.mark.parametrize("alpha", [0, 1, 90, -0.1, True, None, "0.1", [0.1]])
+@pytest.mark.one_database
 def test_alpha_must_be_a_number_strictly_between_0_and_1(api, alpha):
     problem(api.try_calibrate(nine_residuals(alpha=alpha)), 422, mentions=["alpha"], loc=["alpha"])
 
 
+@pytest.mark.one_database
 def test_no_examples_is_an_error(api):
     problem(api.try_calibrate(nine_residuals(examples=[])), 422, mentions=["example"])
 
 
+@pytest.mark.one_database
 def test_an_unknown_score_is_refused_with_the_known_ones(api):
     problem(api.try_calibrate(nine_pets(score="lca")), 422, mentions=["lca", "lac", "absolute_residual"])
 
 
+@pytest.mark.one_database
 def test_a_score_that_overflows_is_refused(api):
     body = regression([{"prediction": 0, "label": 1}, {"prediction": 1e308, "label": -1e308}])
     problem(api.try_calibrate(body), 422, mentions=["overflow"], loc=["examples", 1])

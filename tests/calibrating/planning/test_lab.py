@@ -11,8 +11,8 @@ PATH = "/v1/lab/errors"
 
 
 @pytest.fixture
-def api(shared_server):
-    return shared_server().api
+def api(in_process):
+    return in_process().api
 
 
 @pytest.mark.parametrize(("n", "expected", "none"), [(10, 1, 0.3487), (30, 3, 0.0424)])

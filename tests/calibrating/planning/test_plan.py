@@ -8,8 +8,8 @@ from tests.support.replies import problem
 
 
 @pytest.fixture
-def api(shared_server):
-    return shared_server().api
+def api(in_process):
+    return in_process().api
 
 
 @pytest.mark.parametrize(("tolerance", "n"), [(0.05, 90), (0.01, 2429)])

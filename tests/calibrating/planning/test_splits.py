@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.replies import ok, problem
 
+pytestmark = pytest.mark.one_database
 FRACTIONS = {"train": 0.6, "development": 0.2, "calibration": 0.2}
 UNITS = [f"patient-{i}" for i in range(5000)]
 

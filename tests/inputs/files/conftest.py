@@ -2,6 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def api(shared_server):
+def api(in_process):
     """Files are read before any database is met, so one kind is enough."""
-    return shared_server().api
+    return in_process().api

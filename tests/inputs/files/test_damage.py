@@ -31,6 +31,7 @@ def is_refused(response):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_damaged_examples(api, name):
     body = with_column(nine_pets(), "id", list("abcdefghi"))
     content = saved(name, body["examples"])

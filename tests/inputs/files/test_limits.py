@@ -31,8 +31,8 @@ LIMITS = {
 
 
 @pytest.fixture
-def api(shared_server):
-    return shared_server(**LIMITS).api
+def api(in_process):
+    return in_process(**LIMITS).api
 
 
 def swelling(size):

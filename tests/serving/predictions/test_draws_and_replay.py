@@ -51,8 +51,8 @@ def test_draws_are_fresh_across_workers_and_restarts(serve, new_database):
     assert np.mean(draws) == pytest.approx(0.5, abs=0.14)
 
 
-def test_equal_scores_are_all_covered_unless_ties_are_randomized(shared_server):
-    api, examples = shared_server().api, [{"probabilities": [0.5, 0.5, 0], "label": "cat"}] * 19
+def test_equal_scores_are_all_covered_unless_ties_are_randomized(in_process):
+    api, examples = in_process().api, [{"probabilities": [0.5, 0.5, 0], "label": "cat"}] * 19
     assert all("cat" in p["set"] for p in api.deploy(classification(examples)).predict(*[[0.5, 0.5, 0]] * 50))
     covered = []
     for _ in range(50):
@@ -101,8 +101,8 @@ def test_ends_under_randomized_ties_agree_with_the_scores_to_the_last_bit(api, l
 
 
 @pytest.mark.parametrize("score", NUMBER_FIELDS)
-def test_extreme_numbers_give_a_number_or_a_refusal(shared_server, score):
-    api, fields = shared_server().api, NUMBER_FIELDS[score]
+def test_extreme_numbers_give_a_number_or_a_refusal(in_process, score):
+    api, fields = in_process().api, NUMBER_FIELDS[score]
     values = [5e-324, 1.0, 1.7e308] + ([] if score.endswith(("ed_residual", "ve_residual")) else [-1.7e308])
     items = [dict(zip(fields, output, strict=True)) for output in product(values, repeat=len(fields))]
     for item, label, rule in product(items[::2], (0, -1.7e308, 1.7e308), ("inclusive", "randomized")):
@@ -122,8 +122,8 @@ def test_extreme_numbers_give_a_number_or_a_refusal(shared_server, score):
 
 
 @pytest.mark.parametrize("score", ["aps", "multilabel", "cqr"])
-def test_an_extreme_alpha_gives_everything(shared_server, score):
-    api, rng = shared_server().api, np.random.default_rng(0)
+def test_an_extreme_alpha_gives_everything(in_process, score):
+    api, rng = in_process().api, np.random.default_rng(0)
     for rule in allowed_rules(score):
         predictor = api.deploy(simulated(score, rule, rng, 8) | {"alpha": 1e-12})
         found = predictor.one(*rows(score, rule, rng, 1, labelled=False))

@@ -90,6 +90,7 @@ def test_item_ids_are_optional_may_repeat_and_come_back_as_text(api):
     assert len({prediction["id"] for prediction in predictions}) == 3
 
 
+@pytest.mark.one_database
 def test_a_request_names_its_model_and_has_items(api):
     predictor = api.deploy(nine_residuals())
     problem(predictor.send({"items": [{"prediction": 1}]}), 422, mentions=["model_version"])

@@ -109,6 +109,7 @@ def test_a_policy_left_out_is_that_models_last_or_else_the_newest(api):
         (nine_pets, "on_emtpy", "review"),
     ],
 )
+@pytest.mark.one_database
 def test_a_policy_that_cannot_apply_is_refused(api, build, field, value):
     response = api.try_put(unique("predictor"), api.calibrate(build()), policy={field: value})
     problem(response, 422, mentions=[field])

@@ -73,6 +73,7 @@ def test_if_match_star_needs_the_predictor_to_exist(api):
 
 
 @pytest.mark.parametrize("name", ["-a", ".a", "_a", "a b", "é", "a%0A", "a" * 101])
+@pytest.mark.one_database
 def test_a_bad_name_is_refused(api, name):
     problem(api.try_put(name, api.calibrate(nine_residuals())), 422, mentions=["name"])
 
