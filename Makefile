@@ -5,11 +5,12 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 UV := $(BIN)/uv --quiet --system-certs
 
-.PHONY: help run test lint bench wheels-check image-check
+.PHONY: help run test quick lint bench wheels-check image-check
 
 help:
 	@echo "make run          serve, with the digits demo the first time (PORT=8000)"
 	@echo "make test         lint, types and tests (ARGS go to pytest)"
+	@echo "make quick        the tests that need only SQLite and are short, in under a minute"
 	@echo "make lint         lint and types only"
 	@echo "make bench        load test; needs wrk (ARGS go to the benchmark)"
 	@echo "make wheels-check check that every pin has a wheel for each supported Python"
@@ -18,8 +19,12 @@ help:
 run: $(VENV)/installed
 	@exec $(BIN)/python scripts/run.py "$(PORT)"
 
+# Many of the slow tests wait for a timeout or another process, so more workers than cores pay off.
 test: lint $(VENV)/lowest/installed $(VENV)/generator/installed
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+
+quick: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m quick $(ARGS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
