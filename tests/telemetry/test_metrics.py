@@ -68,7 +68,10 @@ def test_callers_cannot_add_series(shared_server):
     assert "PROPFIND" not in str(first)
 
 
-def test_coverage_and_drift_appear_with_the_first_labels_and_match_the_report(server, api):
+def test_coverage_and_drift_appear_with_the_first_labels_and_match_the_report(serve, database):
+    # On a shared server, the reports of other tests' predictors could take so long that they are cached.
+    server = serve(database)
+    api = server.api
     predictor = api.deploy(nine_residuals())
     made = predictor.predict(*[0] * 200)
 
