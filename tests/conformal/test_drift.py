@@ -24,6 +24,7 @@ def after(missed, bounds):
 
 
 @pytest.mark.parametrize("n", [50, 5000])
+@pytest.mark.slow
 def test_at_most_one_exchangeable_run_in_a_hundred_ever_alarms(n):
     rng, alarms = np.random.default_rng(n), 0
     for _ in range(RUNS):

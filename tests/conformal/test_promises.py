@@ -56,6 +56,7 @@ def surplus(name, options, tied, rule=Rule, alpha=ALPHA):
 
 @pytest.mark.parametrize("tied", [False, True], ids=["continuous", "tied"])
 @pytest.mark.parametrize("name", SCORES)
+@pytest.mark.slow
 def test_the_promise_is_kept_and_would_not_be_with_k_one_too_small(name, tied):
     for options in allowed_rules(name):
         found = surplus(name, options, tied)

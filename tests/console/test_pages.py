@@ -74,6 +74,7 @@ def test_every_score_and_rule(admin, score):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_extreme_numbers(admin, values):
     nine = (values * 9)[:9]
     sets = [{"scores": [value, values[0]], "label": 0} for value in nine]

@@ -40,6 +40,7 @@ def checked(shared_server):
 
 
 @pytest.mark.parametrize("score", methods.SCORES)
+@pytest.mark.slow
 def test_successful_replies_keep_to_the_document(checked, score):
     rng, allowed = np.random.default_rng(0), methods.allowed_rules(score)
     for rule in (allowed[0], allowed[-1]):

@@ -101,6 +101,7 @@ def test_ends_under_randomized_ties_agree_with_the_scores_to_the_last_bit(api, l
 
 
 @pytest.mark.parametrize("score", NUMBER_FIELDS)
+@pytest.mark.slow
 def test_extreme_numbers_give_a_number_or_a_refusal(in_process, score):
     api, fields = in_process().api, NUMBER_FIELDS[score]
     values = [5e-324, 1.0, 1.7e308] + ([] if score.endswith(("ed_residual", "ve_residual")) else [-1.7e308])
