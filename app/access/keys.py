@@ -63,8 +63,7 @@ class Keys:
             return {**_view(_row(connection, caller, format_id("key", key))), "secret": secret}
 
     def find(self, caller: Caller, paging: Paging) -> Page[KeyView]:
-        with self._database.read() as connection:
-            return page(connection, _select(caller), api_keys.c.key, paging, _view)
+        return page(self._database, _select(caller), api_keys.c.key, paging, _view)
 
     def revoke(self, caller: Caller, key_id: str, attempt: Attempt) -> None:
         with self._database.write(lock="keys") as connection:
@@ -76,18 +75,14 @@ class Keys:
         self.scrapers.forget(row.secret_sha256)
 
     def _holder(self, secret_sha256: str) -> Caller:
-        with self._database.read() as connection:
-            row = connection.execute(
-                sa.select(api_keys).where(api_keys.c.secret_sha256 == secret_sha256)
-            ).first()
+        row = self._database.first(sa.select(api_keys).where(api_keys.c.secret_sha256 == secret_sha256))
         if row is None:
             raise not_valid()
         scopes = frozenset(from_json(row.scopes))
         return Caller(row.name, ADMIN.scopes if "admin" in scopes else scopes, row.key)
 
     def _read_revoked(self) -> frozenset[int | None]:
-        with self._database.read() as connection:
-            return frozenset(connection.scalars(sa.select(revocations.c.api_key)))
+        return frozenset(row.api_key for row in self._database.rows(sa.select(revocations.c.api_key)))
 
 
 def _select(caller: Caller) -> sa.Select[Any]:

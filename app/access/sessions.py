@@ -39,9 +39,7 @@ class Sessions:
         if not self.required:
             return LOCAL
         query = sa.select(sessions).where(sessions.c.digest == self._digest(token or ""), _is_recent())
-        with self._database.read() as connection:
-            session = connection.execute(query).first()
-        if session is None:
+        if (session := self._database.first(query)) is None:
             raise Refusal("unauthorized", "This needs a key. Sign in, or send 'Authorization: Bearer <key>'.")
         caller = self._keys.holder(session.secret_sha256) if session.secret_sha256 else ADMIN
         self._keys.check_current(caller)

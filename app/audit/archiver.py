@@ -64,8 +64,7 @@ class Archiver:
     def _next_pieces(self, old: Any, folder: Path) -> list[list[int]]:
         """Returns the keys of the next file's requests, in pieces that fit in memory."""
         query = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs)).where(old)
-        with self._database.read() as connection:
-            found = connection.execute(query.order_by(requests.c.key).limit(FILE_REQUESTS)).all()
+        found = self._database.rows(query.order_by(requests.c.key).limit(FILE_REQUESTS))
         pieces: dict[int, list[int]] = {}
         predictions = size = 0
         last_key = min(archive_files.last_keys(folder, found[0].key) if found else [], default=MAX_KEY)

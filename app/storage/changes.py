@@ -66,8 +66,7 @@ class Changes:
                 self._history.is_void = True
                 self._history = history = _History(now)
         elif now > known:
-            with self._database.read() as connection:
-                found = connection.execute(sa.select(changes).where(changes.c.epoch > known)).all()
+            found = self._database.rows(sa.select(changes).where(changes.c.epoch > known))
             with self._lock:
                 for row in found:
                     history.changed_at[row.subject] = max(row.epoch, history.changed_at.get(row.subject, 0))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
@@ -88,6 +88,15 @@ class Database:
         queue, pool = self._queue_for(lock), self._writers
         with self._open(pool, lambda raw, wait: raw.begin_write(lock, wait), queue) as (connection, _):
             yield connection
+
+    def rows(self, query: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+        """Runs one query in a `read` of its own."""
+        with self.read() as connection:
+            return connection.execute(query).all()
+
+    def first(self, query: sa.Executable) -> sa.Row[*tuple[Any, ...]] | None:
+        with self.read() as connection:
+            return connection.execute(query).first()
 
     def scalar(self, sql: str) -> Any:
         """Reads one value in one round trip. It joins this thread's transaction, if there is one."""

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from app.errors import Refusal, invalid_field
+from app.storage.engine import Database
 from app.storage.record_keys import format_id, parse_id
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ def cursor_at(position: int) -> str:
 
 
 def page(
-    connection: sa.Connection,
+    database: Database,
     query: sa.Select[*tuple[Any, ...]],
     order: sa.Column[int],
     paging: Paging,
@@ -57,10 +58,8 @@ def page(
 ) -> Page[T]:
     if (position := paging.position()) is not None:
         query = query.where(order < sa.literal(position, sa.BigInteger))
-    rows = connection.execute(query.order_by(order.desc()).limit(paging.limit + 1)).all()
-    shown = rows[: paging.limit]
-    more = len(rows) > len(shown)
-    return {
-        "items": [view(row) for row in shown],
-        "next": cursor_at(shown[-1]._mapping[order]) if more else None,
-    }
+    with database.read() as connection:  # A view that reads more sees the same snapshot.
+        rows = connection.execute(query.order_by(order.desc()).limit(paging.limit + 1)).all()
+        items = [view(row) for row in rows[: paging.limit]]
+    last = rows[len(items) - 1] if len(rows) > len(items) else None
+    return {"items": items, "next": cursor_at(last._mapping[order]) if last else None}

@@ -43,12 +43,12 @@ def count(connection: sa.Connection, table: sa.Table, *where: Any) -> int:
     return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*where)) or 0
 
 
-def pages(connection: sa.Connection, table: sa.Table, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:
+def pages(connection: sa.Connection, table: sa.Table) -> Iterator[Sequence[sa.Row[Any]]]:
     """Yields a table's rows in the order of its key, in pages of bounded size."""
     (key,) = table.primary_key
     large = [c for c in table.c if isinstance(c.type, sa.LargeBinary) or c.name in _LONG_TEXTS]
     size = sum((sa.func.coalesce(sa.func.length(column), 0) for column in large), sa.literal(0))
-    query = first = sa.select(key, size).where(*where).order_by(key).limit(PAGE_ROWS)
+    query = first = sa.select(key, size).order_by(key).limit(PAGE_ROWS)
     while sizes := connection.execute(query).all():
         for some in batches(sizes, lambda row: row[1], PAGE_BYTES):
             own = one_of(connection, key, (row[0] for row in some))

@@ -96,8 +96,7 @@ def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> I
     row = rows.start
     while row < rows.stop:
         query = sa.select(*columns).where(_chunk.calibration_key == key, _chunk.first_row <= row)
-        with database.read() as connection:
-            chunk = connection.execute(query.order_by(_chunk.first_row.desc()).limit(1)).first()
+        chunk = database.first(query.order_by(_chunk.first_row.desc()).limit(1))
         if chunk is None or chunk.first_row + chunk.examples <= row:
             raise LookupError(f"example {row} is missing from the database")
         yield chunk

@@ -76,19 +76,13 @@ def labels_reused(
     if not prints:
         return []
     named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
-    columns = calibrations.c["key", "id", "recipe"]
-    with database.read() as connection:
-        earlier = connection.execute(
-            sa.select(*columns).where(visible(caller, calibrations, model_version=model))
-        ).all()
+    earlier = sa.select(*calibrations.c["key", "id", "recipe"])
     found = []
-    for calibration in earlier:
+    for calibration in database.rows(earlier.where(visible(caller, calibrations, model_version=model))):
         # Moving to a score's newest version is not a choice among scores.
         if score is None or unpack_recipe(calibration.recipe).score.newest() != score.newest():
-            with database.read() as connection:
-                known = b"".join(
-                    connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))
-                )
+            chunks = database.rows(named.where(example_chunks.c.calibration_key == calibration.key))
+            known = b"".join(chunk.fingerprints for chunk in chunks)
             if any(among(some, known).any() for some in prints):
                 found.append(calibration.id)
     if not found:

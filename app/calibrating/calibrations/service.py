@@ -106,15 +106,11 @@ class Calibrations:
 
     def declared_classes(self, caller: Caller, model_version: str) -> Iterator[list[ClassName]]:
         """The classes of each of the model's calibrations that declared them, newest first."""
-        query = sa.select(calibrations.c.key).where(
-            visible(caller, calibrations, model_version=model_version)
-        )
-        with self._database.read() as connection:
-            keys = connection.scalars(query.order_by(calibrations.c.key.desc())).all()
-        for key in keys:
-            with self._database.read() as connection:
-                recipe = connection.scalar(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
-            if classes := from_json(recipe or "")["classes"]:
+        own = visible(caller, calibrations, model_version=model_version)
+        keys = sa.select(calibrations.c.key).where(own).order_by(calibrations.c.key.desc())
+        for (key,) in self._database.rows(keys):
+            (row,) = self._database.rows(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
+            if classes := from_json(row.recipe)["classes"]:
                 yield classes
 
     def _create(
@@ -137,9 +133,7 @@ class Calibrations:
             attempt.settle(connection, id=row.id, is_new=is_new, notices=notices)
             return _with_notices(view(row), notices), is_new
 
-        with self._database.read() as connection:
-            existing = connection.execute(same_content).first()
-        if existing:
+        if existing := self._database.first(same_content):
             with self._database.write() as connection:
                 return settled(connection, existing, False)
         prints = fingerprints.of_examples(examples, layout)
@@ -193,11 +187,8 @@ class Calibrations:
         return self.load(calibration_id)
 
     def find(self, caller: Caller, query: CalibrationQuery) -> Page[CalibrationView]:
-        select = sa.select(calibrations).where(
-            visible(caller, calibrations, model_version=query.model_version)
-        )
-        with self._database.read() as connection:
-            return page(connection, select, calibrations.c.key, query, view)
+        own = visible(caller, calibrations, model_version=query.model_version)
+        return page(self._database, sa.select(calibrations).where(own), calibrations.c.key, query, view)
 
     def examples(self, caller: Caller, calibration_id: str, paging: Paging) -> Page[ExampleView]:
         calibration = self.named(caller, calibration_id)
@@ -259,8 +250,6 @@ class Calibrations:
 
     def _row(self, calibration_id: str, *where: Any, selected: Any = calibrations) -> sa.Row[Any]:
         query = sa.select(selected).where(calibrations.c.key == parse_id("cal", calibration_id), *where)
-        with self._database.read() as connection:
-            row = connection.execute(query).first()
-        if row is None:
+        if (row := self._database.first(query)) is None:
             raise Refusal("not_found", f"There is no calibration {quote(calibration_id)}.")
         return row

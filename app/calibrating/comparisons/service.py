@@ -85,20 +85,14 @@ class Comparisons:
         return self.get(caller, receipt["id"])
 
     def get(self, caller: Caller, comparison_id: str) -> ComparisonView:
-        with self._database.read() as connection:
-            row = connection.execute(
-                _SHOWN.where(
-                    comparisons.c.key == parse_id("cmp", comparison_id), visible(caller, comparisons)
-                )
-            ).first()
-        if row is None:
+        named = comparisons.c.key == parse_id("cmp", comparison_id)
+        if (row := self._database.first(_SHOWN.where(named, visible(caller, comparisons)))) is None:
             raise Refusal("not_found", f"There is no comparison {quote(comparison_id)}.")
         return _view(row)
 
     def find(self, caller: Caller, query: CalibrationQuery) -> Page[ComparisonView]:
         where = visible(caller, comparisons, model_version=query.model_version)
-        with self._database.read() as connection:
-            return page(connection, _SHOWN.where(where), comparisons.c.key, query, _view)
+        return page(self._database, _SHOWN.where(where), comparisons.c.key, query, _view)
 
     def refuse_development_data(
         self, caller: Caller, model: str, examples: Batch, prints: Array | None
@@ -106,15 +100,12 @@ class Comparisons:
         """Refuses examples that helped to choose a score, and so are not exchangeable with new ones."""
         if prints is None and examples.units is None:
             return
-        with self._database.read() as connection:
-            keys = connection.scalars(
-                sa.select(comparisons.c.key).where(visible(caller, comparisons, model_version=model))
-            ).all()
+        own = visible(caller, comparisons, model_version=model)
+        keys = [row.key for row in self._database.rows(sa.select(comparisons.c.key).where(own))]
         has_unit = np.array([unit is not None for unit in examples.units or ()] if keys else [], bool)
         units = fingerprints.of_texts(unit or "" for unit in examples.units or () if keys)
         for key in keys:
-            with self._database.read() as connection:
-                used = connection.execute(sa.select(comparisons).where(comparisons.c.key == key)).one()
+            (used,) = self._database.rows(sa.select(comparisons).where(comparisons.c.key == key))
             if prints is not None:
                 _refuse(fingerprints.among(prints, used.fingerprints), "id", examples.ids, key)
             _refuse(fingerprints.among(units, used.unit_fingerprints) & has_unit, "unit", examples.units, key)

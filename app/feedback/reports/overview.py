@@ -41,8 +41,7 @@ class Overview:
             revisions.c.revision == 1, has_outcomes, visible(caller, revisions)
         )
         self._changes.follow()
-        with self._database.read() as connection:
-            names = connection.scalars(query.order_by(revisions.c.key).limit(most)).all()
+        names = [row.predictor for row in self._database.rows(query.order_by(revisions.c.key).limit(most))]
         found = (self._predictors.served(caller, name).value for name in names)
         serving = (r for served in found if served for r in served.predictor.serving.values())
         return ((revision, self.report(caller, revision, len(names))) for revision in islice(serving, most))

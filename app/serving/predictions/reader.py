@@ -38,10 +38,9 @@ class Reader:
     def missing(self, prediction_id: str) -> Refusal:
         key, _ = parse_prediction_id(prediction_id) or (-1, 0)
         query = sa.select(archives).where(archives.c.last_key >= key, archives.c.first_key <= key)
-        with self._database.read() as connection:
-            for archive in connection.execute(query).all():
-                if key in np.frombuffer(archive.request_keys, "<i8"):
-                    return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        for archive in self._database.rows(query):
+            if key in np.frombuffer(archive.request_keys, "<i8"):
+                return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
         return Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
 
     def chunks(

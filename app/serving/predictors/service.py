@@ -157,14 +157,13 @@ class Predictors:
         firsts = sa.select(revisions.c.key, revisions.c.predictor).where(
             revisions.c.revision == 1, visible(caller, revisions)
         )
-        with self._database.read() as connection:
-            return page(
-                connection,
-                firsts,
-                revisions.c.key,
-                paging,
-                lambda r: self.view(self.get(caller, r.predictor)),
-            )
+        return page(
+            self._database,
+            firsts,
+            revisions.c.key,
+            paging,
+            lambda r: self.view(self.get(caller, r.predictor)),
+        )
 
     def serving(self, caller: Caller, calibration_id: str) -> list[Revision]:
         """The revisions in service that have this calibration."""
@@ -179,16 +178,15 @@ class Predictors:
 
     def history(self, caller: Caller, name: str, paging: Paging) -> Page[RevisionView]:
         query = sa.select(revisions).where(visible(caller, revisions, predictor=name))
-        with self._database.read() as connection:
-            self.get(caller, name)
-            return page(
-                connection, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
-            )
+        self.get(caller, name)  # This refuses an unknown name.
+        return page(
+            self._database, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
+        )
 
     def _revision(self, name: str, number: int) -> Revision:
         query = sa.select(revisions).where(revisions.c.predictor == name, revisions.c.revision == number)
-        with self._database.read() as connection:
-            return Revision.from_row(connection.execute(query).one())
+        (row,) = self._database.rows(query)
+        return Revision.from_row(row)
 
     def _check_compatible(self, predictor: Predictor, calibration: Calibration) -> None:
         task, model = calibration.recipe.score.task, calibration.recipe.model_version
