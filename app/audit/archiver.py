@@ -24,7 +24,7 @@ from app.errors import Broken
 from app.serving.indexes import facts, items
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.tables import archives, requests
+from app.serving.tables import archives, requests
 from app.storage import records
 from app.storage.backlog import INDEX_LOCK, Backlog
 from app.storage.bulk import one_of

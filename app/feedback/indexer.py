@@ -9,10 +9,9 @@ import sqlalchemy as sa
 
 from app.conformal.batch import Array
 from app.feedback.outcomes.changes import ROW_WEIGHT
-from app.feedback.outcomes.tables import outcomes
-from app.feedback.reviews.tables import reviews
+from app.feedback.tables import outcomes, reviews
 from app.serving.indexes import facts
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.backlog import Work
 from app.storage.bulk import one_of
 from app.storage.packing import from_json

@@ -14,7 +14,7 @@ from app.serving.indexes import facts, items
 from app.serving.indexes.facts import Source
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.backlog import Backlog
 from app.storage.bulk import one_of
 from app.storage.engine import Database

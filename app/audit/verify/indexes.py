@@ -19,7 +19,7 @@ from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items
 from app.serving.indexes.indexer import derive
 from app.serving.indexes.tables import block_tags, fact_blocks, group_names, item_pages, item_runs
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage import backlog
 from app.storage.backlog import Work
 from app.storage.bulk import batches, one_of

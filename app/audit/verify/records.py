@@ -13,7 +13,7 @@ from app.audit import archive_files
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
 from app.audit.verify.ledger import Ledger, Sealed
 from app.errors import Broken
-from app.serving.predictions.tables import archives, requests
+from app.serving.tables import archives, requests
 from app.storage.formats import covered_values
 from app.storage.records import digest
 

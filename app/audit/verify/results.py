@@ -8,11 +8,11 @@ from app.audit.verify.ledger import Ledger
 from app.calibrating.calibrations import examples
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
-from app.calibrating.calibrations.tables import calibrations, example_chunks
+from app.calibrating.tables import calibrations, example_chunks
 from app.errors import Broken
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.engine import Database
 
 

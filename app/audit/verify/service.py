@@ -10,9 +10,9 @@ from app.audit.verify.ledger import Ledger
 from app.audit.verify.records import check_archives, check_table, check_unknown_columns
 from app.audit.verify.results import check_calibrations, replay_all
 from app.calibrating.calibrations.service import Calibrations
-from app.calibrating.calibrations.tables import example_chunks
+from app.calibrating.tables import example_chunks
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.tables import archives
+from app.serving.tables import archives
 from app.storage.backlog import work_in
 from app.storage.chain import Checkpoint
 from app.storage.engine import Database

@@ -11,7 +11,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.calibrating.calibrations.tables import calibrations, example_chunks
+from app.calibrating.tables import calibrations, example_chunks
 from app.conformal.batch import Array, Batch, blocks, draw_type
 from app.conformal.thresholds import Sample
 from app.inputs.layout import Layout

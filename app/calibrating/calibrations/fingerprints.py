@@ -14,7 +14,7 @@ from app.access.callers import Caller
 from app.access.ownership import visible
 from app.calibrating.calibrations.recipe import unpack_recipe
 from app.calibrating.calibrations.schemas import Notice
-from app.calibrating.calibrations.tables import calibrations, example_chunks
+from app.calibrating.tables import calibrations, example_chunks
 from app.conformal.batch import Array, Batch, blocks
 from app.conformal.scores import Score
 from app.errors import listing

@@ -24,8 +24,8 @@ from app.calibrating.calibrations.schemas import (
     NewCalibration,
     Notice,
 )
-from app.calibrating.calibrations.tables import calibrations
 from app.calibrating.calibrations.uploads import Examples, check_independence
+from app.calibrating.tables import calibrations
 from app.conformal.batch import Array, Batch, draw
 from app.conformal.diagnostics import ClassName
 from app.conformal.procedures.base import Procedure

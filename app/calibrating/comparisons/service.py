@@ -15,7 +15,7 @@ from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibratio
 from app.calibrating.calibrations.service import finite_scores
 from app.calibrating.calibrations.uploads import Examples, check_independence, read_examples
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
-from app.calibrating.comparisons.tables import comparisons
+from app.calibrating.tables import comparisons
 from app.conformal.batch import Array, Batch, Bools, distinct_texts
 from app.conformal.examination import cross_examine, random_halves
 from app.errors import Fault, Refusal, invalid, invalid_field, quote

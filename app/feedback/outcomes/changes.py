@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from app.feedback.outcomes import history
-from app.feedback.outcomes.tables import outcomes
+from app.feedback.tables import outcomes
 from app.storage import records
 from app.storage.bulk import batches, one_of
 from app.storage.packing import from_json, to_json

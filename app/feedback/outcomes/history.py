@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from app.feedback.outcomes.schemas import LabelView, OutcomeView
-from app.feedback.outcomes.tables import outcomes
+from app.feedback.tables import outcomes
 from app.storage.bulk import one_of
 from app.storage.packing import from_json
 from app.storage.record_keys import time_of

@@ -11,7 +11,7 @@ from app.feedback.outcomes.schemas import OutcomeFields
 from app.feedback.outcomes.uploads import NOUN, OutcomeRows
 from app.serving.indexes import items
 from app.serving.predictions.ids import parse_prediction_id
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.backlog import Backlog
 from app.storage.bulk import one_of
 from app.storage.engine import Database

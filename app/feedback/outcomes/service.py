@@ -22,8 +22,8 @@ from app.inputs.files.table import FileLimits
 from app.inputs.request_body import RequestBody
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import places
-from app.serving.predictions.tables import requests
 from app.serving.predictors.service import Predictors
+from app.serving.tables import requests
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database

@@ -10,12 +10,12 @@ from cachetools import LRUCache
 
 from app.access.callers import Caller
 from app.access.ownership import visible
-from app.feedback.outcomes.tables import outcomes
 from app.feedback.reports.report import Reports
 from app.feedback.reports.schemas import Report, ReportQuery
+from app.feedback.tables import outcomes
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors
-from app.serving.predictors.tables import revisions
+from app.serving.tables import revisions
 from app.storage.changes import Changes
 from app.storage.engine import Database
 

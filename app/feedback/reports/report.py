@@ -16,7 +16,7 @@ from app.feedback.reports.drift import watch
 from app.feedback.reports.schemas import Report, ReportQuery
 from app.serving.indexes import facts
 from app.serving.predictors.service import Predictors
-from app.serving.predictors.tables import revisions
+from app.serving.tables import revisions
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
 from app.storage.record_keys import SHIFT, time_of

@@ -9,7 +9,7 @@ from app.access.callers import Caller
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
-from app.feedback.reviews.tables import reviews
+from app.feedback.tables import reviews
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader

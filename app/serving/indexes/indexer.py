@@ -12,7 +12,7 @@ from app.serving.indexes import facts, items
 from app.serving.indexes.facts import Source
 from app.serving.predictions.answered import VERDICT
 from app.serving.predictions.stored import addresses, joined_texts
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.backlog import Work
 from app.storage.bulk import one_of
 

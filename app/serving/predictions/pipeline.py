@@ -23,9 +23,9 @@ from app.serving.predictions.ids import format_prediction_id, request_ids
 from app.serving.predictions.jobs import Job
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.scoring import Scored, score
-from app.serving.predictions.tables import requests
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors, no_such_predictor
+from app.serving.tables import requests
 from app.storage import idempotency, records, tables
 from app.storage.changes import Changes
 from app.storage.engine import Database

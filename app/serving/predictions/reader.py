@@ -13,8 +13,8 @@ from app.calibrating.calibrations.service import Calibrations
 from app.errors import Refusal, quote
 from app.serving.predictions.ids import parse_prediction_id
 from app.serving.predictions.stored import Stored
-from app.serving.predictions.tables import archives, requests
 from app.serving.predictors.service import Predictors
+from app.serving.tables import archives, requests
 from app.storage.bulk import one_of
 from app.storage.engine import Database
 

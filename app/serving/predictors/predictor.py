@@ -11,7 +11,7 @@ from app.access.ownership import visible
 from app.conformal.policy import Policy
 from app.errors import Refusal, quote, quote_all
 from app.serving.predictors.schemas import NAME_PATTERN, RevisionView
-from app.serving.predictors.tables import retirements, revisions
+from app.serving.tables import retirements, revisions
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from app.conformal.policy import Policy
 from app.errors import Fault, Refusal, invalid, quote, quote_all
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
-from app.serving.predictors.tables import retirements, revisions
+from app.serving.tables import retirements, revisions
 from app.storage.cache import Cache
 from app.storage.changes import Changes, Snapshot, announce
 from app.storage.engine import Database

@@ -1,8 +1,30 @@
-"""The tables of prediction requests, and of the archive files that old ones moved to."""
+"""The tables of predictors, of their requests, and of the archive files that old requests moved to."""
 
 import sqlalchemy as sa
 
 from app.storage.tables import Key, record_table, required
+
+revisions = record_table(
+    "revisions",
+    required("predictor", sa.Text),
+    required("revision", sa.Integer),
+    required("model_version", sa.Text),
+    required("calibration_id", sa.Text),
+    required("policy", sa.Text),
+    required("label_delay_seconds", sa.Integer),
+    sa.UniqueConstraint("predictor", "revision", name="revisions_unique"),
+    sa.Index("revisions_by_number", "revision", "key"),
+)
+
+# Each row retires the revisions up to `after_revision`: those of one model, or all if it names no model.
+retirements = record_table(
+    "retirements",
+    required("predictor", sa.Text),
+    sa.Column("model_version", sa.Text),
+    required("after_revision", sa.Integer),
+    sa.Index("retirements_by_predictor", "predictor"),
+)
+
 
 # One row for all the predictions of a request, and no index but the key: both keep a commit short.
 # Large columns come last, because SQLite must read through a row to reach a later column.

@@ -1,4 +1,4 @@
-"""The tables that hold calibrations and their examples."""
+"""The tables of calibrations, their examples, and comparisons."""
 
 import sqlalchemy as sa
 
@@ -38,4 +38,15 @@ example_chunks = sa.Table(
     sa.Column("fingerprints", sa.LargeBinary),
     required("texts", sa.Text),
     required("outputs", sa.LargeBinary),
+)
+
+
+comparisons = record_table(
+    "comparisons",
+    required("model_version", sa.Text),
+    required("findings", sa.Text),
+    # Fingerprints are enough to recognise the examples and their units, so the examples are not kept.
+    required("unit_fingerprints", sa.LargeBinary),
+    required("fingerprints", sa.LargeBinary),
+    sa.Index("comparisons_by_model", "model_version", "key"),
 )
