@@ -18,9 +18,8 @@ from starlette.types import Receive, Scope, Send
 
 from app.access import routes as keys
 from app.access.authentication import Access
-from app.audit.search import routes as audit
+from app.audit import routes as audit
 from app.audit.search.schemas import QueuedRecord
-from app.audit.verify import routes as verify
 from app.calibrating.calibrations import routes as calibrations
 from app.calibrating.comparisons import routes as comparisons
 from app.calibrating.planning import routes as planning
@@ -80,10 +79,9 @@ class Application:
             planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),
-            reports.router(services.reports, services.recalibrations),
+            reports.router(services.reports, services.recalibrations, services.calibrations),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
-            audit.router(services.audit),
-            verify.router(services.database),
+            audit.router(services.audit, services.database),
             keys.router(services.keys),
             scraping.router(self._journal, services.database, services.overview),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),

@@ -5,18 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from app.access.callers import Caller
 from app.access.keys import Keys
 from app.access.retries import Once
 from app.access.schemas import KeyView, KeyWithSecret, NewKey
-from app.access.scopes import needs
+from app.access.scopes import Admin
 from app.storage.paging import Page, Paging
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
-
-Admin = Annotated[Caller, needs("admin")]
+from app.web.routing import new_router, reply
 
 
 def router(keys: Keys) -> APIRouter:

@@ -1,12 +1,12 @@
 """How a route says which scopes may call it."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import Depends
 from fastapi.requests import HTTPConnection
 from fastapi.security import HTTPBearer
 
-from app.access.callers import Permission
+from app.access.callers import Caller, Permission
 
 
 class Needs(HTTPBearer):
@@ -23,3 +23,10 @@ class Needs(HTTPBearer):
 def needs(*any_of: Permission) -> Any:
     """Gives the caller if they have any of these scopes. If none is named, any valid key will do."""
     return Depends(Needs(any_of))
+
+
+# A route's parameter of one of these types is the caller, who has been checked for the scope.
+Admin = Annotated[Caller, needs("admin")]
+Auditor = Annotated[Caller, needs("audit")]
+Calibrator = Annotated[Caller, needs("calibrate")]
+CalibratorOrAuditor = Annotated[Caller, needs("calibrate", "audit")]

@@ -1,9 +1,10 @@
-"""Routers whose routes refuse query parameters that they do not know."""
+"""What every route is built from: a router that refuses unknown query parameters, and a JSON reply."""
 
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any
 from urllib.parse import parse_qsl
 
+import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
@@ -48,3 +49,11 @@ def new_router(tag: str) -> APIRouter:
     return APIRouter(
         tags=[tag], route_class=StrictRoute, generate_unique_id_function=lambda route: route.name
     )
+
+
+# Alpha is a Decimal, and is written as a JSON number with exactly its stored digits.
+encode = msgspec.json.Encoder(decimal_format="number", enc_hook=BaseModel.model_dump).encode
+
+
+def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encode(content), status, headers, "application/json")

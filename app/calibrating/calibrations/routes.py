@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
+from app.access.scopes import Calibrator, CalibratorOrAuditor
 from app.calibrating.calibrations.requests import read_request
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,
@@ -22,10 +21,8 @@ from app.storage.idempotency import Attempt
 from app.storage.paging import Page, Paging
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows, without_defaults
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
-Reader = Annotated[Caller, needs("calibrate", "audit")]
 EXAMPLES = list[row_type(labelled=True)]  # type: ignore[misc,valid-type]
 SAME_CONTENT: Any = {200: {"model": CalibrationView, "description": "The same content was stored before."}}
 
@@ -60,9 +57,7 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         responses=SAME_CONTENT,
         openapi_extra=_body(),
     )
-    async def create_calibration(
-        request: Request, caller: Annotated[Caller, needs("calibrate")], once: Once
-    ) -> Response:
+    async def create_calibration(request: Request, caller: Calibrator, once: Once) -> Response:
         """Computes a threshold from a model's outputs on labelled held-out data, and stores it for good."""
         sent = await read_rows(request, settings)
 
@@ -75,15 +70,17 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
         )
 
     @routes.get("/v1/calibrations", response_model=Page[CalibrationView])
-    def list_calibrations(caller: Reader, query: Annotated[CalibrationQuery, Query()]) -> Response:
+    def list_calibrations(
+        caller: CalibratorOrAuditor, query: Annotated[CalibrationQuery, Query()]
+    ) -> Response:
         return reply(calibrations.find(caller, query))
 
     @routes.get("/v1/calibrations/{id}", response_model=CalibrationView)
-    def get_calibration(caller: Reader, id: str) -> Response:
+    def get_calibration(caller: CalibratorOrAuditor, id: str) -> Response:
         return reply(calibrations.get(caller, id))
 
     @routes.get("/v1/calibrations/{id}/examples", response_model=Page[ExampleView])
-    def list_examples(caller: Reader, id: str, paging: Annotated[Paging, Query()]) -> Response:
+    def list_examples(caller: CalibratorOrAuditor, id: str, paging: Annotated[Paging, Query()]) -> Response:
         """Each example with its score, in upload order."""
         return reply(calibrations.examples(caller, id, paging))
 

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
-from app.calibrating.calibrations.routes import EXAMPLES, Reader
+from app.access.scopes import Calibrator, CalibratorOrAuditor
+from app.calibrating.calibrations.routes import EXAMPLES
 from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
 from app.calibrating.comparisons.service import Comparisons
@@ -16,8 +15,7 @@ from app.settings import Settings
 from app.storage.paging import Page
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
 def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
@@ -29,23 +27,25 @@ def router(comparisons: Comparisons, settings: Settings) -> APIRouter:
         response_model=ComparisonView,
         openapi_extra=takes_rows(NewComparison, examples=EXAMPLES),
     )
-    async def create_comparison(
-        request: Request, caller: Annotated[Caller, needs("calibrate")], once: Once
-    ) -> Response:
+    async def create_comparison(request: Request, caller: Calibrator, once: Once) -> Response:
         """Tries several scores on development data, which can then no longer calibrate this model."""
         sent = await read_rows(request, settings)
         create = partial(comparisons.create, caller, sent)
         comparison = await work_on(
-            request, sent, lambda: once(caller, create, partial(comparisons.recall, caller))
+            request,
+            sent,
+            lambda: once(caller, create, lambda receipt: comparisons.get(caller, receipt["id"])),
         )
         return reply(comparison, 201, {"Location": f"/v1/comparisons/{comparison['id']}"})
 
     @routes.get("/v1/comparisons", response_model=Page[ComparisonView])
-    def list_comparisons(caller: Reader, query: Annotated[CalibrationQuery, Query()]) -> Response:
+    def list_comparisons(
+        caller: CalibratorOrAuditor, query: Annotated[CalibrationQuery, Query()]
+    ) -> Response:
         return reply(comparisons.find(caller, query))
 
     @routes.get("/v1/comparisons/{id}", response_model=ComparisonView)
-    def get_comparison(caller: Reader, id: str) -> Response:
+    def get_comparison(caller: CalibratorOrAuditor, id: str) -> Response:
         return reply(comparisons.get(caller, id))
 
     return routes

@@ -23,7 +23,7 @@ from app.inputs import documents
 from app.inputs.request_body import RequestBody
 from app.settings import Settings
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.packing import from_json, to_json
 from app.storage.paging import Page, page
 from app.storage.record_keys import format_id, parse_id
@@ -79,10 +79,6 @@ class Comparisons:
             )
             attempt.settle(connection, id=format_id("cmp", key))
             return self.get(caller, format_id("cmp", key))
-
-    def recall(self, caller: Caller, receipt: Receipt) -> ComparisonView:
-        """Gives a retry what `create` gave to its first attempt."""
-        return self.get(caller, receipt["id"])
 
     def get(self, caller: Caller, comparison_id: str) -> ComparisonView:
         named = comparisons.c.key == parse_id("cmp", comparison_id)

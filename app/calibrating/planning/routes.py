@@ -11,8 +11,7 @@ from app.calibrating.planning.schemas import Plan, PlanQuery, SplitFields, Split
 from app.settings import Settings
 from app.web.bodies import read_json
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
 def router(settings: Settings, any_visitor: Any) -> APIRouter:

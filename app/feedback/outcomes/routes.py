@@ -13,8 +13,7 @@ from app.feedback.outcomes.service import Outcomes
 from app.settings import Settings
 from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
 def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
@@ -31,6 +30,7 @@ def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
         """True labels, in any order and any number of times. Another label supersedes the first."""
         sent = await read_rows(request, settings, bare_file=True)
         record = partial(outcomes.record, caller, name, sent)
-        return reply(await work_on(request, sent, lambda: once(caller, record, outcomes.recall)))
+        # The first attempt's receipt is its whole reply.
+        return await work_on(request, sent, lambda: reply(once(caller, record, lambda receipt: receipt)))
 
     return routes

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
-from typing import cast
 
 import numpy as np
 
@@ -27,7 +26,7 @@ from app.serving.tables import requests
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 
 ITEMS_AT_ONCE = 20_000
@@ -80,10 +79,6 @@ class Outcomes:
                     result["columns"] = outcome_rows.inferred
                 attempt.settle(connection, **result)
                 return result
-
-    def recall(self, receipt: Receipt) -> Recorded:
-        """Gives a retry what `record` gave to its first attempt."""
-        return cast(Recorded, receipt)
 
     def _judge(
         self, caller: Caller, predictor: str, outcome_rows: OutcomeRows, matches: Array

@@ -27,7 +27,7 @@ from app.serving.predictors.service import Predictors
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.record_keys import time_of
 
 COMPLETE_PERCENT = 99
@@ -37,8 +37,6 @@ _UNWEIGHTED: Notice = {
     "message": "These examples come from production itself, so the old weights do not apply to them. "
     "Once you promote this calibration, send items without a weight.",
 }
-
-
 _UNWATCHED: Notice = {
     "code": "no_drift_test",
     "message": 'Under per_unit there is no drift alarm. Later recalibrations keep it until "per_unit": null.',
@@ -92,16 +90,8 @@ class Recalibrations:
                 "assume_missing_at_random": request.assume_missing_at_random and labelled < count,
             }
         )
-        return self._calibrations.create(
-            caller,
-            new,
-            Examples(layout, batch, notices, partial(_naming_predictions, batch)),
-            attempt,
-        )
-
-    def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
-        """Gives a retry what `create` gave to its first attempt."""
-        return self._calibrations.recall(caller, receipt)
+        examples = Examples(layout, batch, notices, partial(_naming_predictions, batch))
+        return self._calibrations.create(caller, new, examples, attempt)
 
     def _labelled_requests(
         self, connection: sa.Connection, name: str, model: str, request: Recalibration

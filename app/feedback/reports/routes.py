@@ -5,27 +5,24 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
+from app.access.scopes import Auditor, Calibrator
 from app.calibrating.calibrations.routes import SAME_CONTENT, created
 from app.calibrating.calibrations.schemas import CalibrationView
+from app.calibrating.calibrations.service import Calibrations
 from app.feedback.reports.recalibration import Recalibrations
 from app.feedback.reports.report import Reports
 from app.feedback.reports.schemas import Recalibration, Report, ReportQuery
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
-def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
+def router(reports: Reports, recalibrations: Recalibrations, calibrations: Calibrations) -> APIRouter:
     routes = new_router("After predicting")
 
     @routes.get("/v1/predictors/{name}/report", response_model=Report)
-    def report(
-        caller: Annotated[Caller, needs("audit")], name: str, query: Annotated[ReportQuery, Query()]
-    ) -> Response:
+    def report(caller: Auditor, name: str, query: Annotated[ReportQuery, Query()]) -> Response:
         """Observed coverage with 95% intervals, sizes, actions, and the drift alarm."""
         return reply(reports.report(caller, name, query))
 
@@ -37,13 +34,13 @@ def router(reports: Reports, recalibrations: Recalibrations) -> APIRouter:
         openapi_extra=takes_json(Recalibration),
     )
     def recalibrate(
-        caller: Annotated[Caller, needs("calibrate")],
+        caller: Calibrator,
         name: str,
         request: Annotated[Recalibration, json_body(Recalibration)],
         once: Once,
     ) -> Response:
         """A new calibration from predictions and their outcomes. It serves nothing until a PUT says so."""
         create = partial(recalibrations.create, caller, name, request)
-        return created(*once(caller, create, partial(recalibrations.recall, caller)))
+        return created(*once(caller, create, partial(calibrations.recall, caller)))
 
     return routes

@@ -14,8 +14,7 @@ from app.feedback.reviews.service import Reviews
 from app.storage.paging import Page
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
 def router(reviews: Reviews, queue: Callable[[Caller, ReviewQuery], Any], entry: type) -> APIRouter:

@@ -78,7 +78,6 @@ class Reviews:
 
     def recall(self, receipt: Receipt) -> ReviewView:
         """Gives a retry what `decide` gave to its first attempt."""
+        key, position = receipt["request_key"], receipt["position"]
         with self._database.read() as connection:
-            return decisions(connection, [receipt["request_key"]])[
-                receipt["request_key"], receipt["position"]
-            ]
+            return decisions(connection, [key])[key, position]

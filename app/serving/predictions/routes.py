@@ -24,8 +24,7 @@ from app.web.admission import Admission
 from app.web.bodies import RawHeaders, content_type, read_body
 from app.web.openapi import takes_rows
 from app.web.problems import MethodNotAllowed
-from app.web.replies import encode
-from app.web.routing import check_query, new_router
+from app.web.routing import check_query, encode, new_router
 
 ROUTE = "/v1/predictors/{name}/predict"
 PATH = re.compile(ROUTE.format(name="([^/]+)"))

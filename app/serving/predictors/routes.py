@@ -5,9 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Response
 
-from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
+from app.access.scopes import Calibrator, CalibratorOrAuditor
 from app.inputs.fields import Name
 from app.serving.predictors.predictor import Predictor
 from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView, RevisionView
@@ -15,10 +14,8 @@ from app.serving.predictors.service import Predictors
 from app.storage.paging import Page, Paging
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
-Reader = Annotated[Caller, needs("calibrate", "audit")]
 IfMatch = Annotated[str | None, Header(description="The `ETag` that was read; 412 if it has changed since.")]
 
 
@@ -35,7 +32,7 @@ def router(predictors: Predictors) -> APIRouter:
         openapi_extra=takes_json(PredictorChange),
     )
     def put_predictor(
-        caller: Annotated[Caller, needs("calibrate")],
+        caller: Calibrator,
         name: Annotated[str, Path(pattern=NAME_PATTERN)],
         change: Annotated[PredictorChange, json_body(PredictorChange)],
         once: Once,
@@ -47,20 +44,22 @@ def router(predictors: Predictors) -> APIRouter:
         return show(predictor, 201 if is_new else 200)
 
     @routes.get("/v1/predictors", response_model=Page[PredictorView])
-    def list_predictors(caller: Reader, paging: Annotated[Paging, Query()]) -> Response:
+    def list_predictors(caller: CalibratorOrAuditor, paging: Annotated[Paging, Query()]) -> Response:
         return reply(predictors.find(caller, paging))
 
     @routes.get("/v1/predictors/{name}", response_model=PredictorView)
-    def get_predictor(caller: Reader, name: str) -> Response:
+    def get_predictor(caller: CalibratorOrAuditor, name: str) -> Response:
         return show(predictors.get(caller, name))
 
     @routes.get("/v1/predictors/{name}/revisions", response_model=Page[RevisionView])
-    def list_revisions(caller: Reader, name: str, paging: Annotated[Paging, Query()]) -> Response:
+    def list_revisions(
+        caller: CalibratorOrAuditor, name: str, paging: Annotated[Paging, Query()]
+    ) -> Response:
         return reply(predictors.history(caller, name, paging))
 
     @routes.delete("/v1/predictors/{name}", status_code=204)
     def retire_predictor(
-        caller: Annotated[Caller, needs("calibrate")],
+        caller: Calibrator,
         name: str,
         once: Once,
         model_version: Name | None = None,

@@ -1,4 +1,4 @@
-"""The routes that search, export, read and replay predictions."""
+"""The routes that search, export, read and replay predictions, and the one that gives a checkpoint."""
 
 from itertools import chain
 from typing import Annotated
@@ -6,24 +6,17 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from app.access.callers import Caller
-from app.access.scopes import needs
+from app.access.scopes import Auditor, needs
 from app.audit.search.export import WRITERS
-from app.audit.search.schemas import (
-    ExportQuery,
-    PredictionQuery,
-    PredictionRecord,
-    Replay,
-)
+from app.audit.search.schemas import ExportQuery, PredictionQuery, PredictionRecord, Replay
 from app.audit.search.service import Audit
+from app.storage.chain import Checkpoint, checkpoint
+from app.storage.engine import Database
 from app.storage.paging import Page
-from app.web.replies import reply
-from app.web.routing import new_router
-
-Auditor = Annotated[Caller, needs("audit")]
+from app.web.routing import new_router, reply
 
 
-def router(audit: Audit) -> APIRouter:
+def router(audit: Audit, database: Database) -> APIRouter:
     routes = new_router("Audit")
 
     @routes.get("/v1/predictions", response_model=Page[PredictionRecord])
@@ -51,5 +44,10 @@ def router(audit: Audit) -> APIRouter:
     def replay_prediction(caller: Auditor, id: str) -> Response:
         """Computes the threshold, the set and the action again from the stored scores and input."""
         return reply(audit.replay(caller, id))
+
+    @routes.get("/v1/audit/checkpoint", response_model=Checkpoint, dependencies=[needs("audit")])
+    def get_checkpoint() -> Response:
+        """Keep it where the database's owner cannot change it, for `coverset verify --checkpoint`."""
+        return reply(checkpoint(database))
 
     return routes
