@@ -46,36 +46,25 @@ def _csv(pages: Pages) -> Iterator[bytes]:
         yield lines(zip(*columns.values(), strict=True))
 
 
-class _Spout(io.RawIOBase):
-    """This file keeps what is written to it only until `drain` hands it over."""
-
-    def __init__(self) -> None:
-        self.pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self.pieces.append(bytes(data))
-        return len(self.pieces[-1])
-
-    def drain(self) -> bytes:
-        pieces, self.pieces = self.pieces, []
-        return b"".join(pieces)
+def _drain(buffer: io.BytesIO) -> bytes:
+    """Takes out what has been written so far. The Parquet writer counts its own position in the file."""
+    written = buffer.getvalue()
+    buffer.seek(0)
+    buffer.truncate()
+    return written
 
 
 def _parquet(pages: Pages) -> Iterator[bytes]:
-    spout: Any = _Spout()
-    group = tabular.table([])
-    with tabular.parquet_writer(spout) as writer:
+    buffer, group = io.BytesIO(), tabular.table([])
+    with tabular.parquet_writer(buffer) as writer:
         for records in pages:
             group = pa.concat_tables([group, tabular.table(records)])
             if group.nbytes >= ROW_GROUP_BYTES:
                 writer.write_table(group)
                 group = tabular.table([])
-            yield spout.drain()
+            yield _drain(buffer)
         writer.write_table(group)
-    yield spout.drain()
+    yield _drain(buffer)
 
 
 class Writer(NamedTuple):
