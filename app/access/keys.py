@@ -6,9 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.access import ownership
 from app.access.callers import ADMIN, Caller
-from app.access.ownership import visible
+from app.access.ownership import append, visible
 from app.access.schemas import KeyView, KeyWithSecret, NewKey
 from app.access.scrapers import Scrapers
 from app.access.tables import api_keys, revocations
@@ -52,7 +51,7 @@ class Keys:
     def create(self, caller: Caller, new: NewKey) -> KeyWithSecret:
         secret = f"cvs_{secrets.token_urlsafe(32)}"
         with self._database.write() as connection:
-            key = ownership.append(
+            key = append(
                 connection,
                 caller,
                 api_keys,
@@ -69,7 +68,7 @@ class Keys:
         with self._database.write(lock="keys") as connection:
             row = _row(connection, caller, key_id)
             if row.revoked_at is None:
-                ownership.append(connection, caller, revocations, api_key=row.key)
+                append(connection, caller, revocations, api_key=row.key)
                 announce(connection, revocations.name)
             attempt.settle(connection)
         self.scrapers.forget(row.secret_sha256)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from app.access.callers import Caller
-from app.audit.search import views
 from app.audit.search.schemas import (
+    Decision,
     Filters,
     PredictionQuery,
     PredictionRecord,
@@ -15,15 +17,16 @@ from app.audit.search.schemas import (
 from app.audit.search.search import Search
 from app.calibrating.calibrations.service import Calibrations
 from app.feedback.outcomes import history
-from app.feedback.reviews.schemas import ReviewQuery
+from app.feedback.reviews.schemas import ReviewQuery, ReviewView
 from app.feedback.reviews.service import decisions
+from app.inputs.views import as_rows, draws_of
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
 from app.storage.engine import Database
 from app.storage.paging import Page, Paging, bad_cursor
-from app.storage.record_keys import MAX_KEY
+from app.storage.record_keys import MAX_KEY, time_of
 
 EXPORT_PAGE = 2000
 
@@ -77,7 +80,7 @@ class Audit:
         placed = [
             entry
             for stored in found
-            for entry in zip(stored.addresses(), views.records(stored, labels, reviews), strict=True)
+            for entry in zip(stored.addresses(), _records(stored, labels, reviews), strict=True)
         ]
         return [record for _, record in sorted(placed, reverse=True)]
 
@@ -85,5 +88,53 @@ class Audit:
         recorded = self._reader.one(caller, prediction_id).answered
         refitted = self._calibrations.refit(recorded.calibration, sorted_scores=recorded.with_p_values)
         again = AnsweredItems.compute(recorded.revision, refitted, recorded.items, recorded.with_p_values)
-        (before,), (after,) = (views.decisions(answered, [prediction_id]) for answered in (recorded, again))
+        (before,), (after,) = (_decisions(answered, [prediction_id]) for answered in (recorded, again))
         return {"matches": before == after, "recorded": before, "replayed": after}
+
+
+def _decisions(answered: AnsweredItems, ids: list[str]) -> list[Decision]:
+    calibration, items = answered.calibration, answered.items
+    used = answered.verdicts[["threshold", "tolerance"]]
+    cutoffs = calibration.procedure.explain(items, used, calibration.examples, calibration.class_names)
+    views = msgspec.to_builtins(answered.views(ids))
+    return [view | cutoff for view, cutoff in zip(views, cutoffs, strict=True)]
+
+
+def _records(
+    stored: Stored, labels: history.History, reviews: dict[tuple[int, int], ReviewView]
+) -> list[PredictionRecord]:
+    """Gives each prediction with enough to work its answer out by hand."""
+    answered = stored.answered
+    revision, calibration = answered.revision, answered.calibration
+    shared = {
+        "predictor": revision.predictor,
+        "revision": revision.number,
+        "policy": revision.policy.model_dump(),
+        "calibration_id": calibration.id,
+        "model_version": revision.model_version,
+        "score": calibration.recipe.score.model_dump(),
+        "alpha": calibration.recipe.alpha,
+        **calibration.options(),
+        "classes": calibration.class_names or None,
+    }
+    found: list[Any] = [
+        {
+            **decision,
+            "created_at": time_of(address[0]),
+            "created_by": caller,
+            **shared,
+            "input": row,
+            "draws": draws,
+            "outcome": history.view(labels[address]) if address in labels else None,
+            "review": reviews.get(address),
+        }
+        for decision, address, caller, row, draws in zip(
+            _decisions(answered, stored.ids()),
+            stored.addresses(),
+            stored.created_by.tolist(),
+            as_rows(answered.items, calibration.layout),
+            draws_of(answered.items),
+            strict=True,
+        )
+    ]
+    return found

@@ -4,15 +4,21 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.audit.verify.checks import Progress
+import numpy as np
+import sqlalchemy as sa
+
+from app.audit.verify.checks import Progress, checking, count, name_of, pages
 from app.audit.verify.indexes import check_indexes
 from app.audit.verify.ledger import Ledger
 from app.audit.verify.records import check_archives, check_table, check_unknown_columns
-from app.audit.verify.results import check_calibrations, replay_all
+from app.calibrating.calibrations import examples
+from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
-from app.calibrating.tables import example_chunks
+from app.calibrating.tables import calibrations, example_chunks
+from app.errors import Broken
+from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
-from app.serving.tables import archives
+from app.serving.tables import archives, requests
 from app.storage.backlog import work_in
 from app.storage.chain import Checkpoint
 from app.storage.engine import Database
@@ -47,10 +53,49 @@ class Verifier:
                 check_unknown_columns(connection, table)
             records = sum(check_table(connection, table, ledger, progress) for table in tables)
             archived = check_archives(connection, ledger, folder, progress)
-            calibrations = check_calibrations(self._database, connection, ledger, progress)
+            refitted = self._check_calibrations(connection, ledger, progress)
             unsealed = work_in(ledger.unsealed)
             were_checked = check_indexes(connection, unsealed, progress)
             if replay:
-                replay_all(connection, self._calibrations, self._reader, progress)
+                self._replay(connection, progress)
         waiting = sum(map(len, unsealed.values()))
-        return Verified(records, waiting, ledger.seals, calibrations, archived, not were_checked)
+        return Verified(records, waiting, ledger.seals, refitted, archived, not were_checked)
+
+    def _check_calibrations(self, connection: sa.Connection, ledger: Ledger, progress: Progress) -> int:
+        """Computes all scores and thresholds again, and returns the number of calibrations."""
+        total = count(connection, calibrations)
+        for page in pages(connection, calibrations):
+            for row in page:
+                name = name_of(calibrations.name, row.key)
+                sealed = next(ledger.expected(calibrations.name, range(row.key, row.key + 1)))
+                chunk_format = sealed.format.replace(calibrations.name, example_chunks.name)
+                with checking(f"the examples of {name},"):
+                    if examples.sha256_of_stored(connection, row.key, chunk_format) != row.examples_sha256:
+                        raise Broken(f"the examples of {name}, were changed")
+                    calibration = Calibration.from_row(row)
+                    layout = calibration.layout
+                    stored = examples.read(self._database, calibration, range(row.examples))
+                    sample = layout.score.sample(stored.examples)
+                    if not np.array_equal(sample.scores, stored.scores):
+                        raise Broken(f"the scores of {name}, do not follow from its examples")
+                    if layout.procedure.fit_cutoffs(sample, layout.width) != calibration.procedure.cutoffs:
+                        raise Broken(f"the threshold of {name}, does not follow from its scores")
+                progress("Thresholds", 1, total)
+        return total
+
+    def _replay(self, connection: sa.Connection, progress: Progress) -> None:
+        """Computes every answer again from the stored thresholds, which have been checked by now."""
+        total = count(connection, requests)
+        for page in pages(connection, requests):
+            for stored in self._reader.unpack(page):
+                recorded = stored.answered
+                calibration = self._calibrations.ready(recorded.calibration.id, with_p_values=False)
+                again = AnsweredItems.compute(
+                    recorded.revision, calibration, recorded.items, with_p_values=False
+                )
+                differs = (again.verdicts != recorded.verdicts) | (again.regions != recorded.regions).any(
+                    axis=1
+                )
+                if differs.any():
+                    raise Broken(f"the prediction {stored[np.flatnonzero(differs)].ids()[0]} does not replay")
+            progress("Replay", len(page), total)

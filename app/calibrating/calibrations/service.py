@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import sqlalchemy as sa
 
-from app.access import ownership
 from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.ownership import append, visible
 from app.calibrating.calibrations import examples as stored_examples
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, view
@@ -156,7 +155,7 @@ class Calibrations:
                     return settled(connection, existing, False)
                 if stored_examples.count(connection, key) != len(examples):
                     raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
-                ownership.append(
+                append(
                     connection,
                     caller,
                     calibrations,

@@ -6,9 +6,8 @@ from typing import Any, cast
 import numpy as np
 import sqlalchemy as sa
 
-from app.access import ownership
 from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.ownership import append, visible
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.recipe import Recipe
 from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibration, Notice, Options, RecipeBase
@@ -68,7 +67,7 @@ class Comparisons:
         # Packed before the write lock is taken, because other callers wait for that.
         unit_prints, example_prints = fingerprints.of_texts(units).tobytes(), fingerprints.packed(prints)
         with self._database.write() as connection:
-            key = ownership.append(
+            key = append(
                 connection,
                 caller,
                 comparisons,

@@ -7,7 +7,6 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.access.scopes import needs
 from app.calibrating.planning import lab, service, splits
-from app.calibrating.planning.schemas import Plan, PlanQuery, SplitFields, Splits
 from app.settings import Settings
 from app.web.bodies import read_json
 from app.web.openapi import takes_json
@@ -18,16 +17,16 @@ def router(settings: Settings, any_visitor: Any) -> APIRouter:
     """`any_visitor` guards the lab, whose page calls it with the console's session in place of a key."""
     routes = new_router("Before calibrating")
 
-    @routes.get("/v1/plan", response_model=Plan, dependencies=[needs()])
-    def plan(query: Annotated[PlanQuery, Query()]) -> Response:
+    @routes.get("/v1/plan", response_model=service.Plan, dependencies=[needs()])
+    def plan(query: Annotated[service.PlanQuery, Query()]) -> Response:
         """What n examples would give, or how many are needed."""
         return reply(service.plan(query))
 
     @routes.post(
         "/v1/splits",
-        response_model=Splits,
+        response_model=splits.Splits,
         dependencies=[needs()],
-        openapi_extra=takes_json(SplitFields, units=splits.UNITS),
+        openapi_extra=takes_json(splits.SplitFields, units=splits.UNITS),
     )
     async def split(request: Request) -> Response:
         """A part for each unit. It stays the same when more units are added later."""

@@ -1,10 +1,35 @@
 """The planner: what a number of examples gives, or how many are needed."""
 
 from fractions import Fraction
+from typing import Annotated
 
-from app.calibrating.planning.schemas import Plan, PlanQuery
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
 from app.conformal import rank
 from app.errors import invalid_field
+from app.inputs.fields import LevelText, Share, ShareText
+
+
+class PlanQuery(BaseModel):
+    alpha: LevelText
+    n: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    tolerance: ShareText | None = Field(None, description="With `confidence`, in place of `n`.")
+    confidence: LevelText | None = Field(
+        None, description="With `n`: plans a calibration that has this `confidence` option."
+    )
+
+
+class Plan(TypedDict):
+    alpha: Share
+    tolerance: Share | None
+    confidence: Share | None
+    n: int
+    k: int
+    min_n: int
+    expected_coverage: float
+    realised_coverage_90: Annotated[tuple[float, ...], Field(min_length=2, max_length=2)]
+    """Not `tuple[float, float]`, whose `prefixItems` Schemathesis cannot check here."""
 
 
 def plan(query: PlanQuery) -> Plan:

@@ -2,19 +2,40 @@
 
 import hashlib
 from bisect import bisect_right
+from decimal import Decimal
 from fractions import Fraction
 from itertools import accumulate
+from typing import Annotated
 
 import msgspec
+from pydantic import Field, field_validator
+from typing_extensions import TypedDict
 
-from app.calibrating.planning.schemas import SplitFields, Splits
 from app.errors import Limit
 from app.inputs import documents, json_rows, validation
+from app.inputs.fields import Fields, Name, Share
 from app.inputs.rows import Text
 
 UNITS = list[Text | int]
 _UNITS = msgspec.json.Decoder(UNITS)
 _REPLY = Limit(128 << 20, "bytes in its reply, which repeats the name of a part for every unit")
+
+
+class SplitFields(Fields):
+    fractions: Annotated[dict[Name, Share], Field(min_length=2, max_length=1000)]
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**64)] = 0
+
+    @field_validator("fractions")
+    @classmethod
+    def _whole(cls, fractions: dict[str, Decimal]) -> dict[str, Decimal]:
+        # The slack lets three thirds pass.
+        if abs((total := sum(fractions.values(), Decimal(0))) - 1) > Decimal("0.001"):
+            raise ValueError(f"sum to {total}, not 1")
+        return fractions
+
+
+class Splits(TypedDict):
+    assignments: list[str]
 
 
 def split(body: bytes, limit: Limit) -> Splits:

@@ -3,8 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from app.calibrating.planning import lab
-from app.calibrating.planning.schemas import PlanQuery
-from app.calibrating.planning.service import plan
+from app.calibrating.planning.service import PlanQuery, plan
 from app.console.rendering import render
 from app.console.routing import filled, pages, visitor
 from app.errors import Refusal

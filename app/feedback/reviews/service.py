@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from app.access import ownership
 from app.access.callers import Caller
+from app.access.ownership import append
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
@@ -61,7 +61,7 @@ class Reviews:
                     f"Your decision was not recorded: {name} was decided{by} "
                     f"at {first['created_at']}: {quote(first['label'])}.",
                 )
-            ownership.append(
+            append(
                 connection,
                 caller,
                 reviews,

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.access import ownership
 from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.ownership import append, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
@@ -85,7 +84,7 @@ class Predictors:
             if before and before.already_serves(calibration.id, policy, delay):
                 attempt.settle(connection, version=before.version, is_new=False)
                 return before, False
-            ownership.append(
+            append(
                 connection,
                 caller,
                 revisions,
@@ -123,7 +122,7 @@ class Predictors:
                     "not_found", f"{quote(name)} has no model {quote(model_version)}, only {served}."
                 )
             if any(model_version in (None, model) for model in predictor.serving):
-                ownership.append(
+                append(
                     connection,
                     caller,
                     retirements,
