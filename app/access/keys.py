@@ -2,16 +2,17 @@
 
 import hashlib
 import secrets
-from typing import Any
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
 
-from app.access.callers import ADMIN, Caller
-from app.access.ownership import append, visible
-from app.access.schemas import KeyView, KeyWithSecret, NewKey
+from app.access.callers import ADMIN, Caller, Permission, append, visible
 from app.access.scrapers import Scrapers
 from app.access.tables import api_keys, revocations
 from app.errors import Refusal, quote
+from app.inputs.fields import Fields, Name
 from app.storage.cache import Cache
 from app.storage.changes import Changes, announce
 from app.storage.engine import Database
@@ -21,6 +22,30 @@ from app.storage.paging import Page, Paging, page
 from app.storage.record_keys import format_id, parse_id
 
 CACHED = 4096
+
+
+def _not_the_admin(name: str) -> str:
+    if name.strip().casefold() == ADMIN.name:
+        raise ValueError("is what records call the holder of COVERSET_ADMIN_KEY; choose another")
+    return name
+
+
+class NewKey(Fields):
+    name: Annotated[Name, AfterValidator(_not_the_admin)]
+    scopes: Annotated[list[Permission], Field(min_length=1, max_length=20)]
+
+
+class KeyView(TypedDict):
+    id: str
+    name: str
+    scopes: list[Permission]
+    created_at: str
+    created_by: str | None
+    revoked_at: str | None
+
+
+class KeyWithSecret(KeyView):
+    secret: str
 
 
 def hashed(secret: bytes) -> str:

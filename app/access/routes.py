@@ -5,10 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from app.access.keys import Keys
+from app.access.authentication import Admin
+from app.access.keys import Keys, KeyView, KeyWithSecret, NewKey
 from app.access.retries import Once
-from app.access.schemas import KeyView, KeyWithSecret, NewKey
-from app.access.scopes import Admin
 from app.storage.paging import Page, Paging
 from app.web.bodies import json_body
 from app.web.openapi import takes_json

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
-from app.access.scopes import Auditor, needs
+from app.access.authentication import Auditor, needs
 from app.audit.search.export import WRITERS
 from app.audit.search.schemas import ExportQuery, PredictionQuery, PredictionRecord, Replay
 from app.audit.search.service import Audit

@@ -10,9 +10,8 @@ from fastapi.datastructures import QueryParams
 from fastapi.requests import HTTPConnection
 from fastapi.routing import APIRoute
 
-from app.access.authentication import check_scope
+from app.access.authentication import Needs, check_scope
 from app.access.callers import Permission
-from app.access.scopes import Needs
 from app.console import cookie
 from app.console.rendering import redirect, render
 from app.errors import Refusal

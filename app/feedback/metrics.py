@@ -12,8 +12,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from app.access.authentication import Needs
 from app.access.callers import Caller
-from app.access.scopes import Needs
 from app.feedback.reports.overview import Overview
 from app.storage.engine import Database
 from app.storage.failures import Unavailable

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.conformal.batch import Array, Bools, encode_texts
 from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items

@@ -10,8 +10,7 @@ import numpy as np
 import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.recipe import unpack_recipe
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.tables import calibrations, example_chunks

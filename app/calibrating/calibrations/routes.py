@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from app.access.authentication import Calibrator, CalibratorOrAuditor
 from app.access.retries import Once
-from app.access.scopes import Calibrator, CalibratorOrAuditor
 from app.calibrating.calibrations.requests import read_request
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import append, visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations import examples as stored_examples
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, view

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from app.access.authentication import Calibrator, CalibratorOrAuditor
 from app.access.retries import Once
-from app.access.scopes import Calibrator, CalibratorOrAuditor
 from app.calibrating.calibrations.routes import EXAMPLES
 from app.calibrating.calibrations.schemas import CalibrationQuery
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison

@@ -6,8 +6,7 @@ from typing import Any, cast
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import append, visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.recipe import Recipe
 from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibration, Notice, Options, RecipeBase

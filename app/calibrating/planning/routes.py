@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from app.access.scopes import needs
+from app.access.authentication import needs
 from app.calibrating.planning import lab, service, splits
 from app.settings import Settings
 from app.web.bodies import read_json

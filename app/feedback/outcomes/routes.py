@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
+from app.access.authentication import needs
 from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
 from app.feedback.outcomes.schemas import Outcome, OutcomeFields, Recorded
 from app.feedback.outcomes.service import Outcomes
 from app.settings import Settings

@@ -7,8 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.batch import Array, Bools, blocks
 from app.errors import Fault, invalid, quote

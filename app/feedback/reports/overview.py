@@ -8,8 +8,7 @@ from itertools import islice
 import sqlalchemy as sa
 from cachetools import LRUCache
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.feedback.reports.report import Reports
 from app.feedback.reports.schemas import Report, ReportQuery
 from app.feedback.tables import outcomes

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from app.access.authentication import Auditor, Calibrator
 from app.access.retries import Once
-from app.access.scopes import Auditor, Calibrator
 from app.calibrating.calibrations.routes import SAME_CONTENT, created
 from app.calibrating.calibrations.schemas import CalibrationView
 from app.calibrating.calibrations.service import Calibrations

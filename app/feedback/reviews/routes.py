@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from app.access.authentication import needs
 from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
 from app.feedback.reviews.schemas import NewReview, ReviewQuery, ReviewView
 from app.feedback.reviews.service import Reviews
 from app.storage.paging import Page

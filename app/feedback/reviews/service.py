@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import append
+from app.access.callers import Caller, append
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView

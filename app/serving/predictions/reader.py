@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Refusal, quote
 from app.serving.predictions.ids import parse_prediction_id

@@ -6,9 +6,8 @@ from functools import partial
 from fastapi import APIRouter
 from starlette.types import Receive, Scope, Send
 
-from app.access.authentication import Access
+from app.access.authentication import Access, needs
 from app.access.retries import REPLAYED, IdempotencyKey, read_key
-from app.access.scopes import needs
 from app.inputs.files.options import FileOptions
 from app.inputs.files.table import FileLimits
 from app.inputs.request_body import RequestBody, check_media_type, is_json

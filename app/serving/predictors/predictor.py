@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.conformal.policy import Policy
 from app.errors import Refusal, quote, quote_all
 from app.serving.predictors.schemas import NAME_PATTERN, RevisionView

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Header, Path, Query, Response
 
+from app.access.authentication import Calibrator, CalibratorOrAuditor
 from app.access.retries import Once
-from app.access.scopes import Calibrator, CalibratorOrAuditor
 from app.inputs.fields import Name
 from app.serving.predictors.predictor import Predictor
 from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView, RevisionView

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import append, visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
