@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 from pydantic import ValidationError
 
+from app.errors import Broken
 from app.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,7 +49,6 @@ def _failures() -> Iterator[None]:
     """Turns a failure that the operator can put right into a one-line message and exit status 1."""
     from alembic.util import CommandError
 
-    from app.errors import Broken
     from app.storage.failures import Unavailable, UnusableDatabase
 
     logging.getLogger("app").setLevel(logging.ERROR)
@@ -188,7 +188,6 @@ def verify(
     ] = None,
 ) -> None:
     """Exit with 0 if every record is as it was sealed; else name the first that is not, and exit with 1."""
-    from app.errors import Broken
     from app.storage.chain import Checkpoint
 
     try:

@@ -70,9 +70,7 @@ def claim(connection: sa.Connection, claims: Iterable[Claim]) -> None:
 def earlier(database: Database, digests: Collection[bytes]) -> Sequence[Claim]:
     """Finds the claims that earlier requests made with these digests' keys. Their records are durable."""
     with database.read() as connection:
-        found = bulk.look_up(
-            connection, idempotency, list({idempotency_digest[:HALF] for idempotency_digest in digests})
-        )
+        found = bulk.look_up(connection, idempotency, list({digest[:HALF] for digest in digests}))
     if found:
         probes.confirm(database)
     return [Claim(*row) for row in found]

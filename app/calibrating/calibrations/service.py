@@ -221,11 +221,8 @@ class Calibrations:
         return calibration and self._cache_for(calibration, with_p_values).peek(calibration_id)
 
     def _cache_for(self, calibration: Calibration, with_p_values: bool) -> Cache[str, Calibration]:
-        return (
-            self.with_sorted_scores
-            if with_p_values or calibration.procedure.needs_sorted_scores
-            else self.load
-        )
+        needs_scores = with_p_values or calibration.procedure.needs_sorted_scores
+        return self.with_sorted_scores if needs_scores else self.load
 
     def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
         """Works out a calibration's thresholds again from its stored scores, to check what was recorded."""

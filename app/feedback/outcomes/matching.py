@@ -13,7 +13,7 @@ from app.serving.indexes import items
 from app.serving.predictions.ids import parse_prediction_id
 from app.serving.tables import requests
 from app.storage.backlog import Backlog
-from app.storage.bulk import one_of
+from app.storage.bulk import batches, one_of
 from app.storage.engine import Database
 from app.storage.packing import from_json
 
@@ -100,13 +100,9 @@ def _predictions_of(
     sizes = sa.select(requests.c.key, requests.c["items"]).where(requests.c.predictor == predictor)
     for start in range(0, len(candidates), KEYS_AT_ONCE):
         some = one_of(connection, requests.c.key, candidates[start : start + KEYS_AT_ONCE].tolist())
-        pieces: dict[int, list[int]] = {}
-        count = 0
-        for key, its_items in connection.execute(sizes.where(some)).all():
-            pieces.setdefault(count // ITEMS_AT_ONCE, []).append(key)
-            count += its_items
-        for piece in pieces.values():
-            query = sa.select(*requests.c["key", "item_ids"]).where(one_of(connection, requests.c.key, piece))
+        for piece in batches(connection.execute(sizes.where(some)).all(), lambda row: row[1], ITEMS_AT_ONCE):
+            own = one_of(connection, requests.c.key, (row.key for row in piece))
+            query = sa.select(*requests.c["key", "item_ids"]).where(own)
             found = [
                 (key, position, codes[item_id])
                 for key, listed in connection.execute(query).all()

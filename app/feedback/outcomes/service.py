@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 
@@ -34,18 +35,14 @@ CELLS_A_MATCH = 20
 TRIES_OUTSIDE_THE_LOCK = 2
 
 
+@dataclass
 class Outcomes:
-    def __init__(
-        self,
-        database: Database,
-        backlog: Backlog,
-        calibrations: Calibrations,
-        predictors: Predictors,
-        reader: Reader,
-        settings: Settings,
-    ) -> None:
-        self._database, self._backlog, self._settings = database, backlog, settings
-        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+    _database: Database
+    _backlog: Backlog
+    _calibrations: Calibrations
+    _predictors: Predictors
+    _reader: Reader
+    _settings: Settings
 
     def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
         newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
@@ -88,13 +85,8 @@ class Outcomes:
         self._settings.limit("max_labelled_requests")._replace(what="requests to label").check(len(distinct))
         labelled: Labelled = defaultdict(list)
         known = np.zeros(len(outcome_rows.item_ids), bool)
-        for chunk in self._reader.chunks(
-            distinct,
-            ITEMS_AT_ONCE,
-            requests.c.predictor == predictor,
-            visible(caller, requests),
-            outputs=False,
-        ):
+        own = visible(caller, requests, predictor=predictor)
+        for chunk in self._reader.chunks(distinct, ITEMS_AT_ONCE, own, outputs=False):
             for stored in chunk:
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
                 found = places(stored.keys, keys[near], positions[near])

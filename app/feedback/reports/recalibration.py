@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -43,18 +43,14 @@ _UNWATCHED: Notice = {
 }
 
 
+@dataclass
 class Recalibrations:
-    def __init__(
-        self,
-        database: Database,
-        backlog: Backlog,
-        calibrations: Calibrations,
-        predictors: Predictors,
-        reader: Reader,
-        settings: Settings,
-    ) -> None:
-        self._database, self._backlog, self._limit = database, backlog, settings.limit("max_examples")
-        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+    _database: Database
+    _backlog: Backlog
+    _calibrations: Calibrations
+    _predictors: Predictors
+    _reader: Reader
+    _settings: Settings
 
     def create(
         self, caller: Caller, name: str, request: Recalibration, attempt: Attempt
@@ -96,11 +92,12 @@ class Recalibrations:
     def _labelled_requests(
         self, connection: sa.Connection, name: str, model: str, request: Recalibration
     ) -> tuple[list[int], int, int]:
+        limit = self._settings.limit("max_examples")._replace(what="labelled predictions in its window")
         keys, count, labelled = [], 0, 0
         for some in facts.scan(connection, {"model_version": model, "predictor": name}, request.keys):
             found = some["key"][~np.isnan(some["covered"])]
             count, labelled = count + len(some), labelled + len(found)
-            self._limit._replace(what="labelled predictions in its window").check(labelled)
+            limit.check(labelled)
             keys += np.unique(found).tolist()
         if not labelled or (
             100 * labelled < COMPLETE_PERCENT * count and not request.assume_missing_at_random

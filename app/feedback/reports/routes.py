@@ -34,10 +34,7 @@ def router(reports: Reports, recalibrations: Recalibrations, calibrations: Calib
         openapi_extra=takes_json(Recalibration),
     )
     def recalibrate(
-        caller: Calibrator,
-        name: str,
-        request: Annotated[Recalibration, json_body(Recalibration)],
-        once: Once,
+        caller: Calibrator, name: str, request: Annotated[Recalibration, json_body(Recalibration)], once: Once
     ) -> Response:
         """A new calibration from predictions and their outcomes. It serves nothing until a PUT says so."""
         create = partial(recalibrations.create, caller, name, request)

@@ -62,14 +62,10 @@ def _pages_of(run: sa.Row[Any]) -> Any:
     return item_pages.c.id.between(run.id << PAGE_BITS, (run.id + 1 << PAGE_BITS) - 1)
 
 
-def read(connection: sa.Connection, run: sa.Row[Any]) -> bytes:
-    query = sa.select(item_pages.c.entries).where(_pages_of(run)).order_by(item_pages.c.id)
-    return b"".join(connection.scalars(query))
-
-
 def take(connection: sa.Connection, run: sa.Row[Any]) -> bytes:
     """Reads a run and removes it."""
-    packed = read(connection, run)
+    query = sa.select(item_pages.c.entries).where(_pages_of(run)).order_by(item_pages.c.id)
+    packed = b"".join(connection.scalars(query))
     connection.execute(item_pages.delete().where(_pages_of(run)))
     connection.execute(item_runs.delete().where(item_runs.c.id == run.id))
     return packed

@@ -107,12 +107,8 @@ class Predictor:
 
     def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:
         newest = self.newest
-        same = (newest.calibration_id, newest.policy, newest.label_delay_seconds) == (
-            calibration_id,
-            policy,
-            delay,
-        )
-        return same and newest.model_version in self.serving
+        same = newest.calibration_id == calibration_id and newest.policy == policy
+        return same and newest.label_delay_seconds == delay and newest.model_version in self.serving
 
     def revision_for(self, model_version: str) -> Revision:
         if revision := self.serving.get(model_version):

@@ -59,11 +59,7 @@ def router(predictors: Predictors) -> APIRouter:
 
     @routes.delete("/v1/predictors/{name}", status_code=204)
     def retire_predictor(
-        caller: Calibrator,
-        name: str,
-        once: Once,
-        model_version: Name | None = None,
-        if_match: IfMatch = None,
+        caller: Calibrator, name: str, once: Once, model_version: Name | None = None, if_match: IfMatch = None
     ) -> Response:
         """Stops serving the predictor, or one of its models. Its records stay, and a PUT revives it."""
         once(caller, partial(predictors.retire, caller, name, model_version, if_match), lambda _: None)

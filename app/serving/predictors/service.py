@@ -49,9 +49,8 @@ class Predictors:
 
         def load() -> Served | None:
             if predictor := self.look_up(caller, name):
-                return Served(
-                    predictor, self._calibrations.load(predictor.newest.calibration_id).layout.score.reads
-                )
+                newest = self._calibrations.load(predictor.newest.calibration_id)
+                return Served(predictor, newest.layout.score.reads)
             return None
 
         return self._changes.get(_subject(name), load)
@@ -61,12 +60,7 @@ class Predictors:
         return self._changes.peek(_subject(name))
 
     def put(
-        self,
-        caller: Caller,
-        name: str,
-        change: PredictorChange,
-        if_match: str | None,
-        attempt: Attempt,
+        self, caller: Caller, name: str, change: PredictorChange, if_match: str | None, attempt: Attempt
     ) -> tuple[Predictor, bool]:
         """Appends a revision, unless nothing would change. Gives the predictor, and whether it is new."""
         calibration = self._calibrations.referenced(caller, "calibration_id", change.calibration_id)
@@ -105,12 +99,7 @@ class Predictors:
         return self.get(caller, name, receipt["version"]), receipt["is_new"]
 
     def retire(
-        self,
-        caller: Caller,
-        name: str,
-        model_version: str | None,
-        if_match: str | None,
-        attempt: Attempt,
+        self, caller: Caller, name: str, model_version: str | None, if_match: str | None, attempt: Attempt
     ) -> None:
         with self._database.write(lock="predictors") as connection:
             predictor = self.get(caller, name)
