@@ -57,7 +57,7 @@ class Claim(NamedTuple):
     digest: bytes
     """The first half of the request's `idempotency_digest`."""
     request_key: int
-    """Tells the claim's age. For a prediction request it is the key of its record."""
+    """A record key, which tells the claim's age. For a prediction request, it is that of its record."""
     receipt: bytes | None = None
     """The whole digest and the `Receipt`. A prediction request needs neither, as its record holds them."""
 

@@ -1,6 +1,7 @@
 """Reading, exporting and replaying recorded predictions, with their outcomes and reviews."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -31,14 +32,12 @@ from app.storage.record_keys import MAX_KEY, time_of
 EXPORT_PAGE = 2000
 
 
+@dataclass
 class Audit:
-    def __init__(
-        self, database: Database, calibrations: Calibrations, reader: Reader, search: Search
-    ) -> None:
-        self._database = database
-        self._calibrations = calibrations
-        self._reader = reader
-        self._search = search
+    _database: Database
+    _calibrations: Calibrations
+    _reader: Reader
+    _search: Search
 
     def get(self, caller: Caller, prediction_id: str) -> PredictionRecord:
         return self.records([self._reader.one(caller, prediction_id)])[0]

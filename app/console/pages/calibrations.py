@@ -100,11 +100,8 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("/console/calibrations")
     def calibration_list(caller: Reader, request: Request, cursor: str | None = None) -> Response:
-        return render(
-            request,
-            "calibrations",
-            page=calibrations.find(caller, CalibrationQuery(limit=PAGE, cursor=cursor)),
-        )
+        page = calibrations.find(caller, CalibrationQuery(limit=PAGE, cursor=cursor))
+        return render(request, "calibrations", page=page)
 
     @routes.get("/console/calibrations/new")
     def upload_page(request: Request, _: Calibrator) -> Response:

@@ -80,12 +80,9 @@ class Recalibrations:
         with _naming_predictions(batch), validation.faults_within(layout.noun):
             validation.check(batch, layout)
         origin = f"From {labelled:,} labelled predictions, of {count:,} that {name} made in the window."
-        new = new.model_copy(
-            update={
-                "description": request.description or origin,
-                "assume_missing_at_random": request.assume_missing_at_random and labelled < count,
-            }
-        )
+        at_random = request.assume_missing_at_random and labelled < count
+        noted = {"description": request.description or origin, "assume_missing_at_random": at_random}
+        new = new.model_copy(update=noted)
         examples = Examples(layout, batch, notices, partial(_naming_predictions, batch))
         return self._calibrations.create(caller, new, examples, attempt)
 

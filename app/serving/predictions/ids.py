@@ -6,8 +6,6 @@ from itertools import repeat
 from operator import add
 
 _ID = re.compile(r"pred_([0-7][0-9a-f]{15})_(0|[1-9][0-9]{0,8})")
-
-
 _PREFIX = "pred_%016x_"
 _POSITIONS = [str(position) for position in range(10_000)]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import msgspec
@@ -30,10 +31,7 @@ def pack(
     revision, items, regions = answered.revision, answered.items, answered.regions
     served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
     regions = packable(regions, "?" if regions.dtype == bool else "<f8")
-    spans, start = [], 0
-    for count in counts:
-        spans.append((start, start + count))
-        start += count
+    spans = list(pairwise(accumulate(counts, initial=0)))
 
     def split(array: Array | None) -> list[Any]:
         if array is None:

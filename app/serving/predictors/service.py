@@ -158,10 +158,8 @@ class Predictors:
             sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
         )
         with self._database.read() as connection:
-            found = [self.get(caller, name) for name in sorted(connection.scalars(names))]
-        return [
-            r for predictor in found for r in predictor.serving.values() if r.calibration_id == calibration_id
-        ]
+            found = [self.get(caller, name).serving for name in sorted(connection.scalars(names))]
+        return [r for serving in found for r in serving.values() if r.calibration_id == calibration_id]
 
     def history(self, caller: Caller, name: str, paging: Paging) -> Page[RevisionView]:
         query = sa.select(revisions).where(visible(caller, revisions, predictor=name))
