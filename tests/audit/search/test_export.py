@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from app.access.callers import ADMIN
 from app.audit.search.export import WRITERS
 from app.audit.search.schemas import Filters
 from app.audit.search.service import EXPORT_PAGE
@@ -95,7 +96,7 @@ def test_memory_does_not_grow_with_the_number_of_predictions(server):
         filters = Filters(predictor=predictor.name)
         tracemalloc.start()
         try:
-            assert sum(map(len, WRITERS["jsonl"].write(services.audit.export(filters))))
+            assert sum(map(len, WRITERS["jsonl"].write(services.audit.export(ADMIN, filters))))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
