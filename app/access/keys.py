@@ -2,17 +2,17 @@
 
 import hashlib
 import secrets
-from typing import Any
+from typing import Annotated, Any
 
 import sqlalchemy as sa
+from pydantic import AfterValidator, Field
+from typing_extensions import TypedDict
 
-from app.access import ownership
-from app.access.callers import ADMIN, Caller
-from app.access.ownership import visible
-from app.access.schemas import KeyView, KeyWithSecret, NewKey
+from app.access.callers import ADMIN, Caller, Permission, append, visible
 from app.access.scrapers import Scrapers
 from app.access.tables import api_keys, revocations
 from app.errors import Refusal, quote
+from app.inputs.fields import Fields, Name
 from app.storage.cache import Cache
 from app.storage.changes import Changes, announce
 from app.storage.engine import Database
@@ -22,6 +22,30 @@ from app.storage.paging import Page, Paging, page
 from app.storage.record_keys import format_id, parse_id
 
 CACHED = 4096
+
+
+def _not_the_admin(name: str) -> str:
+    if name.strip().casefold() == ADMIN.name:
+        raise ValueError("is what records call the holder of COVERSET_ADMIN_KEY; choose another")
+    return name
+
+
+class NewKey(Fields):
+    name: Annotated[Name, AfterValidator(_not_the_admin)]
+    scopes: Annotated[list[Permission], Field(min_length=1, max_length=20)]
+
+
+class KeyView(TypedDict):
+    id: str
+    name: str
+    scopes: list[Permission]
+    created_at: str
+    created_by: str | None
+    revoked_at: str | None
+
+
+class KeyWithSecret(KeyView):
+    secret: str
 
 
 def hashed(secret: bytes) -> str:
@@ -52,7 +76,7 @@ class Keys:
     def create(self, caller: Caller, new: NewKey) -> KeyWithSecret:
         secret = f"cvs_{secrets.token_urlsafe(32)}"
         with self._database.write() as connection:
-            key = ownership.append(
+            key = append(
                 connection,
                 caller,
                 api_keys,
@@ -63,31 +87,26 @@ class Keys:
             return {**_view(_row(connection, caller, format_id("key", key))), "secret": secret}
 
     def find(self, caller: Caller, paging: Paging) -> Page[KeyView]:
-        with self._database.read() as connection:
-            return page(connection, _select(caller), api_keys.c.key, paging, _view)
+        return page(self._database, _select(caller), api_keys.c.key, paging, _view)
 
     def revoke(self, caller: Caller, key_id: str, attempt: Attempt) -> None:
         with self._database.write(lock="keys") as connection:
             row = _row(connection, caller, key_id)
             if row.revoked_at is None:
-                ownership.append(connection, caller, revocations, api_key=row.key)
+                append(connection, caller, revocations, api_key=row.key)
                 announce(connection, revocations.name)
             attempt.settle(connection)
         self.scrapers.forget(row.secret_sha256)
 
     def _holder(self, secret_sha256: str) -> Caller:
-        with self._database.read() as connection:
-            row = connection.execute(
-                sa.select(api_keys).where(api_keys.c.secret_sha256 == secret_sha256)
-            ).first()
+        row = self._database.first(sa.select(api_keys).where(api_keys.c.secret_sha256 == secret_sha256))
         if row is None:
             raise not_valid()
         scopes = frozenset(from_json(row.scopes))
         return Caller(row.name, ADMIN.scopes if "admin" in scopes else scopes, row.key)
 
     def _read_revoked(self) -> frozenset[int | None]:
-        with self._database.read() as connection:
-            return frozenset(connection.scalars(sa.select(revocations.c.api_key)))
+        return frozenset(row.api_key for row in self._database.rows(sa.select(revocations.c.api_key)))
 
 
 def _select(caller: Caller) -> sa.Select[Any]:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.conformal.batch import Array, Bools, encode_texts
 from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items
 from app.serving.indexes.facts import Source
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
-from app.serving.predictions.tables import requests
+from app.serving.tables import requests
 from app.storage.backlog import Backlog
 from app.storage.bulk import one_of
 from app.storage.engine import Database

@@ -10,11 +10,10 @@ import numpy as np
 import sqlalchemy as sa
 from xxhash import xxh3_64_intdigest
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.recipe import unpack_recipe
 from app.calibrating.calibrations.schemas import Notice
-from app.calibrating.calibrations.tables import calibrations, example_chunks
+from app.calibrating.tables import calibrations, example_chunks
 from app.conformal.batch import Array, Batch, blocks
 from app.conformal.scores import Score
 from app.errors import listing
@@ -76,19 +75,13 @@ def labels_reused(
     if not prints:
         return []
     named = sa.select(example_chunks.c.fingerprints).where(example_chunks.c.fingerprints.is_not(None))
-    columns = calibrations.c["key", "id", "recipe"]
-    with database.read() as connection:
-        earlier = connection.execute(
-            sa.select(*columns).where(visible(caller, calibrations, model_version=model))
-        ).all()
+    earlier = sa.select(*calibrations.c["key", "id", "recipe"])
     found = []
-    for calibration in earlier:
+    for calibration in database.rows(earlier.where(visible(caller, calibrations, model_version=model))):
         # Moving to a score's newest version is not a choice among scores.
         if score is None or unpack_recipe(calibration.recipe).score.newest() != score.newest():
-            with database.read() as connection:
-                known = b"".join(
-                    connection.scalars(named.where(example_chunks.c.calibration_key == calibration.key))
-                )
+            chunks = database.rows(named.where(example_chunks.c.calibration_key == calibration.key))
+            known = b"".join(chunk.fingerprints for chunk in chunks)
             if any(among(some, known).any() for some in prints):
                 found.append(calibration.id)
     if not found:

@@ -10,9 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import sqlalchemy as sa
 
-from app.access import ownership
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations import examples as stored_examples
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.calibration import Calibration, pack_cutoffs, view
@@ -24,8 +22,8 @@ from app.calibrating.calibrations.schemas import (
     NewCalibration,
     Notice,
 )
-from app.calibrating.calibrations.tables import calibrations
 from app.calibrating.calibrations.uploads import Examples, check_independence
+from app.calibrating.tables import calibrations
 from app.conformal.batch import Array, Batch, draw
 from app.conformal.diagnostics import ClassName
 from app.conformal.procedures.base import Procedure
@@ -106,15 +104,11 @@ class Calibrations:
 
     def declared_classes(self, caller: Caller, model_version: str) -> Iterator[list[ClassName]]:
         """The classes of each of the model's calibrations that declared them, newest first."""
-        query = sa.select(calibrations.c.key).where(
-            visible(caller, calibrations, model_version=model_version)
-        )
-        with self._database.read() as connection:
-            keys = connection.scalars(query.order_by(calibrations.c.key.desc())).all()
-        for key in keys:
-            with self._database.read() as connection:
-                recipe = connection.scalar(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
-            if classes := from_json(recipe or "")["classes"]:
+        own = visible(caller, calibrations, model_version=model_version)
+        keys = sa.select(calibrations.c.key).where(own).order_by(calibrations.c.key.desc())
+        for (key,) in self._database.rows(keys):
+            (row,) = self._database.rows(sa.select(calibrations.c.recipe).where(calibrations.c.key == key))
+            if classes := from_json(row.recipe)["classes"]:
                 yield classes
 
     def _create(
@@ -137,9 +131,7 @@ class Calibrations:
             attempt.settle(connection, id=row.id, is_new=is_new, notices=notices)
             return _with_notices(view(row), notices), is_new
 
-        with self._database.read() as connection:
-            existing = connection.execute(same_content).first()
-        if existing:
+        if existing := self._database.first(same_content):
             with self._database.write() as connection:
                 return settled(connection, existing, False)
         prints = fingerprints.of_examples(examples, layout)
@@ -162,7 +154,7 @@ class Calibrations:
                     return settled(connection, existing, False)
                 if stored_examples.count(connection, key) != len(examples):
                     raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
-                ownership.append(
+                append(
                     connection,
                     caller,
                     calibrations,
@@ -193,11 +185,8 @@ class Calibrations:
         return self.load(calibration_id)
 
     def find(self, caller: Caller, query: CalibrationQuery) -> Page[CalibrationView]:
-        select = sa.select(calibrations).where(
-            visible(caller, calibrations, model_version=query.model_version)
-        )
-        with self._database.read() as connection:
-            return page(connection, select, calibrations.c.key, query, view)
+        own = visible(caller, calibrations, model_version=query.model_version)
+        return page(self._database, sa.select(calibrations).where(own), calibrations.c.key, query, view)
 
     def examples(self, caller: Caller, calibration_id: str, paging: Paging) -> Page[ExampleView]:
         calibration = self.named(caller, calibration_id)
@@ -232,11 +221,8 @@ class Calibrations:
         return calibration and self._cache_for(calibration, with_p_values).peek(calibration_id)
 
     def _cache_for(self, calibration: Calibration, with_p_values: bool) -> Cache[str, Calibration]:
-        return (
-            self.with_sorted_scores
-            if with_p_values or calibration.procedure.needs_sorted_scores
-            else self.load
-        )
+        needs_scores = with_p_values or calibration.procedure.needs_sorted_scores
+        return self.with_sorted_scores if needs_scores else self.load
 
     def refit(self, calibration: Calibration, sorted_scores: bool = False) -> Calibration:
         """Works out a calibration's thresholds again from its stored scores, to check what was recorded."""
@@ -259,8 +245,6 @@ class Calibrations:
 
     def _row(self, calibration_id: str, *where: Any, selected: Any = calibrations) -> sa.Row[Any]:
         query = sa.select(selected).where(calibrations.c.key == parse_id("cal", calibration_id), *where)
-        with self._database.read() as connection:
-            row = connection.execute(query).first()
-        if row is None:
+        if (row := self._database.first(query)) is None:
             raise Refusal("not_found", f"There is no calibration {quote(calibration_id)}.")
         return row

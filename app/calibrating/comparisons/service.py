@@ -6,16 +6,14 @@ from typing import Any, cast
 import numpy as np
 import sqlalchemy as sa
 
-from app.access import ownership
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.recipe import Recipe
 from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibration, Notice, Options, RecipeBase
 from app.calibrating.calibrations.service import finite_scores
 from app.calibrating.calibrations.uploads import Examples, check_independence, read_examples
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
-from app.calibrating.comparisons.tables import comparisons
+from app.calibrating.tables import comparisons
 from app.conformal.batch import Array, Batch, Bools, distinct_texts
 from app.conformal.examination import cross_examine, random_halves
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
@@ -23,7 +21,7 @@ from app.inputs import documents
 from app.inputs.request_body import RequestBody
 from app.settings import Settings
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.packing import from_json, to_json
 from app.storage.paging import Page, page
 from app.storage.record_keys import format_id, parse_id
@@ -68,7 +66,7 @@ class Comparisons:
         # Packed before the write lock is taken, because other callers wait for that.
         unit_prints, example_prints = fingerprints.of_texts(units).tobytes(), fingerprints.packed(prints)
         with self._database.write() as connection:
-            key = ownership.append(
+            key = append(
                 connection,
                 caller,
                 comparisons,
@@ -80,25 +78,15 @@ class Comparisons:
             attempt.settle(connection, id=format_id("cmp", key))
             return self.get(caller, format_id("cmp", key))
 
-    def recall(self, caller: Caller, receipt: Receipt) -> ComparisonView:
-        """Gives a retry what `create` gave to its first attempt."""
-        return self.get(caller, receipt["id"])
-
     def get(self, caller: Caller, comparison_id: str) -> ComparisonView:
-        with self._database.read() as connection:
-            row = connection.execute(
-                _SHOWN.where(
-                    comparisons.c.key == parse_id("cmp", comparison_id), visible(caller, comparisons)
-                )
-            ).first()
-        if row is None:
+        named = comparisons.c.key == parse_id("cmp", comparison_id)
+        if (row := self._database.first(_SHOWN.where(named, visible(caller, comparisons)))) is None:
             raise Refusal("not_found", f"There is no comparison {quote(comparison_id)}.")
         return _view(row)
 
     def find(self, caller: Caller, query: CalibrationQuery) -> Page[ComparisonView]:
         where = visible(caller, comparisons, model_version=query.model_version)
-        with self._database.read() as connection:
-            return page(connection, _SHOWN.where(where), comparisons.c.key, query, _view)
+        return page(self._database, _SHOWN.where(where), comparisons.c.key, query, _view)
 
     def refuse_development_data(
         self, caller: Caller, model: str, examples: Batch, prints: Array | None
@@ -106,15 +94,12 @@ class Comparisons:
         """Refuses examples that helped to choose a score, and so are not exchangeable with new ones."""
         if prints is None and examples.units is None:
             return
-        with self._database.read() as connection:
-            keys = connection.scalars(
-                sa.select(comparisons.c.key).where(visible(caller, comparisons, model_version=model))
-            ).all()
+        own = visible(caller, comparisons, model_version=model)
+        keys = [row.key for row in self._database.rows(sa.select(comparisons.c.key).where(own))]
         has_unit = np.array([unit is not None for unit in examples.units or ()] if keys else [], bool)
         units = fingerprints.of_texts(unit or "" for unit in examples.units or () if keys)
         for key in keys:
-            with self._database.read() as connection:
-                used = connection.execute(sa.select(comparisons).where(comparisons.c.key == key)).one()
+            (used,) = self._database.rows(sa.select(comparisons).where(comparisons.c.key == key))
             if prints is not None:
                 _refuse(fingerprints.among(prints, used.fingerprints), "id", examples.ids, key)
             _refuse(fingerprints.among(units, used.unit_fingerprints) & has_unit, "unit", examples.units, key)

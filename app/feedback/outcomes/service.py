@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import cast
 
 import numpy as np
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.batch import Array, Bools, blocks
 from app.errors import Fault, invalid, quote
@@ -22,12 +21,12 @@ from app.inputs.files.table import FileLimits
 from app.inputs.request_body import RequestBody
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import places
-from app.serving.predictions.tables import requests
 from app.serving.predictors.service import Predictors
+from app.serving.tables import requests
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 
 ITEMS_AT_ONCE = 20_000
@@ -36,18 +35,14 @@ CELLS_A_MATCH = 20
 TRIES_OUTSIDE_THE_LOCK = 2
 
 
+@dataclass
 class Outcomes:
-    def __init__(
-        self,
-        database: Database,
-        backlog: Backlog,
-        calibrations: Calibrations,
-        predictors: Predictors,
-        reader: Reader,
-        settings: Settings,
-    ) -> None:
-        self._database, self._backlog, self._settings = database, backlog, settings
-        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+    _database: Database
+    _backlog: Backlog
+    _calibrations: Calibrations
+    _predictors: Predictors
+    _reader: Reader
+    _settings: Settings
 
     def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
         newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
@@ -81,10 +76,6 @@ class Outcomes:
                 attempt.settle(connection, **result)
                 return result
 
-    def recall(self, receipt: Receipt) -> Recorded:
-        """Gives a retry what `record` gave to its first attempt."""
-        return cast(Recorded, receipt)
-
     def _judge(
         self, caller: Caller, predictor: str, outcome_rows: OutcomeRows, matches: Array
     ) -> tuple[Labelled, Bools]:
@@ -94,13 +85,8 @@ class Outcomes:
         self._settings.limit("max_labelled_requests")._replace(what="requests to label").check(len(distinct))
         labelled: Labelled = defaultdict(list)
         known = np.zeros(len(outcome_rows.item_ids), bool)
-        for chunk in self._reader.chunks(
-            distinct,
-            ITEMS_AT_ONCE,
-            requests.c.predictor == predictor,
-            visible(caller, requests),
-            outputs=False,
-        ):
+        own = visible(caller, requests, predictor=predictor)
+        for chunk in self._reader.chunks(distinct, ITEMS_AT_ONCE, own, outputs=False):
             for stored in chunk:
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
                 found = places(stored.keys, keys[near], positions[near])

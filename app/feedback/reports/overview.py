@@ -8,14 +8,13 @@ from itertools import islice
 import sqlalchemy as sa
 from cachetools import LRUCache
 
-from app.access.callers import Caller
-from app.access.ownership import visible
-from app.feedback.outcomes.tables import outcomes
+from app.access.callers import Caller, visible
 from app.feedback.reports.report import Reports
 from app.feedback.reports.schemas import Report, ReportQuery
+from app.feedback.tables import outcomes
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors
-from app.serving.predictors.tables import revisions
+from app.serving.tables import revisions
 from app.storage.changes import Changes
 from app.storage.engine import Database
 
@@ -41,8 +40,7 @@ class Overview:
             revisions.c.revision == 1, has_outcomes, visible(caller, revisions)
         )
         self._changes.follow()
-        with self._database.read() as connection:
-            names = connection.scalars(query.order_by(revisions.c.key).limit(most)).all()
+        names = [row.predictor for row in self._database.rows(query.order_by(revisions.c.key).limit(most))]
         found = (self._predictors.served(caller, name).value for name in names)
         serving = (r for served in found if served for r in served.predictor.serving.values())
         return ((revision, self.report(caller, revision, len(names))) for revision in islice(serving, most))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -27,7 +27,7 @@ from app.serving.predictors.service import Predictors
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.idempotency import Attempt, Receipt
+from app.storage.idempotency import Attempt
 from app.storage.record_keys import time_of
 
 COMPLETE_PERCENT = 99
@@ -37,26 +37,20 @@ _UNWEIGHTED: Notice = {
     "message": "These examples come from production itself, so the old weights do not apply to them. "
     "Once you promote this calibration, send items without a weight.",
 }
-
-
 _UNWATCHED: Notice = {
     "code": "no_drift_test",
     "message": 'Under per_unit there is no drift alarm. Later recalibrations keep it until "per_unit": null.',
 }
 
 
+@dataclass
 class Recalibrations:
-    def __init__(
-        self,
-        database: Database,
-        backlog: Backlog,
-        calibrations: Calibrations,
-        predictors: Predictors,
-        reader: Reader,
-        settings: Settings,
-    ) -> None:
-        self._database, self._backlog, self._limit = database, backlog, settings.limit("max_examples")
-        self._calibrations, self._predictors, self._reader = calibrations, predictors, reader
+    _database: Database
+    _backlog: Backlog
+    _calibrations: Calibrations
+    _predictors: Predictors
+    _reader: Reader
+    _settings: Settings
 
     def create(
         self, caller: Caller, name: str, request: Recalibration, attempt: Attempt
@@ -86,31 +80,21 @@ class Recalibrations:
         with _naming_predictions(batch), validation.faults_within(layout.noun):
             validation.check(batch, layout)
         origin = f"From {labelled:,} labelled predictions, of {count:,} that {name} made in the window."
-        new = new.model_copy(
-            update={
-                "description": request.description or origin,
-                "assume_missing_at_random": request.assume_missing_at_random and labelled < count,
-            }
-        )
-        return self._calibrations.create(
-            caller,
-            new,
-            Examples(layout, batch, notices, partial(_naming_predictions, batch)),
-            attempt,
-        )
-
-    def recall(self, caller: Caller, receipt: Receipt) -> tuple[CalibrationView, bool]:
-        """Gives a retry what `create` gave to its first attempt."""
-        return self._calibrations.recall(caller, receipt)
+        at_random = request.assume_missing_at_random and labelled < count
+        noted = {"description": request.description or origin, "assume_missing_at_random": at_random}
+        new = new.model_copy(update=noted)
+        examples = Examples(layout, batch, notices, partial(_naming_predictions, batch))
+        return self._calibrations.create(caller, new, examples, attempt)
 
     def _labelled_requests(
         self, connection: sa.Connection, name: str, model: str, request: Recalibration
     ) -> tuple[list[int], int, int]:
+        limit = self._settings.limit("max_examples")._replace(what="labelled predictions in its window")
         keys, count, labelled = [], 0, 0
         for some in facts.scan(connection, {"model_version": model, "predictor": name}, request.keys):
             found = some["key"][~np.isnan(some["covered"])]
             count, labelled = count + len(some), labelled + len(found)
-            self._limit._replace(what="labelled predictions in its window").check(labelled)
+            limit.check(labelled)
             keys += np.unique(found).tolist()
         if not labelled or (
             100 * labelled < COMPLETE_PERCENT * count and not request.assume_missing_at_random

@@ -6,16 +6,15 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
+from app.access.authentication import needs
 from app.access.callers import Caller
 from app.access.retries import Once
-from app.access.scopes import needs
 from app.feedback.reviews.schemas import NewReview, ReviewQuery, ReviewView
 from app.feedback.reviews.service import Reviews
 from app.storage.paging import Page
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
-from app.web.replies import reply
-from app.web.routing import new_router
+from app.web.routing import new_router, reply
 
 
 def router(reviews: Reviews, queue: Callable[[Caller, ReviewQuery], Any], entry: type) -> APIRouter:

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from app.access import ownership
-from app.access.callers import Caller
+from app.access.callers import Caller, append
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
-from app.feedback.reviews.tables import reviews
+from app.feedback.tables import reviews
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
@@ -61,7 +60,7 @@ class Reviews:
                     f"Your decision was not recorded: {name} was decided{by} "
                     f"at {first['created_at']}: {quote(first['label'])}.",
                 )
-            ownership.append(
+            append(
                 connection,
                 caller,
                 reviews,
@@ -78,7 +77,6 @@ class Reviews:
 
     def recall(self, receipt: Receipt) -> ReviewView:
         """Gives a retry what `decide` gave to its first attempt."""
+        key, position = receipt["request_key"], receipt["position"]
         with self._database.read() as connection:
-            return decisions(connection, [receipt["request_key"]])[
-                receipt["request_key"], receipt["position"]
-            ]
+            return decisions(connection, [key])[key, position]

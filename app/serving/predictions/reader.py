@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Refusal, quote
 from app.serving.predictions.ids import parse_prediction_id
 from app.serving.predictions.stored import Stored
-from app.serving.predictions.tables import archives, requests
 from app.serving.predictors.service import Predictors
+from app.serving.tables import archives, requests
 from app.storage.bulk import one_of
 from app.storage.engine import Database
 
@@ -38,10 +37,9 @@ class Reader:
     def missing(self, prediction_id: str) -> Refusal:
         key, _ = parse_prediction_id(prediction_id) or (-1, 0)
         query = sa.select(archives).where(archives.c.last_key >= key, archives.c.first_key <= key)
-        with self._database.read() as connection:
-            for archive in connection.execute(query).all():
-                if key in np.frombuffer(archive.request_keys, "<i8"):
-                    return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        for archive in self._database.rows(query):
+            if key in np.frombuffer(archive.request_keys, "<i8"):
+                return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
         return Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
 
     def chunks(

@@ -6,9 +6,8 @@ from functools import partial
 from fastapi import APIRouter
 from starlette.types import Receive, Scope, Send
 
-from app.access.authentication import Access
+from app.access.authentication import Access, needs
 from app.access.retries import REPLAYED, IdempotencyKey, read_key
-from app.access.scopes import needs
 from app.inputs.files.options import FileOptions
 from app.inputs.files.table import FileLimits
 from app.inputs.request_body import RequestBody, check_media_type, is_json
@@ -24,8 +23,7 @@ from app.web.admission import Admission
 from app.web.bodies import RawHeaders, content_type, read_body
 from app.web.openapi import takes_rows
 from app.web.problems import MethodNotAllowed
-from app.web.replies import encode
-from app.web.routing import check_query, new_router
+from app.web.routing import check_query, encode, new_router
 
 ROUTE = "/v1/predictors/{name}/predict"
 PATH = re.compile(ROUTE.format(name="([^/]+)"))

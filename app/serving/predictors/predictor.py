@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, visible
 from app.conformal.policy import Policy
 from app.errors import Refusal, quote, quote_all
 from app.serving.predictors.schemas import NAME_PATTERN, RevisionView
-from app.serving.predictors.tables import retirements, revisions
+from app.serving.tables import retirements, revisions
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +107,8 @@ class Predictor:
 
     def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:
         newest = self.newest
-        same = (newest.calibration_id, newest.policy, newest.label_delay_seconds) == (
-            calibration_id,
-            policy,
-            delay,
-        )
-        return same and newest.model_version in self.serving
+        same = newest.calibration_id == calibration_id and newest.policy == policy
+        return same and newest.label_delay_seconds == delay and newest.model_version in self.serving
 
     def revision_for(self, model_version: str) -> Revision:
         if revision := self.serving.get(model_version):

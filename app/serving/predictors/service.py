@@ -4,16 +4,14 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.access import ownership
-from app.access.callers import Caller
-from app.access.ownership import visible
+from app.access.callers import Caller, append, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
 from app.errors import Fault, Refusal, invalid, quote, quote_all
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
-from app.serving.predictors.tables import retirements, revisions
+from app.serving.tables import retirements, revisions
 from app.storage.cache import Cache
 from app.storage.changes import Changes, Snapshot, announce
 from app.storage.engine import Database
@@ -51,9 +49,8 @@ class Predictors:
 
         def load() -> Served | None:
             if predictor := self.look_up(caller, name):
-                return Served(
-                    predictor, self._calibrations.load(predictor.newest.calibration_id).layout.score.reads
-                )
+                newest = self._calibrations.load(predictor.newest.calibration_id)
+                return Served(predictor, newest.layout.score.reads)
             return None
 
         return self._changes.get(_subject(name), load)
@@ -63,12 +60,7 @@ class Predictors:
         return self._changes.peek(_subject(name))
 
     def put(
-        self,
-        caller: Caller,
-        name: str,
-        change: PredictorChange,
-        if_match: str | None,
-        attempt: Attempt,
+        self, caller: Caller, name: str, change: PredictorChange, if_match: str | None, attempt: Attempt
     ) -> tuple[Predictor, bool]:
         """Appends a revision, unless nothing would change. Gives the predictor, and whether it is new."""
         calibration = self._calibrations.referenced(caller, "calibration_id", change.calibration_id)
@@ -85,7 +77,7 @@ class Predictors:
             if before and before.already_serves(calibration.id, policy, delay):
                 attempt.settle(connection, version=before.version, is_new=False)
                 return before, False
-            ownership.append(
+            append(
                 connection,
                 caller,
                 revisions,
@@ -107,12 +99,7 @@ class Predictors:
         return self.get(caller, name, receipt["version"]), receipt["is_new"]
 
     def retire(
-        self,
-        caller: Caller,
-        name: str,
-        model_version: str | None,
-        if_match: str | None,
-        attempt: Attempt,
+        self, caller: Caller, name: str, model_version: str | None, if_match: str | None, attempt: Attempt
     ) -> None:
         with self._database.write(lock="predictors") as connection:
             predictor = self.get(caller, name)
@@ -123,7 +110,7 @@ class Predictors:
                     "not_found", f"{quote(name)} has no model {quote(model_version)}, only {served}."
                 )
             if any(model_version in (None, model) for model in predictor.serving):
-                ownership.append(
+                append(
                     connection,
                     caller,
                     retirements,
@@ -157,14 +144,13 @@ class Predictors:
         firsts = sa.select(revisions.c.key, revisions.c.predictor).where(
             revisions.c.revision == 1, visible(caller, revisions)
         )
-        with self._database.read() as connection:
-            return page(
-                connection,
-                firsts,
-                revisions.c.key,
-                paging,
-                lambda r: self.view(self.get(caller, r.predictor)),
-            )
+        return page(
+            self._database,
+            firsts,
+            revisions.c.key,
+            paging,
+            lambda r: self.view(self.get(caller, r.predictor)),
+        )
 
     def serving(self, caller: Caller, calibration_id: str) -> list[Revision]:
         """The revisions in service that have this calibration."""
@@ -172,23 +158,20 @@ class Predictors:
             sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
         )
         with self._database.read() as connection:
-            found = [self.get(caller, name) for name in sorted(connection.scalars(names))]
-        return [
-            r for predictor in found for r in predictor.serving.values() if r.calibration_id == calibration_id
-        ]
+            found = [self.get(caller, name).serving for name in sorted(connection.scalars(names))]
+        return [r for serving in found for r in serving.values() if r.calibration_id == calibration_id]
 
     def history(self, caller: Caller, name: str, paging: Paging) -> Page[RevisionView]:
         query = sa.select(revisions).where(visible(caller, revisions, predictor=name))
-        with self._database.read() as connection:
-            self.get(caller, name)
-            return page(
-                connection, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
-            )
+        self.get(caller, name)  # This refuses an unknown name.
+        return page(
+            self._database, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
+        )
 
     def _revision(self, name: str, number: int) -> Revision:
         query = sa.select(revisions).where(revisions.c.predictor == name, revisions.c.revision == number)
-        with self._database.read() as connection:
-            return Revision.from_row(connection.execute(query).one())
+        (row,) = self._database.rows(query)
+        return Revision.from_row(row)
 
     def _check_compatible(self, predictor: Predictor, calibration: Calibration) -> None:
         task, model = calibration.recipe.score.task, calibration.recipe.model_version
