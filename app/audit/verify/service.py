@@ -44,9 +44,8 @@ class Verifier:
     ) -> Verified:
         """Raises Broken at the first fault."""
         # Archives come first: they excuse missing requests, so they must be known to be whole.
-        tables = sorted(
-            (t for t in metadata.tables.values() if t.info.get("record")), key=lambda t: t is not archives
-        )
+        tables = [table for table in metadata.sorted_tables if table.info.get("record")]
+        tables.sort(key=lambda table: table is not archives)
         with self._database.read() as connection, closing(Ledger()) as ledger:
             ledger.read(connection, checkpoint, progress)
             for table in (*tables, example_chunks):
