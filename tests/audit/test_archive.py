@@ -84,7 +84,7 @@ def test_a_killed_archive_run_loses_and_doubles_nothing(serve, database, tmp_pat
     server = serve(database)
     predictor = server.api.deploy(nine_residuals())
     answered = [p for _ in range(2) for p in predictor.predict(*range(4000))]
-    server.api.get("/v1/audit/checkpoint")
+    predictor.report()  # This seals and indexes, so the command needs no lock until it removes records.
     arguments = [*COMMAND, "archive", "--before", datetime.now(UTC).isoformat(), "--to", tmp_path]
     # First while the file is being written, then when it is whole and the removal waits for the lock.
     for pattern in (".*.partial", "*.parquet"):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from app.access.callers import ADMIN
 from app.audit.reindex import reindex
 from app.errors import Broken
 from app.storage import backlog
@@ -79,7 +80,7 @@ def test_no_search_is_answered_from_half_an_index(trail, monkeypatch):
     with services_of(database) as services:
 
         def found(wanted):
-            return [s.ids() for s in services.search.page(wanted, range(MAX_KEY), None, 100)[0]]
+            return [s.ids() for s in services.search.page(ADMIN, wanted, range(MAX_KEY), None, 100)[0]]
 
         expected = found({"covered": True})
         services.backlog.start_rebuild()

@@ -113,12 +113,14 @@ def test_tables_are_handed_over_page_by_page(shared_server, monkeypatch, form):
     monkeypatch.setattr("app.audit.search.export.ROW_GROUP_BYTES", 1 << 16)
     predictor = shared_server().api.deploy(nine_residuals())
     predictor.predict(*range(200))
-    page, held = predictor.records(limit=200), []
+    page, held, sent = predictor.records(limit=200), [], []
     tracemalloc.start()
     try:
-        for _ in WRITERS[form].write([page] * 20):
+        for size in map(len, WRITERS[form].write([page] * 20)):
+            sent.append(size)
             held.append(tracemalloc.get_traced_memory()[0] + pa.total_allocated_bytes())
     finally:
         tracemalloc.stop()
     # The last piece of a Parquet file is its footer, which lists every row group.
-    assert max(held[10:20]) < 1.3 * max(held[:5])
+    # Other threads allocate a little too, so growth is compared with what keeping the pieces would take.
+    assert max(held[10:20]) - max(held[:5]) < sum(sent[5:20]) / 2
