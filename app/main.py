@@ -4,7 +4,7 @@ import gc
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
@@ -130,7 +130,8 @@ class Application:
             self._journal.running(),
             self.services.database.watching(),
             self.services.backlog.running(),
-            closing(self._predict),
+            self._predict.small_lane.running(),
+            self._predict.large_lane.running(),
         ):
             yield
         self.services.database.close()

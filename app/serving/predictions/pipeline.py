@@ -5,12 +5,10 @@ turns out to be still current. Only the others take part in another round. A job
 reply is made before its record is durable.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +19,7 @@ from app.errors import Limit
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.ids import format_prediction_id, request_ids
 from app.serving.predictions.jobs import Job
+from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.scoring import Scored, score
 from app.serving.predictors.predictor import Revision
@@ -31,36 +30,14 @@ from app.storage.changes import Changes
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.idempotency import HALF, Claim, idempotency_digest
-from app.storage.patience import arrival
 from app.storage.record_keys import new_keys
 
-T = TypeVar("T")
 Groups = dict[tuple[Revision, bool], list[Job]]
 """Jobs by the revision that serves them, and by whether they want p-values."""
 
 # So many collisions in a row may pass without any job turning out to be a retry.
 COLLISIONS = 3
 WRITTEN_TABLES = (requests, tables.pending, tables.idempotency)
-
-
-class Lane:
-    """The threads that some of the batches use. Those of small requests compute on the event loop, because
-    moving their objects to another core would cost them a tenth of their time.
-    """
-
-    def __init__(self, threads: int, computes_on_loop: bool) -> None:
-        self.threads, self._computes_on_loop = threads, computes_on_loop
-        self.executor = ThreadPoolExecutor(threads, "predict")
-
-    def wait(self, oldest: Job, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        def run() -> T:
-            arrival.set(oldest.arrival)
-            return call(*arguments)
-
-        return asyncio.get_running_loop().run_in_executor(self.executor, run)
-
-    async def compute(self, oldest: Job, call: Callable[..., T], *arguments: Any) -> T:
-        return call(*arguments) if self._computes_on_loop else await self.wait(oldest, call, *arguments)
 
 
 @dataclass

@@ -14,7 +14,8 @@ from app.inputs.request_body import RequestBody, check_media_type, is_json
 from app.inputs.rows import row_type
 from app.serving.predictions.codecs import FileCodec, JsonCodec
 from app.serving.predictions.jobs import Job
-from app.serving.predictions.pipeline import Lane, Pipeline
+from app.serving.predictions.lanes import Lane
+from app.serving.predictions.pipeline import Pipeline
 from app.serving.predictions.schemas import PredictFields, PredictReply, request_type
 from app.settings import Settings
 from app.storage.group_commit import GroupCommit
@@ -52,18 +53,13 @@ class PredictEndpoint:
     def __init__(self, pipeline: Pipeline, access: Access, settings: Settings) -> None:
         self._access = access
         # The large lane has two threads, so that one batch is read while another is committed.
-        self._lanes = Lane(1, computes_on_loop=True), Lane(2, computes_on_loop=False)
+        self.small_lane, self.large_lane = Lane(1, computes_on_loop=True), Lane(2, computes_on_loop=False)
         self._small, self._large = (
             GroupCommit[Job](partial(pipeline.answer, lane), lane.threads, BATCH_BYTES)
-            for lane in self._lanes
+            for lane in (self.small_lane, self.large_lane)
         )
         self._limits = FileLimits(*map(settings.limit, ("max_predict_bytes", "max_items", "max_classes")))
         self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes)
-
-    def close(self) -> None:
-        """Waits for the commits that are under way."""
-        for lane in self._lanes:
-            lane.executor.shutdown()
 
     async def __call__(
         self, name: str, scope: Scope, headers: RawHeaders, receive: Receive, send: Send

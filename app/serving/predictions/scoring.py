@@ -25,14 +25,17 @@ def score(
 ) -> Scored | None:
     """Gives each job its row to store, or else its refusal. None if all are refused."""
     layout, readable = calibration.layout, []
+    # At worst every class is in an item's set, and again among the uncalibrated ones.
+    p_value_bytes = with_p_values * P_VALUE_BYTES * len(layout.classes or ())
+    most_item_bytes = 2 * layout.classes.total_json_size + p_value_bytes if layout.classes else 0
     for job in jobs:
         try:
             job.items = job.codec.read(layout)
             if with_p_values and (obstacle := layout.procedure.p_value_obstacle()):
                 why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
                 raise invalid_field("include", why)
-            if layout.classes:
-                _check_reply_size(job, calibration, with_p_values, most_reply)
+            if len(job.items) * most_item_bytes > most_reply.value:
+                _check_reply_size(job, calibration, p_value_bytes, most_reply)
             readable.append(job)
         except Exception as error:
             job.refusal = error
@@ -47,18 +50,14 @@ def score(
     return good, answered
 
 
-def _check_reply_size(job: Job, calibration: Calibration, with_p_values: bool, most: Limit) -> None:
+def _check_reply_size(job: Job, calibration: Calibration, p_value_bytes: int, most: Limit) -> None:
     """A reply repeats the names of classes for every item, and so can dwarf its request."""
     procedure, classes = calibration.procedure, calibration.layout.classes
     assert classes is not None
-    p_values = with_p_values * P_VALUE_BYTES * len(classes)
-    # At worst every class is in the set, and again among the uncalibrated ones.
-    if len(job.items) * (2 * classes.total_json_size + p_values) <= most.value:
-        return
     # The sets are worked out on trial, since one reply that is too large must not fail a whole batch.
     job.items = items = job.items if isinstance(job.items, Batch) else _checked(job.items, calibration.layout)
     uncalibrated = 0 if procedure.uncalibrated is None else int(procedure.uncalibrated @ classes.json_sizes)
-    size = len(items) * (uncalibrated + p_values)
+    size = len(items) * (uncalibrated + p_value_bytes)
     for block in items.blocks():
         sets = procedure.answer(replace(block, draws=draw(procedure.draws, block))).regions
         size += int(sets.sum(axis=0) @ classes.json_sizes)

@@ -11,7 +11,7 @@ import pytest
 from app.access.callers import ADMIN
 from app.conformal.batch import Batch
 from app.serving.predictions.jobs import Job
-from app.serving.predictions.pipeline import Lane
+from app.serving.predictions.lanes import Lane
 from tests.support.data import nine_residuals
 from tests.support.trail import services_of
 
@@ -49,8 +49,7 @@ def job(predictor, model=None, key=None):
 
 
 def answer(services, *jobs):
-    lane = Lane(1, computes_on_loop=True)
-    with lane.executor:
+    with Lane(1, computes_on_loop=True).running() as lane:
         asyncio.run(services.pipeline.answer(lane, jobs))
     return [getattr(each.result, "code", each.result) for each in jobs]
 
