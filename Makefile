@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 UV := $(BIN)/uv --quiet --system-certs
 
+# The tests start many interpreters, and without cached bytecode each would compile the application again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help run test quick lint bench wheels-check image-check
 
 help:
@@ -24,7 +27,7 @@ test: lint $(VENV)/lowest/installed $(VENV)/generator/installed
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 quick: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n 2 --dist worksteal -m quick $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist worksteal -m quick $(ARGS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

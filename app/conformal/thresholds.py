@@ -110,7 +110,7 @@ def _tolerance_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows:
     return max(found, float(tolerances(-ordered[::-1], each[::-1])[::-1][place]))
 
 
-def _cutoff_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array) -> Cutoff:
+def cutoff_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     """Takes `ordered[place]` as the threshold, where `ordered` holds the scores of `rows`, sorted."""
     tied = rows[sample.scores[rows] == ordered[place]]
     tolerance, inexact = _tolerance_at(place, ordered, rule, sample, rows), bool(sample.inexact[tied].any())
@@ -123,7 +123,7 @@ def order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     if k > n:
         return Cutoff(n, k)
     scores = sample.scores[rows]
-    cutoff = _cutoff_at(k - 1, np.sort(scores), rule, sample, rows)
+    cutoff = cutoff_at(k - 1, np.sort(scores), rule, sample, rows)
     if rule.tie_rule == "inclusive":
         return cutoff
     # The k-th smallest pair (score, draw), where scores within the tolerance count as equal.
@@ -149,7 +149,7 @@ def risk_bound(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     place = bisect_left(range(len(ordered)), True, key=is_enough)
     if place == len(ordered):
         return Cutoff(n, None)
-    return replace(_cutoff_at(place, ordered, rule, sample, labels), n=n, k=None)
+    return replace(cutoff_at(place, ordered, rule, sample, labels), n=n, k=None)
 
 
 class Thresholds(NamedTuple):

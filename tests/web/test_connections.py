@@ -108,6 +108,7 @@ def test_a_request_that_stalls_is_dropped_wherever_it_stops(impatient):
             wait_closed(caller)
 
 
+@pytest.mark.slow
 def test_a_slow_but_steady_upload_finishes(impatient):
     whole = b"".join(prediction_request(impatient))
     with connect(impatient) as caller:
@@ -117,6 +118,7 @@ def test_a_slow_but_steady_upload_finishes(impatient):
         assert_answered(caller)
 
 
+@pytest.mark.slow
 def test_time_that_we_take_is_not_held_against_the_caller(impatient):
     whole = b"".join(prediction_request(impatient))
     with connect(impatient) as caller:
@@ -152,6 +154,7 @@ def test_the_probes_answer_while_other_requests_are_too_many(serve, new_database
         ok(server.anonymous.get("/healthz"))
 
 
+@pytest.mark.slow
 def test_an_idle_connection_outlasts_the_body_timeout_but_not_the_keep_alive(impatient):
     start, body = prediction_request(impatient)
     with connect(impatient) as used, connect(impatient) as unused, connect(impatient) as refused:
@@ -166,6 +169,7 @@ def test_an_idle_connection_outlasts_the_body_timeout_but_not_the_keep_alive(imp
             wait_closed(caller)
 
 
+@pytest.mark.slow
 def test_by_default_an_idle_connection_outlasts_uvicorns_five_seconds(shared_server):
     whole = b"".join(prediction_request(shared_server()))
     with connect(shared_server()) as caller:

@@ -50,6 +50,7 @@ def table(call, body):
     return call.file(saved("a.csv", body["examples"], body["classes"]).decode())
 
 
+@pytest.mark.slow
 def test_without_settings_the_generator_warns_only_of_bare_files(server, tmp_path):
     done = generate(server, tmp_path)
     assert done.returncode == 0, done.stderr
