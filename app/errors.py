@@ -18,6 +18,8 @@ Code = Literal[
     "already_reviewed",
     "retired",
     "archived",
+    "expired",
+    "erased",
     "precondition_failed",
     "too_large",
     "unsupported_media_type",

@@ -19,6 +19,7 @@ from starlette.types import Receive, Scope, Send
 from app.access import routes as keys
 from app.access.authentication import Access
 from app.audit import routes as audit
+from app.audit.erasure import routes as erasure
 from app.audit.search.schemas import QueuedRecord
 from app.calibrating.calibrations import routes as calibrations
 from app.calibrating.comparisons import routes as comparisons
@@ -55,7 +56,7 @@ class Application:
         settings = settings or Settings()
         self._local_only = settings.admin_key is None
         self.services = services = Services(settings, serving=True)
-        access = Access(services.keys, settings)
+        access = Access(services.keys, services.projects, settings)
         self._admission = Admission(MAX_OTHER_REQUESTS, settings.max_file_bytes)
         metrics = Metrics()
         self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
@@ -82,7 +83,9 @@ class Application:
             reports.router(services.reports, services.recalibrations, services.calibrations),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit, services.database),
+            erasure.router(services.erasures),
             keys.router(services.keys),
+            keys.projects_router(services.projects),
             scraping.router(self._journal, services.database, services.overview),
             health.router(health.Readiness(services.database, WRITTEN_TABLES)),
         ):
@@ -128,8 +131,7 @@ class Application:
         sys.setswitchinterval(0.0005)
         with (
             self._journal.running(),
-            self.services.database.watching(),
-            self.services.backlog.running(),
+            self.services.running(),
             self._predict.small_lane.running(),
             self._predict.large_lane.running(),
         ):

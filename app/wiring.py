@@ -1,9 +1,14 @@
 """The services, wired together once for the server and the commands alike."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from app.access.keys import Keys
+from app.access.projects import Projects
 from app.audit.archiver import Archiver
+from app.audit.erasure.service import Erasures
+from app.audit.retention import Retention
 from app.audit.search.search import Search
 from app.audit.search.service import Audit
 from app.audit.verify.service import Verifier
@@ -24,7 +29,13 @@ from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.changes import Changes
 from app.storage.engine import Database
+from app.storage.failures import Unavailable
 from app.storage.idempotency import forget_old
+from app.storage.periodic import every
+from app.storage.room import keep_reserve
+from app.storage.wiping import wipe
+
+UPKEEP_SECONDS = 1
 
 
 class Services:
@@ -36,7 +47,9 @@ class Services:
         changes = Changes(database)
         self.calibrations = Calibrations(database, settings)
         self.predictors = Predictors(database, changes, self.calibrations)
-        self.keys = Keys(database, changes)
+        self.retention = Retention(database, self.backlog)
+        self.projects = Projects(database, self.retention.count_older)
+        self.keys = Keys(database, changes, self.projects)
         self.reader = Reader(database, self.calibrations, self.predictors)
         self.pipeline = Pipeline(
             database,
@@ -58,4 +71,21 @@ class Services:
         self.overview = Overview(database, changes, self.predictors, self.reports)
         self.verifier = Verifier(database, self.calibrations, self.reader)
         self.archiver = Archiver(database, self.backlog, self.reader, self.audit)
+        self.erasures = Erasures(database, self.backlog)
         self.calibrations.guards.append(self.comparisons.refuse_development_data)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Does a server's background work for as long as the block lasts."""
+
+        def keep_up() -> None:
+            for chore in (
+                partial(wipe, self.database),
+                partial(keep_reserve, self.database),
+                self.retention.expire,
+            ):
+                with suppress(Unavailable):  # The database has logged it, and the next round tries again.
+                    chore()
+
+        with self.database.watching(), self.backlog.running(), every(UPKEEP_SECONDS, keep_up):
+            yield

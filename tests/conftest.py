@@ -4,6 +4,7 @@ Take the first fixture that is enough:
 
 - `api` calls the application inside this process. Tests share it, so use names of your own.
 - `in_process(**settings)` gives such an application with other settings, on SQLite.
+- `own` is like `api`, on the test's own `database`.
 - `server` is a shared process with a port and a log. In a test that has it, `api` calls that process.
 - `shared_server(**settings)` gives such a process with other settings, on SQLite.
 - `serve` starts a process for one test, which may stop it or damage its `database`.
@@ -127,6 +128,13 @@ def api(request, in_process, database_kind):
 def database(new_database, database_kind):
     """An empty database for this test alone."""
     return new_database(database_kind)
+
+
+@pytest.fixture
+def own(database):
+    """The API of an application in this process, whose database is this test's alone."""
+    with InProcess(database) as application:
+        yield application.api
 
 
 @pytest.fixture

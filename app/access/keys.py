@@ -2,16 +2,18 @@
 
 import hashlib
 import secrets
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired
 
 import sqlalchemy as sa
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
 from app.access.callers import ADMIN, Caller, Permission, append, visible
+from app.access.projects import Projects, has_several
 from app.access.scrapers import Scrapers
 from app.access.tables import api_keys, revocations
-from app.errors import Refusal, quote
+from app.errors import Refusal, invalid_field, quote
 from app.inputs.fields import Fields, Name
 from app.storage.cache import Cache
 from app.storage.changes import Changes, announce
@@ -33,6 +35,7 @@ def _not_the_admin(name: str) -> str:
 class NewKey(Fields):
     name: Annotated[Name, AfterValidator(_not_the_admin)]
     scopes: Annotated[list[Permission], Field(min_length=1, max_length=20)]
+    project: Name | None = Field(None, description="Only for a service that has several teams.")
 
 
 class KeyView(TypedDict):
@@ -42,6 +45,8 @@ class KeyView(TypedDict):
     created_at: str
     created_by: str | None
     revoked_at: str | None
+    project: NotRequired[str]
+    """Left out while the service has only the default project."""
 
 
 class KeyWithSecret(KeyView):
@@ -57,8 +62,8 @@ def not_valid() -> Refusal:
 
 
 class Keys:
-    def __init__(self, database: Database, changes: Changes) -> None:
-        self._database, self._changes = database, changes
+    def __init__(self, database: Database, changes: Changes, projects: Projects) -> None:
+        self._database, self._changes, self._projects = database, changes, projects
         self.holder: Cache[str, Caller] = Cache(self._holder, CACHED)
         """Gives the caller for a secret's hash. That never changes, but the key may have been revoked."""
         self.scrapers = Scrapers()
@@ -74,6 +79,12 @@ class Keys:
                 raise not_valid()
 
     def create(self, caller: Caller, new: NewKey) -> KeyWithSecret:
+        try:
+            caller = self._projects.choose(caller, new.project) if new.project else caller
+        except Refusal as refusal:
+            raise (
+                invalid_field("project", refusal.detail) if refusal.code == "not_found" else refusal
+            ) from None
         secret = f"cvs_{secrets.token_urlsafe(32)}"
         with self._database.write() as connection:
             key = append(
@@ -84,26 +95,38 @@ class Keys:
                 scopes=to_json(list(dict.fromkeys(new.scopes))),
                 secret_sha256=hashed(secret.encode()),
             )
-            return {**_view(_row(connection, caller, format_id("key", key))), "secret": secret}
+            return {**self._view(_row(connection, caller, format_id("key", key))), "secret": secret}
 
     def find(self, caller: Caller, paging: Paging) -> Page[KeyView]:
-        return page(self._database, _select(caller), api_keys.c.key, paging, _view)
+        return page(self._database, _select(caller), api_keys.c.key, paging, self._view)
 
     def revoke(self, caller: Caller, key_id: str, attempt: Attempt) -> None:
         with self._database.write(lock="keys") as connection:
             row = _row(connection, caller, key_id)
             if row.revoked_at is None:
-                append(connection, caller, revocations, api_key=row.key)
+                append(connection, replace(caller, project=row.project), revocations, api_key=row.key)
                 announce(connection, revocations.name)
             attempt.settle(connection)
         self.scrapers.forget(row.secret_sha256)
+
+    def _view(self, row: sa.Row[Any]) -> KeyView:
+        view: KeyView = {
+            "id": format_id("key", row.key),
+            "name": row.name,
+            "scopes": from_json(row.scopes),
+            "created_at": row.created_at,
+            "created_by": row.created_by,
+            "revoked_at": row.revoked_at,
+        }
+        with self._database.read() as connection:
+            return view | {"project": row.project} if has_several(connection) else view
 
     def _holder(self, secret_sha256: str) -> Caller:
         row = self._database.first(sa.select(api_keys).where(api_keys.c.secret_sha256 == secret_sha256))
         if row is None:
             raise not_valid()
         scopes = frozenset(from_json(row.scopes))
-        return Caller(row.name, ADMIN.scopes if "admin" in scopes else scopes, row.key)
+        return Caller(row.name, ADMIN.scopes if "admin" in scopes else scopes, row.key, row.project)
 
     def _read_revoked(self) -> frozenset[int | None]:
         return frozenset(row.api_key for row in self._database.rows(sa.select(revocations.c.api_key)))
@@ -111,9 +134,9 @@ class Keys:
 
 def _select(caller: Caller) -> sa.Select[Any]:
     query = sa.select(api_keys, revocations.c.created_at.label("revoked_at"))
-    return query.outerjoin(revocations, revocations.c.api_key == api_keys.c.key).where(
-        visible(caller, api_keys)
-    )
+    query = query.outerjoin(revocations, revocations.c.api_key == api_keys.c.key)
+    # The operator must be able to revoke a leaked key without knowing whose it is.
+    return query if caller.is_operator and not caller.has_chosen else query.where(visible(caller, api_keys))
 
 
 def _row(connection: sa.Connection, caller: Caller, key_id: str) -> sa.Row[Any]:
@@ -122,14 +145,3 @@ def _row(connection: sa.Connection, caller: Caller, key_id: str) -> sa.Row[Any]:
         # The id is not quoted in full, because people send the secret here by mistake.
         raise Refusal("not_found", f"There is no key with an id that starts {quote(key_id[:8])}.")
     return row
-
-
-def _view(row: sa.Row[Any]) -> KeyView:
-    return {
-        "id": format_id("key", row.key),
-        "name": row.name,
-        "scopes": from_json(row.scopes),
-        "created_at": row.created_at,
-        "created_by": row.created_by,
-        "revoked_at": row.revoked_at,
-    }

@@ -43,13 +43,13 @@ class _Once:
 
     def __call__(self, caller: Caller, store: Callable[[Attempt], T], recall: Callable[[Receipt], T]) -> T:
         """See `Attempt.run`. Call it off the event loop, after the body has been read."""
-        request, attempt = self._request, Attempt()
+        request, attempt = self._request, Attempt(project=caller.project)
         if self._key is not None:
             target = f"{request.method} {request.scope['route'].path.format(**request.path_params)}"
             sent = getattr(request.state, "sent", None)
             content = sent.content() if sent else [request.scope["query_string"]]
             attempt.idempotency_digest = idempotency.idempotency_digest(
-                self._key, target, caller.name, content
+                self._key, caller.project, target, caller.name, content
             )
         result = attempt.run(request.app.state.database, store, recall)
         if attempt.was_replayed:

@@ -1,8 +1,13 @@
-"""The tables of API keys, their revocations, and console sessions."""
+"""The tables of projects, API keys, their revocations, and console sessions."""
 
 import sqlalchemy as sa
 
 from app.storage.tables import Key, metadata, primary, record_table, required
+
+# Each row makes a project or changes its settings, and the newest holds. The default project needs none.
+projects = record_table(
+    "projects", sa.Column("keep_days", sa.Integer), sa.Index("projects_by_name", "project", "key")
+)
 
 api_keys = record_table(
     "api_keys",

@@ -2,16 +2,19 @@
 
 A file has an export's columns, and on each request's first prediction the packed record that was sealed.
 It may be the only copy of its predictions, and other databases, such as a restored backup, may archive
-into the same folder. So a file's name holds a part of its hash, and no file is ever replaced or removed.
+into the same folder. So a file's name holds a part of its hash, and no file is ever replaced.
+Only an erasure removes one, after it has sealed another in its place.
 """
 
+import fcntl
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -19,8 +22,12 @@ from app.audit.search import tabular
 from app.audit.search.schemas import PredictionRecord
 from app.errors import Broken
 from app.storage.record_keys import time_of
+from app.storage.records import joined
 
-RECORD = pa.field("record", pa.large_binary())
+SEALED = ("record", "personal")
+"""These columns hold the packed public and personal values of a request's record."""
+SCHEMA = pa.schema([*tabular.SCHEMA, *(pa.field(name, pa.large_binary()) for name in SEALED)])
+PATTERN = "predictions-*.parquet"
 _HEX = "[0-9a-f]"
 
 
@@ -31,20 +38,57 @@ class Summary(NamedTuple):
     predictions: int
 
 
+class Packed(NamedTuple):
+    """A request's record as a file holds it."""
+
+    public: bytes
+    personal: bytes | None
+
+    @classmethod
+    def of(cls, public: Sequence[Any], personal: Sequence[Any]) -> "Packed":
+        is_empty = all(value is None for value in personal)
+        return cls(msgspec.msgpack.encode(public), None if is_empty else msgspec.msgpack.encode(personal))
+
+    @property
+    def digest(self) -> bytes:
+        public = hashlib.sha256(self.public).digest()
+        return joined(public, hashlib.sha256(self.personal).digest()) if self.personal else public
+
+
+def piece(records: Sequence[PredictionRecord], sealed: Sequence[Packed | None]) -> Any:
+    """Makes some of a file's rows. `sealed` has a request's record at its first prediction."""
+    packed = {name: [each and each[part] for each in sealed] for part, name in enumerate(SEALED)}
+    return pa.table(tabular.columns(records) | packed, schema=SCHEMA)
+
+
+def pieces(path: Path, columns: Sequence[str] = SCHEMA.names) -> Iterator[Any]:
+    """Reads a file as it was written. A column that an older version did not write is null."""
+    with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as parquet:
+        held = [name for name in columns if name in parquet.schema_arrow.names]
+        for group in range(parquet.num_row_groups):
+            found = parquet.read_row_group(group, held)
+            yield pa.table(
+                {n: found[n] if n in held else pa.nulls(len(found), SCHEMA.field(n).type) for n in columns}
+            )
+
+
 @contextmanager
-def draft(
-    folder: Path, pieces: Iterable[tuple[Sequence[PredictionRecord], Sequence[bytes | None]]]
-) -> Iterator[Path]:
+def locked(folder: Path) -> Iterator[None]:
+    with (folder / ".lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def draft(folder: Path, tables: Iterable[Any]) -> Iterator[Path]:
     """Writes a hidden file through to the disk, and removes it after the block unless it was published."""
     path = folder / ".predictions.partial"
     path.unlink(missing_ok=True)  # A killed run may have left one, before it removed any record.
     try:
         with path.open("xb") as file:
-            with tabular.parquet_writer(file, tabular.SCHEMA.append(RECORD)) as writer:
-                for records, sealed in pieces:
-                    writer.write_table(
-                        tabular.table(records).append_column(RECORD, pa.array(sealed, RECORD.type))
-                    )
+            with tabular.parquet_writer(file, SCHEMA) as writer:
+                for table in tables:
+                    writer.write_table(table)
             file.flush()
             os.fsync(file.fileno())
         yield path
@@ -59,13 +103,22 @@ def publish(draft: Path, keys: Sequence[int], summary: Summary) -> Path:
         draft.rename(path)
     elif _sha256(path) != summary.file_sha256:
         raise Broken(f"{path} already holds something else. Nothing was removed; archive to another folder")
-    for written in (path, path.parent, path.parent.parent):
-        descriptor = os.open(written, os.O_RDONLY)
+    _flush(path, path.parent, path.parent.parent)
+    return path
+
+
+def remove(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    _flush(path.parent)
+
+
+def _flush(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-    return path
 
 
 def last_keys(folder: Path, first_key: int) -> list[int]:
@@ -76,12 +129,11 @@ def last_keys(folder: Path, first_key: int) -> list[int]:
 
 def read_back(path: Path) -> Summary:
     state, rows = hashlib.sha256(), 0
-    with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as parquet:
-        for group in range(parquet.num_row_groups):
-            records = parquet.read_row_group(group)[RECORD.name]
-            rows += len(records)
-            for record in records.drop_null().to_pylist():
-                state.update(hashlib.sha256(record).digest())
+    for table in pieces(path):
+        rows += len(table)
+        for public, personal in zip(*(table[name].to_pylist() for name in SEALED), strict=True):
+            if public is not None:
+                state.update(Packed(public, personal).digest)
     return Summary(_sha256(path), state.hexdigest(), rows)
 
 

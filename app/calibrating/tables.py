@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from app.storage.tables import metadata, primary, record_table, required
+from app.storage.tables import metadata, primary, project, record_table, required, salt
 
 calibrations = record_table(
     "calibrations",
@@ -11,14 +11,17 @@ calibrations = record_table(
     required("model_version", sa.Text),
     required("score", sa.Text),
     required("alpha", sa.Text),
-    required("digest", sa.Text),
+    # It could confirm a guess at an example's id, so an erasure removes it.
+    sa.Column("digest", sa.Text),
     sa.Column("description", sa.Text),
     required("examples", sa.Integer),
     required("examples_sha256", sa.Text),
     required("recipe", sa.Text),
     required("cutoffs", sa.Text),
     required("findings", sa.Text),
-    sa.UniqueConstraint("digest", name="calibrations_unique"),
+    sa.Column("names_sha256", sa.Text),
+    salt(),
+    sa.UniqueConstraint("project", "digest", name="calibrations_unique"),
     sa.Index("calibrations_by_model", "model_version", "key"),
 )
 
@@ -38,6 +41,7 @@ example_chunks = sa.Table(
     sa.Column("fingerprints", sa.LargeBinary),
     required("texts", sa.Text),
     required("outputs", sa.LargeBinary),
+    project(),
 )
 
 
@@ -48,5 +52,6 @@ comparisons = record_table(
     # Fingerprints are enough to recognise the examples and their units, so the examples are not kept.
     required("unit_fingerprints", sa.LargeBinary),
     required("fingerprints", sa.LargeBinary),
+    salt(),
     sa.Index("comparisons_by_model", "model_version", "key"),
 )

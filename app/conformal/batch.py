@@ -44,6 +44,8 @@ class Batch:
     units: Texts | None = None
     metadata: list[Any] | None = None
     """Each item's object as JSON text, a `msgspec.Raw`; or None."""
+    erased: list[bool | None] | None = None
+    """True for a row whose person was erased. Its unit is then a stand-in, which only keeps rows together."""
 
     def __len__(self) -> int:
         return len(self.outputs)

@@ -50,9 +50,9 @@ def _templates(root: str) -> jinja2.Environment:
 
 def render(request: Request, template: str, error: Refusal | None = None, **values: Any) -> HTMLResponse:
     status = STATUS[error.code] if error else 200
-    visitor = getattr(request.state, "visitor", None)
+    shared = {name: getattr(request.state, name, ()) for name in ("visitor", "projects")} | {"error": error}
     page = _templates(root_of(request)).get_template(f"{template}.html")
-    return HTMLResponse(page.render({"visitor": visitor, "error": error} | values), status, HEADERS)
+    return HTMLResponse(page.render(shared | values), status, HEADERS)
 
 
 def redirect(path: str, **query: Any) -> RedirectResponse:

@@ -12,6 +12,7 @@ from app.wiring import Services
 
 def install(api: FastAPI, services: Services, access: Access) -> None:
     api.state.sessions = sessions = Sessions(services.database, services.keys, services.settings)
+    api.state.projects = services.projects
     routers = [part.router(services) for part in (predictors, calibrations, audit, reviews)]
     for router in (*routers, sign_in.router(sessions, access), tools.router()):
         api.router.routes.extend(router.routes)

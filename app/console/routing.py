@@ -12,6 +12,7 @@ from fastapi.routing import APIRoute
 
 from app.access.authentication import Needs, check_scope
 from app.access.callers import Permission
+from app.access.projects import HEADER
 from app.console import cookie
 from app.console.rendering import redirect, render
 from app.errors import Refusal
@@ -26,10 +27,18 @@ class SignedIn(Needs):
     """Accepts a session cookie, or an API key. It guards the pages, and the lab's endpoint in the API."""
 
     async def __call__(self, request: HTTPConnection) -> Any:
+        state = request.app.state
         if "authorization" in request.headers:
-            caller = await request.app.state.access.authorize(dict(request.scope["headers"]), ())
+            caller = await state.access.authorize(dict(request.scope["headers"]), ())
         else:
-            caller = await run_in_threadpool(request.app.state.sessions.caller, cookie.read(request))
+            caller = await run_in_threadpool(state.sessions.caller, cookie.read(request, "session"))
+            chosen = request.headers.get(HEADER)
+            if caller.is_operator:
+                request.state.projects = names = await run_in_threadpool(state.projects.names)
+                if chosen is None and (remembered := cookie.read(request, "project")) in names:
+                    chosen = remembered
+            if chosen is not None:
+                caller = await state.access.choose(caller, chosen)
         request.state.visitor = caller
         return check_scope(caller, self.any_of)
 

@@ -21,15 +21,13 @@ LABEL_BYTES = 12  # An entry of `outcomes.labels` has about this many.
 SETS = {outcomes: ("covered", "label"), reviews: ("reviewed",)}
 
 
-def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[tuple[str, int], Array]:
+def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[tuple[str, str, int], Array]:
     """Returns what these records change, oldest first, as an array (changes,) for each revision."""
     content = outcomes.c.labels if table is outcomes else reviews.c.position
-    query = sa.select(table.c.predictor, table.c.revision, table.c.request_key, content).where(*where)
-    found: dict[tuple[str, int], list[Any]] = defaultdict(list)
-    for predictor, revision, key, value in connection.execute(
-        query.order_by(*table.c["request_key", "key"])
-    ).all():
-        found[predictor, revision] += _labels(key, value) if table is outcomes else [(key, value, True)]
+    query = sa.select(*table.c["project", "predictor", "revision", "request_key"], content).where(*where)
+    found: dict[tuple[str, str, int], list[Any]] = defaultdict(list)
+    for *revision, key, value in connection.execute(query.order_by(*table.c["request_key", "key"])).all():
+        found[tuple(revision)] += _labels(key, value) if table is outcomes else [(key, value, True)]
     change = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", *SETS[table])])
     return {revision: np.array(entries, change) for revision, entries in found.items()}
 

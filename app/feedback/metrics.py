@@ -12,13 +12,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from app.access.authentication import Needs
+from app.access.authentication import Needs, Scrape
 from app.access.callers import Caller
 from app.feedback.reports.overview import Overview
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.telemetry.exchange import Journal
-from app.telemetry.metrics import MAX_PREDICTORS
+from app.telemetry.metrics import MAX_PREDICTORS, project_label
 from app.web.routing import new_router
 
 _OLDEST_UNINDEXED = (
@@ -37,28 +37,30 @@ _BY_MODEL = {
 
 
 class Gauges(Collector):
-    def __init__(self, database: Database, overview: Overview, caller: Caller | None) -> None:
-        """There is no caller if the database has already failed this scrape."""
-        self._database, self._overview, self._caller = database, overview, caller
+    def __init__(self, database: Database, overview: Overview, scrape: Scrape) -> None:
+        self._database, self._overview, self._scrape = database, overview, scrape
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         is_up = False
         # The counters matter most while the database is down, so the scrape must not fail with it.
-        if self._caller:
+        if caller := self._scrape.caller:
             with suppress(Unavailable):
                 waiting = self._database.scalar("SELECT coalesce(sum(records), 0) FROM pending")
                 is_up = True
-                yield GaugeMetricFamily("coverset_unsealed_records", "Records not yet sealed.", waiting)
-                oldest = self._database.scalar(_OLDEST_UNINDEXED)
-                lag = (datetime.now(UTC) - datetime.fromisoformat(oldest)).total_seconds() if oldest else 0
-                yield GaugeMetricFamily(
-                    "coverset_index_lag_seconds", "Age of the oldest unindexed seal.", lag
-                )
-                yield from self._coverage(self._caller)
+                if not project_label(caller.project):
+                    yield from self._backlog(waiting)
+                yield from self._coverage(caller)
         yield GaugeMetricFamily("coverset_database_up", "Whether the database answered this scrape.", is_up)
 
+    def _backlog(self, waiting: int) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("coverset_unsealed_records", "Records not yet sealed.", waiting)
+        oldest = self._database.scalar(_OLDEST_UNINDEXED)
+        lag = (datetime.now(UTC) - datetime.fromisoformat(oldest)).total_seconds() if oldest else 0
+        yield GaugeMetricFamily("coverset_index_lag_seconds", "Age of the oldest unindexed seal.", lag)
+
     def _coverage(self, caller: Caller) -> Iterator[GaugeMetricFamily]:
-        labels = ["predictor", "model_version"]
+        project = project_label(caller.project)
+        labels = [*project, "predictor", "model_version"]
         gauges = {
             name: GaugeMetricFamily(f"coverset_{name}", text, labels=labels)
             for name, text in _BY_MODEL.items()
@@ -71,13 +73,14 @@ class Gauges(Collector):
             if (drift := report["drift"])["status"] != "not_applicable":
                 values |= {"drift_alarm": drift["status"] == "alarm", "drift_evidence": drift["evidence"]}
             for name, value in values.items():
-                gauges[name].add_metric([revision.predictor, revision.model_version], float(value or 0))
+                gauges[name].add_metric(
+                    [*project.values(), revision.predictor, revision.model_version], float(value or 0)
+                )
         yield from gauges.values()
 
 
 class _Scraper(Needs):
     async def __call__(self, request: HTTPConnection) -> Any:
-        """Gives None if the database is down, and the key passed only because it has lately scraped."""
         headers = dict(request.scope["headers"])
         return await request.app.state.access.authorize_scrape(headers, self.any_of)
 
@@ -86,9 +89,9 @@ def router(journal: Journal, database: Database, overview: Overview) -> APIRoute
     routes = new_router("Health")
 
     @routes.get("/metrics", response_class=PlainTextResponse)
-    def get_metrics(caller: Annotated[Caller | None, Depends(_Scraper(("audit",)))]) -> Response:
+    def get_metrics(scrape: Annotated[Scrape, Depends(_Scraper(("audit",)))]) -> Response:
         """For Prometheus; the sum over this server's workers."""
-        text = journal.scrape() + generate_latest(Gauges(database, overview, caller))
+        text = journal.scrape(scrape.project) + generate_latest(Gauges(database, overview, scrape))
         return Response(text, media_type="text/plain; version=0.0.4")
 
     return routes

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidato
 
 MAX_DECIMAL_PLACES = 30
 LEVEL_DECIMAL_PLACES = 12
+# A name of this form is safe in a path, a header and a metric's label.
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 
 
 class Fields(BaseModel):

@@ -54,4 +54,12 @@ def as_rows(batch: Batch, layout: Layout) -> list[Any]:
         for row, value in zip(rows, column or (), strict=False):
             if value is not None:
                 row[field] = value
+    for row, is_erased in zip(rows, batch.erased or (), strict=False):
+        for field in ("id", "unit") if is_erased else ():
+            row.pop(field, None)
     return rows
+
+
+def erased_marks(batch: Batch) -> list[Any]:
+    """Gives the fields that say whether each row was erased: none, for a row that was not."""
+    return [{"erased": True} if is_erased else {} for is_erased in batch.erased or [None] * len(batch)]

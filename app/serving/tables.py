@@ -1,8 +1,8 @@
-"""The tables of predictors, of their requests, and of the archive files that old requests moved to."""
+"""The tables of predictors, of their requests, and of what became of old requests."""
 
 import sqlalchemy as sa
 
-from app.storage.tables import Key, record_table, required
+from app.storage.tables import Key, record_table, required, salt
 
 revisions = record_table(
     "revisions",
@@ -12,7 +12,7 @@ revisions = record_table(
     required("calibration_id", sa.Text),
     required("policy", sa.Text),
     required("label_delay_seconds", sa.Integer),
-    sa.UniqueConstraint("predictor", "revision", name="revisions_unique"),
+    sa.UniqueConstraint("project", "predictor", "revision", name="revisions_unique"),
     sa.Index("revisions_by_number", "revision", "key"),
 )
 
@@ -50,6 +50,8 @@ requests = record_table(
     sa.Column("draws", sa.LargeBinary),
     required("regions", sa.LargeBinary),
     required("outputs", sa.LargeBinary),
+    sa.Column("item_erased", sa.Text),
+    salt(),
 )
 
 # Requests that were moved to a file. The trigger on `requests` lets a row go only inside such a range.
@@ -62,5 +64,24 @@ archives = record_table(
     required("file_sha256", sa.Text),
     required("records_sha256", sa.Text),
     required("request_keys", sa.LargeBinary),
-    sa.Index("archives_by_range", "last_key", "first_key"),
+    # The key of an earlier row whose file this one replaces, after an erasure.
+    sa.Column("replaces", Key),
+    sa.Index("archives_by_range", "project", "last_key", "first_key"),
+)
+is_current_archive = archives.c.key.not_in(
+    sa.select((later := archives.alias()).c.replaces).where(later.c.replaces.is_not(None))
+)
+
+# Requests, outcomes and reviews that were removed for their age. The range is that of the requests concerned.
+expiries = record_table(
+    "expiries",
+    # The key of the row of `projects` whose `keep_days` they had passed.
+    required("setting", Key),
+    required("first_key", Key),
+    required("last_key", Key),
+    required("predictions", sa.Integer),
+    required("request_keys", sa.LargeBinary),
+    required("outcome_keys", sa.LargeBinary),
+    required("review_keys", sa.LargeBinary),
+    sa.Index("expiries_by_range", "project", "last_key", "first_key"),
 )

@@ -39,6 +39,12 @@ def is_sqlite(connection: sa.Connection) -> bool:
     return connection.dialect.name == "sqlite"
 
 
+def also_lock(connection: sa.Connection, lock: str) -> None:
+    """Takes a second named lock in a transaction of `Database.write`."""
+    if not is_sqlite(connection):
+        driver(connection).execute(f"SELECT {postgres.locking(lock)}")
+
+
 class Database:
     def __init__(self, settings: Settings, serving: bool = False) -> None:
         """Unless it is `serving` requests, only the waits for a connection or a lock have a time limit."""
@@ -48,7 +54,8 @@ class Database:
         # Transactions begin and end by our own statements.
         options = {"isolation_level": "AUTOCOMMIT", "poolclass": sa.NullPool, "hide_parameters": True}
         if self.file:
-            connect = partial(sqlite.SqliteConnection, self.file, timeout)
+            self.writers_lock = sqlite.WritersLock(self.file)
+            connect = partial(sqlite.SqliteConnection, self.file, timeout, self.writers_lock)
             engine = sa.create_engine("sqlite://", creator=connect, **options)
             readers, writers = SQLITE_READERS, 1
         else:

@@ -45,6 +45,10 @@ class Unavailable(Refusal):
         )
 
     @property
+    def is_out_of_room(self) -> bool:
+        return isinstance(self.cause, psycopg.errors.DiskFull)
+
+    @property
     def reason(self) -> str:
         """The cause, for the operator, without PostgreSQL's details: they can quote a caller's data."""
         return str(self.cause).partition("\n")[0]

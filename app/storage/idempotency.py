@@ -6,6 +6,7 @@ is made afresh from the records.
 """
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,12 +16,12 @@ import msgspec
 import sqlalchemy as sa
 
 from app.errors import Refusal
-from app.storage import bulk, probes
+from app.storage import bulk, probes, wiping
 from app.storage.backlog import Work
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.record_keys import key_at, new_keys
-from app.storage.tables import idempotency
+from app.storage.tables import DEFAULT_PROJECT, idempotency, receipts
 
 T = TypeVar("T")
 Receipt = dict[str, Any]
@@ -32,11 +33,12 @@ _CONFLICTS = ("already_reviewed", "precondition_failed")
 
 
 def idempotency_digest(
-    key: bytes, target: str, caller_name: str | None, content: Iterable[bytes | memoryview]
+    key: bytes, project: str, target: str, caller_name: str | None, content: Iterable[bytes | memoryview]
 ) -> bytes:
     """Gives 32 bytes: half identify the key with its caller and target, and half the content."""
     # The caller counts by name, so that a retry is still known after its API key was replaced.
-    owner = hashlib.sha256(msgspec.msgpack.encode((target, caller_name, key)))
+    parts = target, caller_name, key
+    owner = hashlib.sha256(msgspec.msgpack.encode(parts if project == DEFAULT_PROJECT else (*parts, project)))
     body = hashlib.sha256()
     for piece in content:
         body.update(len(piece).to_bytes(8))
@@ -44,11 +46,20 @@ def idempotency_digest(
     return owner.digest()[:HALF] + body.digest()[:HALF]
 
 
-def key_reused() -> Refusal:
-    return Refusal(
-        "idempotency_key_reused",
-        "This Idempotency-Key came with another body before. Use a new key for a new request.",
-    )
+def mismatch(first_digest: bytes | None, digest: bytes | None) -> Refusal | None:
+    """Gives the refusal of a request that has an earlier one's key, unless it is known to be the same."""
+    if first_digest is None:
+        return Refusal(
+            "erased",
+            "A request with this Idempotency-Key was stored, and an erasure has since removed what would "
+            "show that this is the same one. If it is, do not send it again.",
+        )
+    if first_digest != digest:
+        return Refusal(
+            "idempotency_key_reused",
+            "This Idempotency-Key came with another body before. Use a new key for a new request.",
+        )
+    return None
 
 
 class Claim(NamedTuple):
@@ -57,9 +68,7 @@ class Claim(NamedTuple):
     digest: bytes
     """The first half of the request's `idempotency_digest`."""
     request_key: int
-    """A record key, which tells the claim's age. For a prediction request, it is that of its record."""
-    receipt: bytes | None = None
-    """The whole digest and the `Receipt`. A prediction request needs neither, as its record holds them."""
+    """The key of a prediction request's record, or of any other request's row in `receipts`."""
 
 
 def claim(connection: sa.Connection, claims: Iterable[Claim]) -> None:
@@ -82,13 +91,20 @@ class Attempt:
 
     idempotency_digest: bytes | None = None
     """None if it came without an Idempotency-Key."""
+    project: str = DEFAULT_PROJECT
     was_replayed: bool = False
 
-    def settle(self, connection: sa.Connection, **receipt: Any) -> None:
-        """Call this in the transaction that stores the request, also if that finds nothing left to store."""
-        if self.idempotency_digest:
-            packed = msgspec.msgpack.encode((self.idempotency_digest, receipt))
-            claim(connection, [Claim(self.idempotency_digest[:HALF], new_keys().start, packed)])
+    def settle(self, connection: sa.Connection, subjects: Sequence[int] = (), **receipt: Any) -> None:
+        """Call this in the transaction that stores the request, also if that finds nothing left to store.
+
+        `subjects` are the ascending keys of the records whose people the request's body may have named.
+        """
+        if digest := self.idempotency_digest:
+            key, ends = new_keys().start, (subjects[0], subjects[-1]) if subjects else (None, None)
+            claim(connection, [Claim(digest[:HALF], key)])
+            bulk.insert(
+                connection, receipts, [(key, self.project, *ends, digest, msgspec.msgpack.encode(receipt))]
+            )
         else:
             probes.confirm_on_commit(connection)
 
@@ -110,16 +126,31 @@ class Attempt:
 
     def _first_receipt(self, database: Database) -> Receipt | None:
         for found in earlier(database, [self.idempotency_digest]) if self.idempotency_digest else ():
-            its_digest, receipt = msgspec.msgpack.decode(found.receipt or b"", type=tuple[bytes, Receipt])
-            if its_digest != self.idempotency_digest:
-                raise key_reused()
-            return receipt
+            if row := database.first(receipts.select().where(receipts.c.key == found.request_key)):
+                if refusal := mismatch(row.digest, self.idempotency_digest):
+                    raise refusal
+                return msgspec.msgpack.decode(row.receipt, type=Receipt)
         return None
+
+
+def forget_bodies(connection: sa.Connection, project: str, subjects: Sequence[int]) -> None:
+    """Removes the digests of bodies that may have named the people of these records, whose keys ascend."""
+    query = sa.select(*receipts.c["key", "first_subject", "last_subject"]).where(
+        receipts.c.project == project,
+        receipts.c.digest.is_not(None),
+        receipts.c.first_subject <= subjects[-1],
+        receipts.c.last_subject >= subjects[0],
+    )
+    for key, first, last in connection.execute(query).all():
+        if subjects[bisect_left(subjects, first)] <= last:
+            connection.execute(receipts.update().where(receipts.c.key == key).values(digest=None))
+            wiping.note(connection, receipts, key)
 
 
 def forget_old(hours: int, connection: sa.Connection, work: Work) -> None:
     """A step of the backlog. It removes more than a pass can have added, so it keeps up."""
-    expired = idempotency.c.request_key < key_at(datetime.now(UTC) - timedelta(hours=hours))
+    expired = key_at(datetime.now(UTC) - timedelta(hours=hours))
     most = 1000 + 2 * sum(map(len, work.values()))
-    oldest = sa.select(idempotency.c.digest).where(expired).limit(most)
-    connection.execute(idempotency.delete().where(idempotency.c.digest.in_(oldest)))
+    oldest = sa.select(idempotency.c.digest).where(idempotency.c.request_key < expired).limit(most)
+    if connection.execute(idempotency.delete().where(idempotency.c.digest.in_(oldest))).rowcount < most:
+        connection.execute(receipts.delete().where(receipts.c.key < expired))

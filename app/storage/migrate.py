@@ -7,6 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from app.storage.engine import Database, driver
@@ -33,9 +34,14 @@ def is_migrated(database: Database) -> bool:
     return bool(database.scalar("SELECT version_num FROM alembic_version") == _head())
 
 
-def migrate(database: Database) -> None:
-    """Migrates in one transaction and under a lock, so processes that start together migrate once."""
-    for attempt in range(1, ATTEMPTS + 1):
+def migrate(database: Database) -> bool:
+    """Migrates in one transaction and under a lock, so processes that start together migrate once.
+
+    Returns whether there was anything to do.
+    """
+    attempt = 0
+    while True:
+        attempt += 1
         try:
             with database.write(lock="migrate") as connection:
                 # Its query also tells Alembic that the transaction is ours to commit.
@@ -44,6 +50,7 @@ def migrate(database: Database) -> None:
                     driver(connection).execute("SET LOCAL lock_timeout = 0")
                 config = _config()
                 config.attributes["connection"] = connection
+                before = MigrationContext.configure(connection).get_current_revision()
                 command.upgrade(config, "head")
         except Unavailable:
             # PostgreSQL may still be starting, and SQLite does not wait for a lock to switch to WAL.
@@ -51,7 +58,7 @@ def migrate(database: Database) -> None:
                 raise
             time.sleep(0.2 * attempt)
         else:
-            return
+            return before != _head()
 
 
 def _refuse_foreign_schema(connection: sa.Connection) -> None:

@@ -1,5 +1,6 @@
 """Columns as stored bytes: arrays little-endian and row by row, texts as JSON."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -46,3 +47,12 @@ def to_json(value: Any) -> str:
 
 def from_json(text: str) -> Any:
     return msgspec.json.decode(text)
+
+
+def pack_keys(keys: Sequence[int] | NDArray[Any]) -> bytes:
+    return np.sort(np.array(keys, "<i8")).tobytes()
+
+
+def unpack_keys(packed: bytes) -> list[int]:
+    keys: list[int] = np.frombuffer(packed, "<i8").tolist()
+    return keys

@@ -52,7 +52,7 @@ def cursor_at(position: int) -> str:
 def page(
     database: Database,
     query: sa.Select[*tuple[Any, ...]],
-    order: sa.Column[int],
+    order: sa.ColumnElement[int],
     paging: Paging,
     view: Callable[[sa.Row[Any]], T],
 ) -> Page[T]:

@@ -39,6 +39,10 @@ PostgreSQL's timeout for idle transactions would miss a process that stopped in 
 """
 
 
+def locking(name: str) -> str:
+    return f"pg_advisory_xact_lock({zlib.crc32(name.encode())})"
+
+
 def is_named_by(url: str) -> bool:
     return bool(_SCHEME.match(url) or _KEYWORDS.match(url))
 
@@ -110,7 +114,7 @@ class PostgresConnection(psycopg.Connection[Any]):
             "WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
         )
         if lock:
-            prepare += f", pg_advisory_xact_lock({zlib.crc32(lock.encode())})"
+            prepare += f", {locking(lock)}"
         return self._start("BEGIN ISOLATION LEVEL READ COMMITTED;", prepare, patience)
 
     def _start(self, begin: str, then: str, patience: Patience) -> psycopg.Cursor[Any]:

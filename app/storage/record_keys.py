@@ -13,6 +13,8 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 SHIFT = 11
+KEYS_A_SECOND = 1_000_000 << SHIFT
+KEYS_A_DAY = 86_400 * KEYS_A_SECOND
 MAX_KEY = 2**63 - 1
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HEX = re.compile(r"[0-7][0-9a-f]{15}")

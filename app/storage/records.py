@@ -1,5 +1,6 @@
 """Hashing and storing records of every kind."""
 
+import os
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
@@ -13,6 +14,7 @@ from app.storage.record_keys import new_keys, time_of
 from app.storage.tables import pending
 
 DIGEST_BYTES = 32
+SALT_BYTES = 16
 # MessagePack's marker for binary data of this many bytes or more.
 _BIN32, _BIN32_FROM = b"\xc6", 1 << 16
 _encode = msgspec.msgpack.Encoder().encode
@@ -28,20 +30,38 @@ def digest(row: Sequence[Any]) -> bytes:
     return state.digest()
 
 
+def joined(public: bytes, personal: bytes) -> bytes:
+    """Gives a record's digest from those of its public and its personal values."""
+    return sha256(public + personal).digest()
+
+
+def record_digest(public: Sequence[Any], personal: Sequence[Any]) -> bytes:
+    is_empty = personal.count(None) == len(personal)
+    return digest(public) if is_empty else joined(digest(public), digest(personal))
+
+
 class Run:
     """A run is some records of one table with consecutive keys, hashed before they reach the database."""
 
     def __init__(
-        self, table: sa.Table, keys: range, rows: Sequence[Sequence[Any]], weight: int, format_name: str = ""
+        self, table: sa.Table, format_name: str, keys: range, rows: Sequence[Any], weight: int
     ) -> None:
-        """`rows` hold the format's columns from `created_by` on; the default format is version 1.
+        """`rows` are tuples of the format's columns from `created_by` on, without the salt.
 
         `weight` estimates the work of indexing them, counted in predictions.
         """
-        format_name = format_name or table.name
-        self._table, self._columns = table, FORMATS[format_name]
+        form = FORMATS[format_name]
+        self._table, self._columns = table, form.columns
         self._rows = [(key, time_of(key), *row) for key, row in zip(keys, rows, strict=True)]
-        self._pending = (keys.start, format_name, len(keys), weight, b"".join(map(digest, self._rows)))
+        split = len(form.public)
+        if form.personal:
+            salts, nothing = bytearray(os.urandom(SALT_BYTES * len(rows))), (None,) * (len(form.personal) - 1)
+            self._rows = [
+                (*row, None if row[split:] == nothing else salts[at : at + SALT_BYTES])
+                for row, at in zip(self._rows, range(0, len(salts), SALT_BYTES), strict=True)
+            ]
+        digests = b"".join([record_digest(row[:split], row[split:]) for row in self._rows])
+        self._pending = (keys.start, format_name, len(keys), weight, digests)
 
     def append(self, connection: sa.Connection) -> None:
         bulk.insert(connection, self._table, self._rows, self._columns)
@@ -51,8 +71,9 @@ class Run:
 def append(connection: sa.Connection, table: sa.Table, key: int | None = None, **values: Any) -> int:
     """Stores one record, in the newest format that has exactly these columns, and returns its key."""
     key = key or new_keys().start
-    for name, columns in reversed(FORMATS.items()):
-        if table_of(name) == table.name and values.keys() == set(columns[2:]):
-            Run(table, range(key, key + 1), [[values[c] for c in columns[2:]]], 1, name).append(connection)
+    for name, form in reversed(FORMATS.items()):
+        given = [column for column in form.columns[2:] if column != "salt"]
+        if table_of(name) == table.name and values.keys() == set(given):
+            Run(table, name, range(key, key + 1), [tuple(values[c] for c in given)], 1).append(connection)
             return key
     raise TypeError(f"No format of {table.name} has exactly the columns {', '.join(values)}.")

@@ -11,6 +11,8 @@ import fcntl
 import os
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -19,12 +21,14 @@ from app.storage.failures import Stalled, UnusableDatabase
 from app.storage.patience import Patience
 
 POLL_SECONDS = 0.001
+READERS_MILLISECONDS = 50
 _PRAGMAS = (
     "page_size = 16384",  # For a new file. Each page costs system calls, and arrays span many.
     "journal_mode = WAL",  # Readers and the writer do not block each other.
     "synchronous = FULL",  # NORMAL can lose an acknowledged commit when the power fails.
     "fullfsync = ON",  # On macOS a plain fsync stops at the drive's cache.
     "foreign_keys = ON",  # They are off unless each connection asks.
+    "secure_delete = ON",  # What is erased or expired must not stay in free space.
     "journal_size_limit = 67108864",  # Gives the disk back after a burst.
 )
 
@@ -43,13 +47,49 @@ def path_of(url: str) -> Path:
     return Path(parsed.database).resolve()
 
 
+class WritersLock:
+    """The lock on the file beside the database. A process has one writer at a time, and so one of these."""
+
+    def __init__(self, database: Path) -> None:
+        self._path = f"{database}.lock"
+        self._file: int | None = None
+        self.is_kept = False
+        """While this is set, the lock outlasts each transaction, and no other process can write."""
+
+    def acquire(self, deadline: float) -> None:
+        try:
+            # Reading is enough to lock, so it does not matter which user made the file.
+            self._file = self._file or os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o644)
+        except OSError as error:
+            raise sqlite3.OperationalError(str(error)) from error
+        while True:
+            try:
+                return fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _pause(deadline)
+
+    def release(self) -> None:
+        if self._file and not self.is_kept:
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        if self._file and not self.is_kept:
+            os.close(self._file)
+            self._file = None
+
+
+def _pause(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise Stalled("another process kept the database locked")
+    time.sleep(POLL_SECONDS)
+
+
 class SqliteConnection(sqlite3.Connection):
     is_lost = False
 
-    def __init__(self, path: Path, timeout: float) -> None:
+    def __init__(self, path: Path, timeout: float, lock: WritersLock) -> None:
         super().__init__(path, timeout, cached_statements=512, check_same_thread=False)
-        self._lock_path = f"{path}.lock"
-        self._lock_file: int | None = None
+        self._lock, self._is_writer = lock, False
         for pragma in _PRAGMAS:
             self.execute(f"PRAGMA {pragma}")
 
@@ -61,44 +101,46 @@ class SqliteConnection(sqlite3.Connection):
 
     def begin_write(self, lock: str | None, patience: Patience) -> sqlite3.Cursor:
         """SQLite has one writer at a time, so every named lock is held."""
-        deadline, lock_file = time.monotonic() + patience.seconds(), self._lock_file or self._become_writer()
+        deadline = time.monotonic() + patience.seconds()
+        if not self._is_writer:
+            self._is_writer = True
+            self.execute("PRAGMA busy_timeout = 0")  # We do the waiting, with one deadline for both locks.
+        self._lock.acquire(deadline)
         while True:
             try:
-                fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 # IMMEDIATE takes the write lock at once; upgrading a read lock later fails without waiting.
                 return self.execute("BEGIN IMMEDIATE")
-            except BlockingIOError:
-                pass
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
-            if time.monotonic() > deadline:
-                raise Stalled("another process kept the database locked")
-            time.sleep(POLL_SECONDS)
+            _pause(deadline)
+
+    @contextmanager
+    def between_transactions(self) -> Iterator[None]:
+        """Commits, and begins anew after the block. Our other writers stay out meanwhile."""
+        super().commit()
+        yield
+        self.execute("BEGIN IMMEDIATE")
+
+    def empty_log(self) -> bool:
+        """Call this between transactions. Returns False if a reader goes on needing the log."""
+        self.execute(f"PRAGMA busy_timeout = {READERS_MILLISECONDS}")
+        is_busy, *_ = self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]
+        self.execute("PRAGMA busy_timeout = 0")
+        return not is_busy
 
     def commit(self) -> None:
         super().commit()
-        self._unlock()
+        if self._is_writer:
+            self._lock.release()
 
     def rollback(self) -> None:
         super().rollback()
-        self._unlock()
+        if self._is_writer:
+            self._lock.release()
 
     def close(self) -> None:
         super().close()
-        if self._lock_file:
-            os.close(self._lock_file)
-            self._lock_file = None
-
-    def _become_writer(self) -> int:
-        self.execute("PRAGMA busy_timeout = 0")  # `begin_write` does the waiting, for both locks at once.
-        try:
-            # Reading is enough to lock, so it does not matter which user made the file.
-            self._lock_file = os.open(self._lock_path, os.O_RDONLY | os.O_CREAT, 0o644)
-        except OSError as error:
-            raise sqlite3.OperationalError(str(error)) from error
-        return self._lock_file
-
-    def _unlock(self) -> None:
-        if self._lock_file:
-            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+        if self._is_writer:
+            self._is_writer = False
+            self._lock.close()

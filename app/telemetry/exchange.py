@@ -52,9 +52,9 @@ class Journal:
         self._lock = threading.Lock()
         self.add = self._finished.append
 
-    def scrape(self) -> bytes:
+    def scrape(self, project: str) -> bytes:
         self._flush()
-        return self._metrics.text()
+        return self._metrics.text(project)
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -2,14 +2,16 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
 
 from app.conformal.policy import CONDITIONS, Policy
+from app.storage.tables import DEFAULT_PROJECT
 from app.telemetry.logs import Finished
 
 MAX_PREDICTORS = 1000
@@ -27,10 +29,10 @@ class Metrics:
             "coverset_request_duration_seconds", "Time to answer.", ["method", "route"], buckets=_SECONDS
         )
         self._predictions = counter(
-            "coverset_predictions", "Recorded predictions.", ["predictor", "condition", "action"]
+            "coverset_predictions", "Recorded predictions.", ["project", "predictor", "condition", "action"]
         )
         self._batch = histogram("coverset_batch_size", "Requests that shared a commit.", buckets=_SIZES)
-        self._predictors: set[str] = set()
+        self._predictors: dict[str, set[str]] = defaultdict(set)
         # Finding a labelled series costs more than updating it.
         self._series = cache(lambda metric, *labels: metric.labels(*labels))
 
@@ -50,16 +52,41 @@ class Metrics:
             for ms in its_durations:
                 observe(ms / 1000)
 
-    def commit(self, requests: int, answers: Iterable[tuple[str, Policy, bytes]]) -> None:
-        """Counts a commit. Each answer is a predictor's name, its policy, and a condition code per item."""
+    def commit(self, requests: int, answers: Iterable[tuple[str, str, Policy, bytes]]) -> None:
+        """Counts a commit. Each answer is a project, a predictor, its policy, and each item's condition."""
         self._batch.observe(requests)
-        for name, policy, conditions in answers:
-            if len(self._predictors) < MAX_PREDICTORS:
-                self._predictors.add(name)
-            label: Any = name if name in self._predictors else OTHERS
+        for project, name, policy, conditions in answers:
+            if len(named := self._predictors[project]) < MAX_PREDICTORS:
+                named.add(name)
+            label: Any = name if name in named else OTHERS
             for code, (condition, action) in enumerate(zip(CONDITIONS, policy.actions, strict=True)):
                 if count := conditions.count(code):
-                    self._series(self._predictions, label, condition, action).inc(count)
+                    self._series(self._predictions, project, label, condition, action).inc(count)
 
-    def text(self) -> bytes:
-        return generate_latest(self._registry)
+    def text(self, project: str) -> bytes:
+        return generate_latest(_OneProject(self._registry, project))
+
+
+def project_label(project: str) -> dict[str, str]:
+    """The default project's series have no such label, so that a lone team never meets it."""
+    return {} if project == DEFAULT_PROJECT else {"project": project}
+
+
+class _OneProject(Collector):
+    """Gives a project's own series. Those about the whole service go with the default project."""
+
+    def __init__(self, registry: CollectorRegistry, project: str) -> None:
+        self._registry, self._project = registry, project
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            family.samples = [
+                s._replace(
+                    labels={k: v for k, v in s.labels.items() if k != "project"}
+                    | project_label(self._project)
+                )
+                for s in family.samples
+                if s.labels.get("project", DEFAULT_PROJECT) == self._project
+            ]
+            if family.samples or self._project == DEFAULT_PROJECT:
+                yield family

@@ -137,3 +137,16 @@ POST /v1/keys 201:
     body: {name: helpdesk, scopes: [predict]}
     reply: {id: key_331fec93dfaddde2, name: helpdesk, scopes: [predict],
       created_at: "2027-01-01T08:03:15.737019Z", created_by: admin, revoked_at: null, secret: …}
+
+POST /v1/erasures 201:
+  One ticket:
+    body: {item_id: ticket-2}
+    reply: {id: era_331fec93e1a0c4d7, created_at: "2027-01-01T08:03:15.751204Z", created_by: admin, by: item_id,
+      predictions: 1, review_notes: 1, examples: 1, calibrations: 1, comparisons: 0, archived_predictions: 0,
+      archives_not_searched: 0}
+
+PUT /v1/projects/{name} 201:
+  With retention:
+    parameters: {name: fraud}
+    body: {keep_days: 90}
+    reply: {name: fraud, keep_days: 90, expiring: 0}

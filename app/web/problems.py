@@ -30,6 +30,8 @@ ERRORS: dict[Code, tuple[int, str]] = {
     "already_reviewed": (409, "The review has been decided."),
     "retired": (410, "The predictor or model was retired."),
     "archived": (410, "The prediction was archived; `detail` names its file."),
+    "expired": (410, "The prediction was older than `keep_days`, and was removed."),
+    "erased": (410, "The request with this `Idempotency-Key` was stored, and has since had an erasure."),
     "precondition_failed": (412, "`If-Match` is out of date."),
     "too_large": (413, "The request is over the limit that `detail` names."),
     "unsupported_media_type": (415, "The body is neither JSON nor a supported file."),

@@ -11,7 +11,7 @@ from tests.support.load import at_once
 from tests.support.replies import ok, problem
 from tests.support.trail import archive
 
-RECEIPTS = "SELECT receipt FROM idempotency WHERE receipt IS NOT NULL"
+RECEIPTS = "SELECT receipt FROM receipts"
 
 
 def outcomes(api):
@@ -101,7 +101,7 @@ def test_a_retry_gets_the_first_reply_and_undoes_nothing(server, api, replica, m
     assert not any(b"private" in row[0] for row in server.database.execute(RECEIPTS))
 
 
-def test_every_route_that_stores_without_returning_a_secret_takes_a_key(shared_server):
+def test_every_route_that_stores_without_handling_a_secret_takes_a_key(shared_server):
     paths = shared_server().api.get("/openapi.json")["paths"]
     without = {
         f"{method} {path}"
@@ -109,7 +109,7 @@ def test_every_route_that_stores_without_returning_a_secret_takes_a_key(shared_s
         for method, operation in operations.items()
         if method != "get" and "idempotency-key" not in [p["name"] for p in operation.get("parameters", ())]
     }
-    assert without == {"post /v1/keys", "post /v1/splits"}
+    assert without == {"post /v1/keys", "post /v1/splits", "post /v1/erasures"}
 
 
 def test_a_key_belongs_to_one_caller_and_one_path_and_covers_the_query(api):

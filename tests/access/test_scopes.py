@@ -58,10 +58,15 @@ GUARDED = {
     "POST /v1/keys": (),
     "GET /v1/keys": (),
     "DELETE /v1/keys/{id}": (),
+    "POST /v1/erasures": (),
+    "GET /v1/erasures": ("audit",),
 }
+# No stored key opens these, whatever its scopes.
+OPERATORS = {"PUT /v1/projects/{name}", "GET /v1/projects"}
 PAGES = {
     "GET /": SCOPES,
     "GET /lab": SCOPES,
+    "POST /console/project": SCOPES,
     "GET /console/planner": SCOPES,
     "GET /console/predictors/{name}": READERS,
     "GET /console/calibrations": READERS,
@@ -92,7 +97,7 @@ def test_the_tables_list_every_route_of_the_application(new_database):
     for route in app.api.routes:
         methods = getattr(route, "methods", None) or {"MOUNT"}
         routes |= {f"{m} {route.path}" for m in methods if m != "HEAD" or "GET" not in methods}
-    assert routes == OPEN | GUARDED.keys() | PAGES.keys()
+    assert routes == OPEN | OPERATORS | GUARDED.keys() | PAGES.keys()
 
 
 @pytest.mark.parametrize("scopes", [*([scope] for scope in SCOPES), ["predict", "review"]], ids="+".join)
@@ -105,6 +110,8 @@ def test_a_key_opens_the_routes_of_its_scopes_and_no_others(shared_server, scope
             problem(response, 403, code="forbidden", mentions=allowed)
         else:
             assert response.status_code in (200, 400, 404, 422), route
+    for route in OPERATORS:
+        problem(call(server, route, headers), 403, code="forbidden")
 
 
 def test_a_missing_unknown_or_revoked_key_opens_nothing(server):
@@ -128,6 +135,8 @@ def test_a_session_opens_the_pages_of_its_keys_scopes_and_no_others(shared_serve
             assert all(needed in refusal for needed in allowed), route
         elif route == "GET /" and landing:
             assert sent_to(response) == landing
+        elif route == "POST /console/project":
+            assert sent_to(response) == "/"
         else:
             page(response, 200, 400, 404, 422)
 

@@ -35,7 +35,7 @@ def test_old_predictions_move_to_a_file_and_the_rest_go_on(serve, trail, tmp_pat
     assert done.returncode == 0, done.stderr
     path = max(tmp_path.glob("*.parquet"))
     assert f"{path}: 6 predictions" in done.stdout
-    rows = pq.read_table(path).drop_columns("record").to_pylist()[::-1]
+    rows = pq.read_table(path).drop_columns(["record", "personal"]).to_pylist()[::-1]
     (tmp_path / "export").write_bytes(exported)
     assert rows == pq.read_table(tmp_path / "export").to_pylist()[1:]
     assert [json.loads(row["input"]) for row in rows] == [record["input"] for record in moved]

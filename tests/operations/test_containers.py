@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from app.cli import SHUTDOWN_SECONDS
+from app.cli.server import SHUTDOWN_SECONDS
 from app.settings import Settings
 from tests.support.system import ROOT
 

@@ -4,7 +4,8 @@ import errno
 import resource
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from tests.support.database import Database
 from tests.support.load import Load, assert_none_lost, assert_unavailable
 from tests.support.postgres import Postgres
 from tests.support.replies import ok
+from tests.support.system import wait_until
+from tests.support.trail import command
 
 DISK_BYTES = 48 << 20
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -73,3 +76,40 @@ def test_a_full_disk_under_postgresql_tables(disk, serve, postgres_binaries):
         pytest.skip("needs the right to mount a tmpfs")
     with Postgres(postgres_binaries) as cluster:
         assert_outlives(serve(Database(cluster.create_database(disk))), filled(disk))
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "sqlite, stopped", "postgresql"])
+def test_archiving_frees_a_full_disk(disk, serve, postgres_binaries, tmp_path, kind):
+    if not disk.is_mount():
+        pytest.skip("needs the right to mount a tmpfs")
+    with Postgres(postgres_binaries) if kind == "postgresql" else nullcontext() as cluster:
+        database = Database(cluster.create_database(disk) if cluster else f"sqlite:///{disk}/coverset.db")
+        server = serve(database)
+        predictor, stored = server.api.deploy(nine_residuals()), 0
+
+        def predict():
+            return predictor.try_predict(*({"id": f"{stored}-{i}", "prediction": i} for i in range(1000)))
+
+        def has_reserve():
+            return (
+                database.execute("SELECT count(*) FROM reserve")[0][0]
+                if cluster
+                else any(disk.glob("*.reserve"))
+            )
+
+        while stored < 30:
+            ok(predict())
+            stored += 1
+        wait_until(has_reserve, "room to be held back")
+        if "stopped" in kind:
+            server.terminate()
+        with filled(disk):
+            while "stopped" not in kind and predict().is_success:
+                stored += 1
+            arguments = "--before", datetime.now(UTC).isoformat(), "--to", tmp_path
+            done = command(database, "archive", *arguments)
+            assert f"Archived {1000 * stored:,} predictions" in done.stdout, done.stderr
+            (server.start if "stopped" in kind else server.wait_ready)()
+            ok(predict())
+            server.verify("--archives", tmp_path)
+            assert cluster or has_reserve()

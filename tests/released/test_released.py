@@ -7,10 +7,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
+from app.errors import Broken
+from tests.audit.verify.test_published_format import published
 from tests.support.api import Predictor
+from tests.support.database import RECORD_TABLES
+from tests.support.projects import erase
 from tests.support.replies import ok, problem
-from tests.support.trail import archive
+from tests.support.traces import traces_of
+from tests.support.trail import archive, command, verify, without_triggers
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/sqlite"))
 TEN_YEARS = 24 * 3650
@@ -49,7 +55,8 @@ def saved(request, database):
 
 def test_a_released_database_opens_serves_and_verifies(serve, database, saved, tmp_path):
     expected = json.loads(gzip.decompress((saved / "expected.json.gz").read_bytes()))
-    assert all(database.counts().values()), "the release's files must hold every kind of record"
+    held = set(sa.inspect(database.engine).get_table_names()).intersection(RECORD_TABLES)
+    assert all(database.counts(held).values()), "the release's files must hold every kind of record"
     archives = shutil.copytree(saved / "archives", tmp_path / "archives")
     checks = "--checkpoint", saved / "checkpoint.json", "--archives", archives
     server = serve(database, idempotency_hours=TEN_YEARS)
@@ -73,3 +80,43 @@ def test_a_released_database_opens_serves_and_verifies(serve, database, saved, t
     server.verify(*checks)
     assert archive(database, archives)
     server.verify(*checks)
+
+
+def test_people_can_be_erased_from_what_a_release_stored(serve, database, saved, tmp_path):
+    expected = json.loads(gzip.decompress((saved / "expected.json.gz").read_bytes()))
+    archives = shutil.copytree(saved / "archives", tmp_path / "archives")
+    server = serve(database)
+    api = server.api
+    found = api.all("/v1/predictions", unit="u0")
+    assert [record["item_id"] for record in found if record["predictor"] == "pets"] == ["Zürich-0"] * 2
+    receipt = erase(api, unit="u0")
+    assert (receipt["predictions"], receipt["review_notes"]) == (len(found), 1)
+    # The second person is in the same records, which by then have moved to the newer format.
+    receipt = erase(api, item_id="Zürich-1")
+    assert (receipt["predictions"], receipt["examples"]) == (2, 4)
+    assert traces_of(database, '"u0"', '"Zürich-0"', '"Zürich-1"', "whiskers") == []
+    done = command(database, "erase", "--item-id", "old", "--archives", archives)
+    assert (done.returncode, json.loads(done.stdout)["archived_predictions"]) == (0, 1), done.stderr
+
+    for path, reply in expected["replies"].items():
+        if path.endswith("/report"):
+            assert_holds(ok(api.client.get(path)), reply, path)
+    server.verify("--checkpoint", saved / "checkpoint.json", "--archives", archives)
+    archive(database, archives)
+    server.verify("--checkpoint", saved / "checkpoint.json", "--archives", archives)
+    published("def check")(database.url, json.loads((saved / "checkpoint.json").read_text()), archives)
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        """UPDATE requests SET with_p_values = 0 WHERE item_units <> replace(item_units, '"u0"', '')""",
+        """UPDATE example_chunks SET inexact = labels WHERE texts <> replace(texts, '"u0"', '')""",
+    ],
+)
+def test_an_erasure_does_not_cover_up_an_earlier_change_to_an_old_record(database, saved, forgery):
+    assert command(database, "migrate").returncode == 0
+    without_triggers(database).execute(forgery)
+    assert json.loads(command(database, "erase", "--unit", "u0").stdout)["predictions"]
+    with pytest.raises(Broken, match="its erasure does not fit"):
+        verify(database)

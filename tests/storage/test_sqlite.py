@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from app.storage.patience import Patience
-from app.storage.sqlite import SqliteConnection
+from app.storage.sqlite import SqliteConnection, WritersLock
 from tests.support.data import nine_residuals
 from tests.support.load import assert_unavailable
 from tests.support.server import run_command
@@ -29,7 +29,7 @@ def test_the_lock_is_held_until_the_commit_with_its_checkpoint_has_returned(tmp_
         except BlockingIOError:
             return True
 
-    connection = SqliteConnection(path, 1)
+    connection = SqliteConnection(path, 1, WritersLock(path))
     connection.set_trace_callback(lambda sql: sql == "COMMIT" and held_at_commit.append(is_held()))
     for end in (connection.commit, connection.rollback, connection.close):
         connection.begin_write(None, Patience(1))

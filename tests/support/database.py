@@ -16,6 +16,10 @@ RECORD_TABLES = (
     "api_keys",
     "revocations",
     "archives",
+    "projects",
+    "expiries",
+    "erasures",
+    "redactions",
 )
 
 
@@ -32,8 +36,8 @@ class Database:
             result = connection.exec_driver_sql(statement)
             return result.all() if result.returns_rows else None
 
-    def counts(self):
-        return {table: self.execute(f"SELECT count(*) FROM {table}")[0][0] for table in RECORD_TABLES}
+    def counts(self, tables=RECORD_TABLES):
+        return {table: self.execute(f"SELECT count(*) FROM {table}")[0][0] for table in tables}
 
     @contextmanager
     def write_lock(self):

@@ -9,13 +9,17 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
+from app.access.callers import acting_in
 from app.settings import Settings
 from app.storage.chain import Checkpoint
 from app.wiring import Services
 from tests.support.data import named, nine_pets, unique
 from tests.support.database import RECORD_TABLES, Database
+from tests.support.in_process import InProcess
+from tests.support.projects import days_ago, erase, put_project, with_headers
 from tests.support.replies import ok
 from tests.support.server import Server, run_command
+from tests.support.system import wait_until
 
 _built = {}
 
@@ -29,7 +33,7 @@ class Trail:
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])
 def trail(request, new_database, tmp_path_factory):
-    """All sealed, with two archives, and no server running. Change only a `copy_of` its database."""
+    """All sealed, with two of everything, and no server running. Change only a `copy_of` its database."""
     if request.param not in _built:  # Each folder that imports this fixture would build its own.
         database, folder = new_database(request.param), tmp_path_factory.mktemp("archives")
         with Server(database) as server:
@@ -37,8 +41,10 @@ def trail(request, new_database, tmp_path_factory):
                 store_one_of_each(server.api)
                 if archived:
                     archive(database, folder)
-                checkpoint = Checkpoint(**server.api.get("/v1/audit/checkpoint"))
             server.terminate()
+        with InProcess(database) as application:
+            store_what_goes(application.api, database)
+            checkpoint = Checkpoint(**application.api.get("/v1/audit/checkpoint"))
         _built[request.param] = Trail(database, checkpoint, folder)
     return _built[request.param]
 
@@ -58,6 +64,20 @@ def store_one_of_each(api):
         api.client.delete(path).raise_for_status()
 
 
+def store_what_goes(api, database):
+    """Erasures and expiries in a project of their own, which is left with no predictions."""
+    put_project(api, "brief", keep_days=1)
+    put_project(api, "brief", keep_days=2)
+    brief = with_headers(api, {"Coverset-Project": "brief"})
+    predictor = brief.deploy(named(nine_pets()))
+    for round_ in (1, 2):
+        erase(brief, item_id=f"e{round_}")
+        with days_ago(3):
+            predictor.one([1, 0, 0])
+        wait_until(lambda n=round_: database.counts()["expiries"] == n, "the prediction to expire")
+    erase(brief, unit="nobody")
+
+
 @contextmanager
 def services_of(database):
     services = Services(Settings(database_url=database.url))
@@ -74,9 +94,11 @@ def verify(database, checkpoint=None, replay=False, folder=None):
         return services.verifier.verify(checkpoint, replay, folder, no_progress)
 
 
-def archive(database, folder, before=None):
+def archive(database, folder, before=None, projects=("default",)):
     with services_of(database) as services:
-        return services.archiver.archive(before or datetime.now(UTC), folder, no_progress)
+        return services.archiver.archive(
+            [*map(acting_in, projects)], before or datetime.now(UTC), folder, no_progress
+        )
 
 
 def command(database, *arguments):

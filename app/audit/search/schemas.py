@@ -21,6 +21,7 @@ from app.storage.windows import Window
 class Filters(Window):
     # The filters that usually match the fewest come first: a search starts from the first that is set.
     item_id: str | None = None
+    unit: str | None = None
     calibration_id: Name | None = None
     group: str | None = None
     covered: bool | None = None
@@ -65,6 +66,7 @@ class PredictionRecord(Decision, Options):
     draws: Draws
     outcome: OutcomeView | None
     review: ReviewView | None
+    erased: NotRequired[Literal[True]]
 
 
 class QueuedRecord(PredictionRecord):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller, visible
+from app.access.callers import Caller, filters, visible
+from app.access.projects import has_several
 from app.conformal.batch import Array, Bools, encode_texts
 from app.feedback import indexer as feedback
 from app.serving.indexes import facts, items
@@ -34,6 +35,9 @@ class Search:
         """Returns the newest matches before an address, by revision, and the next page's address, if any."""
         if before:
             keys = range(keys.start, min(keys.stop, before[0] + 1))
+        with self._database.read() as connection:
+            # Among several projects, only the index can skip the others' records.
+            wanted = filters(caller, wanted) if wanted or has_several(connection) else {}
         if wanted:  # Later pages hold only records that were sealed for the first one.
             self._backlog.catch_up(seal=not before)
         with self._database.read() as connection:
@@ -54,16 +58,18 @@ class Search:
     ) -> Iterator[list[Stored]]:
         where = [requests.c[field] == wanted[field] for field in Source._fields if field in wanted]
         where.append(visible(caller, requests))
-        for some in _candidates(connection, wanted, keys, step):
+        for some in _candidates(connection, caller, wanted, keys, step):
             for start in range(0, len(some), step):
                 yield from self._reader.chunks(some[start : start + step].tolist(), step, *where)
 
 
-def _candidates(connection: sa.Connection, wanted: dict[str, Any], keys: range, step: int) -> Iterator[Array]:
-    if "item_id" in wanted:
-        yield items.candidates(connection, [wanted["item_id"]], keys)
+def _candidates(
+    connection: sa.Connection, caller: Caller, wanted: dict[str, Any], keys: range, step: int
+) -> Iterator[Array]:
+    if field := next((field for field in items.FIELDS if field in wanted), None):
+        yield items.candidates(connection, caller, field, [wanted[field]], keys)
     elif wanted:
-        yield from facts.matching_requests(connection, wanted, keys)
+        yield from facts.matching_requests(connection, caller, wanted, keys)
     else:
         # Every request holds a match, and one more makes up for the request that the cursor is in.
         query = sa.select(requests.c.key).where(requests.c.key >= keys.start, requests.c.key < keys.stop)
@@ -83,8 +89,9 @@ def _matches(
             for changes in feedback.changes(connection, table, own).values():
                 facts.apply(found, changes)
     mask = facts.matches(found, wanted)
-    if "item_id" in wanted:
-        mask &= np.array([text == wanted["item_id"] for text in batch.ids or [None] * len(stored)])
+    for field, names in (("item_id", batch.ids), ("unit", batch.units)):
+        if field in wanted:
+            mask &= np.array([name == wanted[field] for name in names or [None] * len(stored)])
     if before:
         mask &= (stored.keys < before[0]) | (stored.positions < before[1])
     return mask

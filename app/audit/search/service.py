@@ -20,7 +20,7 @@ from app.calibrating.calibrations.service import Calibrations
 from app.feedback.outcomes import history
 from app.feedback.reviews.schemas import ReviewQuery, ReviewView
 from app.feedback.reviews.service import decisions
-from app.inputs.views import as_rows, draws_of
+from app.inputs.views import as_rows, draws_of, erased_marks
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.reader import Reader
@@ -126,13 +126,15 @@ def _records(
             "draws": draws,
             "outcome": history.view(labels[address]) if address in labels else None,
             "review": reviews.get(address),
+            **erased,
         }
-        for decision, address, caller, row, draws in zip(
+        for decision, address, caller, row, draws, erased in zip(
             _decisions(answered, stored.ids()),
             stored.addresses(),
             stored.created_by.tolist(),
             as_rows(answered.items, calibration.layout),
             draws_of(answered.items),
+            erased_marks(answered.items),
             strict=True,
         )
     ]

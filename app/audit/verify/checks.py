@@ -17,7 +17,13 @@ Progress = Callable[[str, int, int], None]
 PAGE_ROWS = 2000
 PAGE_BYTES = 8 << 20
 _LONG_TEXTS = ("findings", "labels", "item_metadata")
-_PREFIXES = {"requests": "pred", "calibrations": "cal", "comparisons": "cmp", "api_keys": "key"}
+_PREFIXES = {
+    "requests": "pred",
+    "calibrations": "cal",
+    "comparisons": "cmp",
+    "api_keys": "key",
+    "erasures": "era",
+}
 
 
 def name_of(table: str, key: int) -> str:

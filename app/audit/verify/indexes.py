@@ -105,8 +105,8 @@ def _check_blocks(
         later = one_of(connection, kind.c.key, waiting[kind.name])
         changes = feedback.changes(connection, kind, one_of(connection, kind.c.request_key, keys), ~later)
         for source, expected in derived.facts.items():
-            if source[:2] in changes:
-                facts.apply(expected, changes[source[:2]])
+            if source[:3] in changes:
+                facts.apply(expected, changes[source[:3]])
 
     tagged = sa.select(block_tags).where(
         one_of(connection, block_tags.c.last_key, (b.last_key for b in blocks))
@@ -155,18 +155,24 @@ def _check_item_index(connection: sa.Connection, entries: _Checksum) -> None:
             size, first, last = held[run.id]
             held[run.id] = size + len(found), found["key"].min(initial=first), found["key"].max(initial=last)
     if entries.balance:
-        raise Broken("the index item_pages does not match the item ids in the records")
+        raise Broken("the index item_pages does not match the item ids and units in the records")
     # A search skips a run by its range of keys, so a false range would hide records.
     for run in runs.values():
-        stated = run.entries, run.first_key, run.last_key
-        if held[run.id] != stated or run.bits != items.bits_for(run.entries):
+        size, first, last = held[run.id]
+        if (
+            size != run.entries
+            or first < run.first_key
+            or last > run.last_key
+            or not 0 <= run.bits <= items.PAGE_BITS
+        ):
             raise Broken(f"the index item_runs does not match the pages of run {run.id}")
 
 
 def false_claims() -> sa.Select[Any]:
     """Selects the remembered idempotency keys that lead to a request which came with another."""
     query = sa.select(requests.c.key, idempotency.c.digest).where(idempotency.c.request_key == requests.c.key)
-    return query.where(_SENT.is_distinct_from(idempotency.c.digest), idempotency.c.receipt.is_(None))
+    # An erasure removes the digest from a request, and leaves the claim until it expires.
+    return query.where(_SENT.is_distinct_from(idempotency.c.digest), requests.c.item_erased.is_(None))
 
 
 def missing_claims(age: timedelta) -> sa.Select[Any]:

@@ -2,17 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterator
-from typing import NamedTuple
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from app.audit.verify.checks import Progress, checking, count, pages
+from app.audit.verify.checks import PAGE_ROWS, Progress, checking, count, name_of, pages
 from app.errors import Broken
+from app.storage import redaction
 from app.storage.chain import GENESIS, Checkpoint, Entries, decode_entries, seal_hash
 from app.storage.formats import FORMATS, table_of
 from app.storage.record_keys import MAX_KEY
 from app.storage.records import DIGEST_BYTES
-from app.storage.tables import pending, seals
+from app.storage.tables import pending, redactions, seals
 
 
 class Sealed(NamedTuple):
@@ -22,8 +25,11 @@ class Sealed(NamedTuple):
 
 
 class Ledger:
-    def __init__(self) -> None:
-        self._runs = sqlite3.connect("")  # SQLite makes a temporary file, and removes it on closing.
+    def __init__(self, folder: Path | None = None) -> None:
+        """Its file is in `folder`, or else among the system's temporary files. Either way it has no name."""
+        with NamedTemporaryFile(dir=folder, prefix=".ledger-") as file:
+            self._runs = sqlite3.connect(file.name)
+            self._runs.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
         self._runs.execute(
             "CREATE TABLE runs (name, format, first_key, digests, PRIMARY KEY(name, first_key)) WITHOUT ROWID"
         )
@@ -66,8 +72,25 @@ class Ledger:
             run = table_of(format_name), format_name, first_key, digests
             self._runs.execute("INSERT INTO runs VALUES (?, ?, ?, ?)", run)
 
-    def expected(self, table: str, keys: range = range(MAX_KEY)) -> Iterator[Sealed]:
-        """Yields a table's records in the order of their keys, from every run that reaches into `keys`."""
+    def expected(
+        self, connection: sa.Connection, table: str, keys: range = range(MAX_KEY)
+    ) -> Iterator[Sealed]:
+        """Yields a table's records within `keys`, in order, with the digests that their redactions left."""
+        changes = _redactions(connection, table, keys)
+        change = next(changes, None)
+        for entry in self._sealed(table, keys):
+            while change and change.record_key <= entry.key:
+                after = change.record_key == entry.key and redaction.follow(
+                    entry.format, entry.digest, change
+                )
+                if not after:
+                    name = name_of(table, change.record_key)
+                    raise Broken(f"{name}, was changed: its erasure does not fit what was sealed")
+                entry, change = Sealed(entry.key, after[1], after[0]), next(changes, None)
+            if entry.key in keys:
+                yield entry
+
+    def _sealed(self, table: str, keys: range) -> Iterator[Sealed]:
         start = "SELECT max(first_key) FROM runs WHERE name = :name AND first_key <= :start"
         query = (
             "SELECT format, first_key, digests FROM runs WHERE name = :name "
@@ -77,3 +100,14 @@ class Ledger:
         for format_name, first_key, digests in self._runs.execute(query, bounds):
             for key, offset in enumerate(range(0, len(digests), DIGEST_BYTES), first_key):
                 yield Sealed(key, digests[offset : offset + DIGEST_BYTES], format_name)
+
+
+def _redactions(connection: sa.Connection, table: str, keys: range) -> Iterator[sa.Row[Any]]:
+    order = redactions.c["record_key", "key"]
+    query = sa.select(redactions).where(redactions.c.record_table == table, order[0] < keys.stop)
+    place = keys.start, -1
+    while rows := connection.execute(
+        query.where(sa.tuple_(*order) > place).order_by(*order).limit(PAGE_ROWS)
+    ).all():
+        yield from rows
+        place = rows[-1].record_key, rows[-1].key

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
 from app.audit.verify.indexes import check_indexes
 from app.audit.verify.ledger import Ledger
-from app.audit.verify.records import check_archives, check_table, check_unknown_columns
+from app.audit.verify.records import check_table, check_unknown_columns
+from app.audit.verify.removals import check_archives, check_expiries
 from app.calibrating.calibrations import examples
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
@@ -18,11 +19,12 @@ from app.calibrating.tables import calibrations, example_chunks
 from app.errors import Broken
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
-from app.serving.tables import archives, requests
+from app.serving.tables import archives, expiries, requests
 from app.storage.backlog import work_in
 from app.storage.chain import Checkpoint
 from app.storage.engine import Database
-from app.storage.tables import metadata
+from app.storage.formats import covered_values
+from app.storage.tables import erasures, metadata, redactions
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,19 @@ class Verified:
     seals: int
     calibrations: int
     archived_predictions: int
+    expired_predictions: int
+    erasures: int
+    unfinished_erasures: int
+    """These have changed records, and have no receipt."""
     is_reindexing: bool
+
+
+def _count_erasures(connection: sa.Connection) -> tuple[int, int]:
+    has_receipt = sa.exists().where(erasures.c.key == redactions.c.erasure)
+    unfinished = connection.scalar(
+        sa.select(sa.func.count(redactions.c.erasure.distinct())).where(~has_receipt)
+    )
+    return count(connection, erasures), unfinished or 0
 
 
 class Verifier:
@@ -43,22 +57,25 @@ class Verifier:
         self, checkpoint: Checkpoint | None, replay: bool, folder: Path | None, progress: Progress
     ) -> Verified:
         """Raises Broken at the first fault."""
-        # Archives come first: they excuse missing requests, so they must be known to be whole.
+        # Some records excuse missing or changed ones. They come first, since they must be known to be whole.
         tables = [table for table in metadata.sorted_tables if table.info.get("record")]
-        tables.sort(key=lambda table: table is not archives)
+        tables.sort(key=lambda table: table not in (archives, expiries, redactions))
         with self._database.read() as connection, closing(Ledger()) as ledger:
             ledger.read(connection, checkpoint, progress)
             for table in (*tables, example_chunks):
                 check_unknown_columns(connection, table)
             records = sum(check_table(connection, table, ledger, progress) for table in tables)
             archived = check_archives(connection, ledger, folder, progress)
+            expired, erased = check_expiries(connection), _count_erasures(connection)
             refitted = self._check_calibrations(connection, ledger, progress)
             unsealed = work_in(ledger.unsealed)
             were_checked = check_indexes(connection, unsealed, progress)
             if replay:
                 self._replay(connection, progress)
         waiting = sum(map(len, unsealed.values()))
-        return Verified(records, waiting, ledger.seals, refitted, archived, not were_checked)
+        return Verified(
+            records, waiting, ledger.seals, refitted, archived, expired, *erased, not were_checked
+        )
 
     def _check_calibrations(self, connection: sa.Connection, ledger: Ledger, progress: Progress) -> int:
         """Computes all scores and thresholds again, and returns the number of calibrations."""
@@ -66,10 +83,14 @@ class Verifier:
         for page in pages(connection, calibrations):
             for row in page:
                 name = name_of(calibrations.name, row.key)
-                sealed = next(ledger.expected(calibrations.name, range(row.key, row.key + 1)))
+                sealed = next(ledger.expected(connection, calibrations.name, range(row.key, row.key + 1)))
                 chunk_format = sealed.format.replace(calibrations.name, example_chunks.name)
                 with checking(f"the examples of {name},"):
-                    if examples.sha256_of_stored(connection, row.key, chunk_format) != row.examples_sha256:
+                    hashes = examples.Hashes(chunk_format)
+                    for chunk in examples.stored_chunks(connection, row.key):
+                        covered_values(chunk_format, chunk)  # This checks the columns that the format lacks.
+                        hashes.add(chunk)
+                    if any(row._mapping[column] != value for column, value in hashes.columns().items()):
                         raise Broken(f"the examples of {name}, were changed")
                     calibration = Calibration.from_row(row)
                     layout = calibration.layout

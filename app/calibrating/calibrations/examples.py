@@ -1,7 +1,7 @@
 """A calibration's examples and scores, stored in packed chunks."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -10,24 +10,45 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.tables import calibrations, example_chunks
 from app.conformal.batch import Array, Batch, blocks, draw_type
 from app.conformal.thresholds import Sample
 from app.inputs.layout import Layout
-from app.storage import bulk
+from app.storage import bulk, wiping
 from app.storage.engine import Database
-from app.storage.formats import FORMATS, covered_values
+from app.storage.formats import FORMATS
 from app.storage.packing import from_json, narrowed, packable, to_json, unpack_array, unpack_floats
 from app.storage.record_keys import key_at
 
+FORMAT = "example_chunks/2"
+LOCK = "calibrations"
 CHUNK_CELLS = 1 << 19
 _chunk = example_chunks.c
 
 
-def write(database: Database, key: int, layout: Layout, sample: Sample, prints: Array | None) -> str:
-    """Stores the chunks, and returns the SHA-256 of them all."""
-    state, offsets = hashlib.sha256(), sample.offsets
+class Hashes:
+    """The hashes of a calibration's chunks, by which its record covers them."""
+
+    def __init__(self, format_name: str = FORMAT) -> None:
+        self._format = FORMATS[format_name]
+        self._public, self._personal = hashlib.sha256(), hashlib.sha256()
+
+    def add(self, chunk: Mapping[Any, Any]) -> None:
+        for state, columns in zip((self._public, self._personal), self._format, strict=True):
+            state.update(msgspec.msgpack.encode([chunk[column] for column in columns]))
+
+    def columns(self) -> dict[str, str | None]:
+        """Gives the values for the calibration's row."""
+        names = self._personal.hexdigest() if self._format.personal else None
+        return {"examples_sha256": self._public.hexdigest(), "names_sha256": names}
+
+
+def write(
+    database: Database, caller: Caller, key: int, layout: Layout, sample: Sample, prints: Array | None
+) -> Hashes:
+    hashes, offsets, columns = Hashes(), sample.offsets, FORMATS[FORMAT].columns
 
     def pack(rows: slice) -> tuple[Any, ...]:
         part, scored = sample.examples[rows], slice(offsets[rows.start], offsets[rows.stop])
@@ -35,17 +56,18 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
         chunk = (
             key,
             rows.start,
+            caller.project,
             len(part),
             sample.scores[scored].astype("<f8").tobytes(),
             sample.inexact[scored].tobytes(),
             packable(part.labels, _label_type(layout)).tobytes(),
             None if part.weights is None else part.weights.astype("<f8").tobytes(),
             None if part.draws is None else part.draws.tobytes(),
-            None if prints is None else prints[rows].tobytes(),
-            to_json({"ids": part.ids, "groups": part.groups, "units": part.units}),
             narrowed(part.outputs).data.cast("B"),
+            None if prints is None else prints[rows].tobytes(),
+            to_json({"ids": part.ids, "groups": part.groups, "units": part.units, "erased": part.erased}),
         )
-        state.update(msgspec.msgpack.encode(chunk))
+        hashes.add(dict(zip(columns, chunk, strict=True)))
         return chunk
 
     spans = list(blocks(len(sample.examples), layout.width, CHUNK_CELLS))
@@ -56,21 +78,21 @@ def write(database: Database, key: int, layout: Layout, sample: Sample, prints: 
             if following:
                 packing = packer.submit(pack, following)
             with database.write() as connection:
-                bulk.insert(connection, example_chunks, [chunk], FORMATS["example_chunks"])
-    return state.hexdigest()
+                bulk.insert(connection, example_chunks, [chunk], columns)
+    return hashes
 
 
 def _label_type(layout: Layout) -> str:
     return "?" if layout.score.several_labels else "<i4" if layout.classes else "<f8"
 
 
-def sha256_of_stored(connection: sa.Connection, key: int, format_name: str) -> str:
-    state, own = hashlib.sha256(), _chunk.calibration_key == key
+def stored_chunks(connection: sa.Connection, key: int, *columns: Any) -> Iterator[sa.RowMapping]:
+    """Yields all of a calibration's chunks in order, fetching one at a time."""
+    own = _chunk.calibration_key == key
     first_rows = sa.select(_chunk.first_row).where(own).order_by(_chunk.first_row)
     for first_row in connection.scalars(first_rows).all():
-        chunk = connection.execute(sa.select(example_chunks).where(own, _chunk.first_row == first_row)).one()
-        state.update(msgspec.msgpack.encode(covered_values(format_name, chunk)))
-    return state.hexdigest()
+        query = sa.select(*columns or _chunk).where(own, _chunk.first_row == first_row)
+        yield connection.execute(query).mappings().one()
 
 
 def count(connection: sa.Connection, key: int) -> int:
@@ -81,13 +103,15 @@ def count(connection: sa.Connection, key: int) -> int:
 def discard_unpublished(database: Database, key: int) -> None:
     """Removes this upload's chunks, and any that a crash left behind more than a day ago."""
     stale = key_at(datetime.now(UTC) - timedelta(days=1))
-    with database.write(lock="calibrations") as connection:
-        connection.execute(
+    with database.write(lock=LOCK) as connection:
+        discarded = connection.execute(
             example_chunks.delete().where(
                 (_chunk.calibration_key == key) | (_chunk.calibration_key < stale),
                 ~sa.exists().where(calibrations.c.key == _chunk.calibration_key),
             )
         )
+        if discarded.rowcount:  # They may name someone whose erasure came too early to see them.
+            wiping.note(connection, example_chunks)
 
 
 def chunks(database: Database, key: int, rows: range, outputs: bool = True) -> Iterator[sa.Row[Any]]:

@@ -45,6 +45,7 @@ def _derive(
     fields = source.recipe.carried_over() | {"description": source.description} | changes
     new = documents.validate(NewCalibration, fields)
     old = source.recipe.score
+    erasures_seen = calibrations.erasures(caller)
     examples = calibrations.all_examples(source)
     outputs = source.layout.outputs_for(new.score, examples.outputs)
     if outputs is None:
@@ -65,7 +66,7 @@ def _derive(
     examples = replace(examples, outputs=outputs, weights=examples.weights if is_weighted else None)
     with validation.faults_within(layout.noun):
         validation.check(examples, layout)
-    return new, Examples(layout, examples)
+    return new, Examples(layout, examples, erasures_seen=erasures_seen)
 
 
 def with_earlier_classes(examples: Examples, declared: Iterable[list[ClassName]]) -> Examples:

@@ -1,6 +1,6 @@
 """The request and reply bodies of calibrations. A class's docstring here would appear in openapi.json."""
 
-from typing import Annotated, Any, NotRequired, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from typing_extensions import TypedDict
@@ -93,10 +93,12 @@ class CalibrationView(CutoffView, Options, Findings):
     classes_declared: bool
     example_count: int
     strata: list[Stratum] | None
-    digest: str
+    digest: str | None
+    """Null once one of its examples was erased."""
 
 
 class ExampleView(RowView):
     label: ClassName | float | list[ClassName]
     score: float | list[float]
     draws: NotRequired[Draws]
+    erased: NotRequired[Literal[True]]

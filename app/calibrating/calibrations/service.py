@@ -29,7 +29,7 @@ from app.conformal.diagnostics import ClassName
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Sample
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
-from app.inputs.views import as_rows, draws_of
+from app.inputs.views import as_rows, draws_of, erased_marks
 from app.settings import Settings
 from app.storage.cache import Cache
 from app.storage.engine import Database
@@ -38,6 +38,7 @@ from app.storage.idempotency import Attempt, Receipt
 from app.storage.packing import from_json, to_json
 from app.storage.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
 from app.storage.record_keys import format_id, new_keys, parse_id
+from app.storage.tables import erasures
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -128,7 +129,7 @@ class Calibrations:
         ) -> tuple[CalibrationView, bool]:
             # The stored warnings are of the first upload, and this one's file may have had other columns.
             notices = [notice for notice in sent.notices if notice["code"] != "ignored_columns"]
-            attempt.settle(connection, id=row.id, is_new=is_new, notices=notices)
+            attempt.settle(connection, [row.key], id=row.id, is_new=is_new, notices=notices)
             return _with_notices(view(row), notices), is_new
 
         if existing := self._database.first(same_content):
@@ -144,16 +145,20 @@ class Calibrations:
 
         key = new_keys().start
         try:
-            findings, examples_sha256 = _together(
+            findings, hashes = _together(
                 lambda: examine(procedure, layout, sample.examples, new.assume_missing_at_random),
-                lambda: stored_examples.write(self._database, key, layout, sample, prints),
+                lambda: stored_examples.write(self._database, caller, key, layout, sample, prints),
             )
             findings["warnings"] += reused + sent.notices
-            with self._database.write(lock="calibrations") as connection:
+            with self._database.write(lock=stored_examples.LOCK) as connection:
                 if existing := connection.execute(same_content).first():
                     return settled(connection, existing, False)
                 if stored_examples.count(connection, key) != len(examples):
                     raise Refusal("storage_unavailable", "The upload was interrupted. Send it again.")
+                if sent.erasures_seen not in (None, self.erasures(caller)):
+                    raise Refusal(
+                        "storage_unavailable", "Someone was erased while the examples were copied. Try again."
+                    )
                 append(
                     connection,
                     caller,
@@ -166,7 +171,7 @@ class Calibrations:
                     digest=content,
                     description=new.description,
                     examples=len(examples),
-                    examples_sha256=examples_sha256,
+                    **hashes.columns(),
                     recipe=recipe.pack(layout.classes),
                     cutoffs=pack_cutoffs(procedure.cutoffs),
                     findings=to_json(findings),
@@ -175,6 +180,11 @@ class Calibrations:
         finally:
             with suppress(Unavailable):  # A later upload sweeps up what this one cannot.
                 stored_examples.discard_unpublished(self._database, key)
+
+    def erasures(self, caller: Caller) -> int:
+        """Counts the project's erasures. A copy of records must not be stored once this has changed."""
+        ((count,),) = self._database.rows(sa.select(sa.func.count()).where(visible(caller, erasures)))
+        return int(count)
 
     def get(self, caller: Caller, calibration_id: str) -> CalibrationView:
         return view(self._row(calibration_id, visible(caller, calibrations)))
@@ -198,10 +208,11 @@ class Calibrations:
         scores: list[Any] = sample.scores.tolist()
         if calibration.recipe.score.several_labels:
             scores = [scores[a:b] for a, b in pairwise(sample.offsets)]
-        columns = as_rows(sample.examples, calibration.layout), scores, draws_of(sample.examples)
+        batch = sample.examples
+        columns = as_rows(batch, calibration.layout), scores, draws_of(batch), erased_marks(batch)
         items: list[Any] = [
-            {"id": str(position), **row, "score": score} | ({"draws": draws} if draws else {})
-            for position, row, score, draws in zip(range(start, stop), *columns, strict=True)
+            {"id": str(position), **row, "score": score, **erased} | ({"draws": draws} if draws else {})
+            for position, row, score, draws, erased in zip(range(start, stop), *columns, strict=True)
         ]
         return {"items": items, "next": cursor_at(stop) if stop < calibration.examples else None}
 

@@ -31,6 +31,8 @@ class Examples:
     """Within this context, a fault in an example is reported at its line and column in the file."""
     classes_are_numbered: bool = False
     """Whether the classes are 0 to K − 1 only because nothing named them."""
+    erasures_seen: int | None = None
+    """For examples that were copied from records: `Calibrations.erasures` before those were read."""
 
 
 def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:

@@ -75,7 +75,7 @@ class Comparisons:
                 unit_fingerprints=unit_prints,
                 fingerprints=example_prints,
             )
-            attempt.settle(connection, id=format_id("cmp", key))
+            attempt.settle(connection, [key], id=format_id("cmp", key))
             return self.get(caller, format_id("cmp", key))
 
     def get(self, caller: Caller, comparison_id: str) -> ComparisonView:

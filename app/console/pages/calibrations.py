@@ -15,9 +15,10 @@ from app.console.rendering import redirect, render
 from app.console.routing import FORM, PAGE, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.inputs import documents
+from app.inputs.fields import NAME_PATTERN
 from app.inputs.request_body import RequestBody, parse_form
 from app.inputs.sizes import SHORT_FIELDS
-from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange
+from app.serving.predictors.schemas import PredictorChange
 from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 from app.web.bodies import read_rows, work_on

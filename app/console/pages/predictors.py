@@ -26,7 +26,7 @@ def router(services: Services) -> APIRouter:
         rows = []
         for predictor in page["items"]:
             for view in predictor["serving"] or [predictor]:
-                revision = services.predictors.revision((view["name"], view["revision"]))
+                revision = services.predictors.revision((caller.project, view["name"], view["revision"]))
                 report = (
                     services.overview.report(caller, revision, len(page["items"]))
                     if caller.may("audit")

@@ -1,4 +1,4 @@
-"""The pages that start and end a session."""
+"""The pages that start and end a session, and choose its project."""
 
 import re
 from typing import Annotated
@@ -8,10 +8,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.datastructures import QueryParams
 
 from app.access.authentication import Access
+from app.access.callers import Caller
 from app.access.sessions import Sessions
 from app.console import cookie
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, pages
+from app.console.routing import FORM, pages, visitor
 from app.errors import Refusal
 
 # Signing in leads only to the console's own paths, so that a link cannot send someone elsewhere.
@@ -34,12 +35,22 @@ def router(sessions: Sessions, access: Access) -> APIRouter:
             return render(request, "sign_in", next=then, error=refusal)
         response = redirect(then if _OWN_PATH.fullmatch(then) else "/")
         if sessions.required:
-            cookie.write(request, response, await run_in_threadpool(sessions.start, caller, secret))
+            cookie.write(
+                request, response, "session", await run_in_threadpool(sessions.start, caller, secret)
+            )
+        return response
+
+    @routes.post("/console/project")
+    async def choose_project(
+        request: Request, caller: Annotated[Caller, visitor()], form: Annotated[QueryParams, FORM]
+    ) -> Response:
+        chosen, response = await access.choose(caller, form.get("project", caller.project)), redirect("/")
+        cookie.write(request, response, "project", chosen.project)
         return response
 
     @routes.post("/sign-out")
     def sign_out(request: Request) -> Response:
-        if token := cookie.read(request):
+        if token := cookie.read(request, "session"):
             sessions.end(token)
         response = redirect("/sign-in")
         cookie.delete(request, response)

@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.feedback.outcomes import history
 from app.feedback.tables import outcomes
 from app.storage import records
@@ -26,9 +27,7 @@ order sent. As text they take a tenth of the memory."""
 
 
 class Changes:
-    def __init__(
-        self, connection: sa.Connection, predictor: str, labelled: Labelled, created_by: str | None
-    ) -> None:
+    def __init__(self, connection: sa.Connection, predictor: str, labelled: Labelled, caller: Caller) -> None:
         self._request_keys = [key for key, _ in labelled]
         self._known_records = self._count(connection)
         self.relabelled = 0
@@ -42,11 +41,15 @@ class Changes:
             for key, revision in some:
                 news = self._news(key, labelled[key, revision], before)
                 while kept := list(islice(news, LABELS_A_ROW)):
-                    rows.append((created_by, predictor, revision, key, to_json(kept)))
+                    rows.append((*caller.stamp, predictor, revision, key, to_json(kept)))
                     weights.append(ROW_WEIGHT + len(kept))
         self._runs = [
             records.Run(
-                outcomes, new_keys(len(run), after), [rows[i] for i in run], sum(weights[i] for i in run)
+                outcomes,
+                "outcomes/2",
+                new_keys(len(run), after),
+                [rows[i] for i in run],
+                sum(weights[i] for i in run),
             )
             for run in batches(range(len(rows)), weights.__getitem__, RUN_WEIGHT)
         ]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller, visible
 from app.conformal.batch import Array
 from app.errors import Fault, Limit, invalid, quote
 from app.feedback.outcomes.schemas import OutcomeFields
@@ -24,6 +25,7 @@ ITEMS_AT_ONCE = 50_000
 def match(
     database: Database,
     backlog: Backlog,
+    caller: Caller,
     predictor: str,
     outcome_rows: OutcomeRows,
     fields: OutcomeFields,
@@ -49,7 +51,7 @@ def match(
         by_code = _RowsByCode(row_codes)
         predictions, total = np.zeros(len(codes), np.int64), len(named)
         with database.read() as connection:
-            for found in _predictions_of(connection, predictor, codes, fields.keys):
+            for found in _predictions_of(connection, caller, predictor, codes, fields.keys):
                 np.add.at(predictions, found[:, 2], 1)
                 if not fields.all_matches:  # An ambiguous id is refused below, so it need not be paired.
                     found = found[predictions[found[:, 2]] == 1]
@@ -93,11 +95,13 @@ def _ambiguities(outcome_rows: OutcomeRows, counts: Array) -> Iterator[Fault]:
 
 
 def _predictions_of(
-    connection: sa.Connection, predictor: str, codes: Mapping[str, int], keys: range
+    connection: sa.Connection, caller: Caller, predictor: str, codes: Mapping[str, int], keys: range
 ) -> Iterator[Array]:
     """The request key, position and code of each prediction that has one of these ids, some at a time."""
-    candidates = items.candidates(connection, codes, keys)
-    sizes = sa.select(requests.c.key, requests.c["items"]).where(requests.c.predictor == predictor)
+    candidates = items.candidates(connection, caller, "item_id", codes, keys)
+    sizes = sa.select(requests.c.key, requests.c["items"]).where(
+        visible(caller, requests, predictor=predictor)
+    )
     for start in range(0, len(candidates), KEYS_AT_ONCE):
         some = one_of(connection, requests.c.key, candidates[start : start + KEYS_AT_ONCE].tolist())
         for piece in batches(connection.execute(sizes.where(some)).all(), lambda row: row[1], ITEMS_AT_ONCE):

@@ -28,6 +28,7 @@ from app.storage.backlog import Backlog
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
+from app.storage.record_keys import MAX_KEY
 
 ITEMS_AT_ONCE = 20_000
 CELLS_A_MATCH = 20
@@ -51,18 +52,24 @@ class Outcomes:
         bounds = FileLimits(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
         outcome_rows = read_outcomes(rows, newest.layout, bounds)
         with outcome_rows.locate_errors():
-            matches = match(self._database, self._backlog, predictor, outcome_rows, options, bounds.rows)
+            matches = match(
+                self._database, self._backlog, caller, predictor, outcome_rows, options, bounds.rows
+            )
             labelled, known = self._judge(caller, predictor, outcome_rows, matches)
             if options.on_unknown == "error" and not known.all():
                 raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
 
-        work_out = partial(Changes, predictor=predictor, labelled=labelled, created_by=caller.name)
+        work_out = partial(Changes, predictor=predictor, labelled=labelled, caller=caller)
+        subjects: list[int] = []
+        if any(item_id is not None for item_id in outcome_rows.item_ids):
+            # An id that was skipped may be anybody's.
+            subjects = [min(labelled)[0], max(labelled)[0]] if labelled and known.all() else [0, MAX_KEY]
         tries = 0
         while True:
             with self._database.read() as connection:
                 changes = work_out(connection)
             # One transaction stores them all. On SQLite it holds the write lock, so their number is limited.
-            with self._database.write(lock=f"outcomes of {predictor}") as connection:
+            with self._database.write(lock=f"outcomes of {caller.project} {predictor}") as connection:
                 if not changes.still_hold(connection):
                     if (tries := tries + 1) < TRIES_OUTSIDE_THE_LOCK:
                         continue
@@ -73,7 +80,7 @@ class Outcomes:
                     result["skipped"] = int((~known).sum())
                 if outcome_rows.inferred:
                     result["columns"] = outcome_rows.inferred
-                attempt.settle(connection, **result)
+                attempt.settle(connection, subjects, **result)
                 return result
 
     def _judge(
@@ -114,5 +121,5 @@ def _unknown(predictor: str, outcome_rows: OutcomeRows, known: Bools) -> Iterato
         yield Fault(
             (NOUN, row, field),
             f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived "
-            'ones take no outcomes); "on_unknown": "skip" skips it',
+            'and expired ones take no outcomes); "on_unknown": "skip" skips it',
         )

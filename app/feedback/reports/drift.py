@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
 from app.conformal import drift
 from app.feedback.reports.schemas import Drift
@@ -14,6 +15,7 @@ from app.storage.record_keys import MAX_KEY, key_at, time_of
 
 def watch(
     connection: sa.Connection,
+    caller: Caller,
     predictor: str,
     calibration: Calibration | None,
     delay: int,
@@ -43,7 +45,7 @@ def watch(
     column, strata = procedure.stratum_column, procedure.named_cutoffs(calibration.class_names)
     tags = [facts.tag(column, name) for name, _ in strata] if column else []
     for some in facts.scan(
-        connection, {"calibration_id": calibration.id, "predictor": predictor}, range(until)
+        connection, caller, {"calibration_id": calibration.id, "predictor": predictor}, range(until)
     ):
         labelled = some.compress(~np.isnan(some["covered"]))
         before = test.outcomes

@@ -35,7 +35,7 @@ class Overview:
 
     def labelled(self, caller: Caller, most: int) -> Iterator[tuple[Revision, Report]]:
         """Gives the revisions in service of the predictors that have outcomes, each with its report."""
-        has_outcomes = sa.exists().where(outcomes.c.predictor == revisions.c.predictor)
+        has_outcomes = sa.exists().where(visible(caller, outcomes, predictor=revisions.c.predictor))
         query = sa.select(revisions.c.predictor).where(
             revisions.c.revision == 1, has_outcomes, visible(caller, revisions)
         )

@@ -41,6 +41,11 @@ _UNWATCHED: Notice = {
     "code": "no_drift_test",
     "message": 'Under per_unit there is no drift alarm. Later recalibrations keep it until "per_unit": null.',
 }
+_ERASED: Notice = {
+    "code": "erased_units",
+    "message": "Some of these predictions were erased. Those that one erasure took from a unit still count "
+    "as one unit, but any others of that unit count as a second, which the guarantee does not cover.",
+}
 
 
 @dataclass
@@ -65,13 +70,15 @@ class Recalibrations:
         new = documents.validate(NewCalibration, newest.recipe.carried_over() | changes)
         layout = replace(newest.layout, score=new.score, procedure=new.recipe.procedure(), labelled=True)
 
+        erasures_seen = self._calibrations.erasures(caller)
         self._backlog.catch_up()
         with self._database.read() as connection:
-            keys, count, labelled = self._labelled_requests(connection, name, model, request)
+            keys, count, labelled = self._labelled_requests(connection, caller, name, model, request)
             batch = self._examples(connection, keys, newest, layout)
-            alarm_at = watch(connection, name, newest, 0, request.keys.stop)["alarm_at"]
+            alarm_at = watch(connection, caller, name, newest, 0, request.keys.stop)["alarm_at"]
         notices = [_UNWEIGHTED] * ("weight" in newest.procedure.needs)
         notices += [_UNWATCHED] * ("unit" in layout.procedure.needs)
+        notices += [_ERASED] * ("unit" in layout.procedure.needs and any(batch.erased or ()))
         if alarm_at and time_of(keys[0]) < alarm_at:
             message = (
                 f"The window begins before the drift alarm at {alarm_at}, so it may mix old and new data."
@@ -83,15 +90,17 @@ class Recalibrations:
         at_random = request.assume_missing_at_random and labelled < count
         noted = {"description": request.description or origin, "assume_missing_at_random": at_random}
         new = new.model_copy(update=noted)
-        examples = Examples(layout, batch, notices, partial(_naming_predictions, batch))
+        examples = Examples(
+            layout, batch, notices, partial(_naming_predictions, batch), erasures_seen=erasures_seen
+        )
         return self._calibrations.create(caller, new, examples, attempt)
 
     def _labelled_requests(
-        self, connection: sa.Connection, name: str, model: str, request: Recalibration
+        self, connection: sa.Connection, caller: Caller, name: str, model: str, request: Recalibration
     ) -> tuple[list[int], int, int]:
         limit = self._settings.limit("max_examples")._replace(what="labelled predictions in its window")
         keys, count, labelled = [], 0, 0
-        for some in facts.scan(connection, {"model_version": model, "predictor": name}, request.keys):
+        for some in facts.scan(connection, caller, {"model_version": model, "predictor": name}, request.keys):
             found = some["key"][~np.isnan(some["covered"])]
             count, labelled = count + len(some), labelled + len(found)
             limit.check(labelled)
@@ -150,4 +159,4 @@ def _as_examples(stored: Stored, labels: np.ndarray, newest: Calibration) -> Bat
     names = zip(items.units or nothing, items.ids or nothing, ids, strict=True)
     # An item that was predicted twice is one unit, unless the caller said otherwise.
     units = [next(name for name in choices if name is not None) for choices in names]
-    return Batch(outputs, labels, ids=[*ids], groups=items.groups, units=[*units])
+    return Batch(outputs, labels, ids=[*ids], groups=items.groups, units=[*units], erased=items.erased)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller
+from app.access.callers import Caller, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
@@ -19,11 +19,10 @@ from app.serving.predictors.service import Predictors
 from app.serving.tables import revisions
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.record_keys import SHIFT, time_of
+from app.storage.record_keys import KEYS_A_SECOND, time_of
 
 MAX_PERIODS = 60
 _PERIODS = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400)
-_KEYS_A_SECOND = 1_000_000 << SHIFT
 
 
 class Reports:
@@ -40,16 +39,18 @@ class Reports:
         )
         self._backlog.catch_up()
         with self._database.read() as connection:
-            in_view = self._in_view(connection, wanted, query.keys)
+            in_view = self._in_view(connection, caller, wanted, query.keys)
             models = {calibration.recipe.model_version: calibration.class_names for calibration in in_view}
             classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
             task = self._calibrations.load(newest.calibration_id).layout.score
-            totals = _Totals(Breakdown(task, classes), classes, _period(connection, wanted, query.keys))
-            for some in facts.scan(connection, wanted, query.keys):
+            totals = _Totals(
+                Breakdown(task, classes), classes, _period(connection, caller, wanted, query.keys)
+            )
+            for some in facts.scan(connection, caller, wanted, query.keys):
                 totals.add(some)
             found = totals.breakdown.result(lambda tag: facts.group_name(connection, tag))
             watched = in_view[0] if in_view else None
-            drift = watch(connection, name, watched, newest.label_delay_seconds, query.keys.stop)
+            drift = watch(connection, caller, name, watched, newest.label_delay_seconds, query.keys.stop)
         count, labelled = (int(total) for total in totals.by_action.sums[:2].sum(axis=1))
         by_action = totals.by_action.slices(ACTIONS.__getitem__)
         return {
@@ -76,11 +77,10 @@ class Reports:
         }
 
     def _in_view(
-        self, connection: sa.Connection, wanted: dict[str, str | int], keys: range
+        self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
     ) -> list[Calibration]:
         """The calibrations that the filters and the window's end admit, newest first."""
-        query = sa.select(*revisions.c["key", "calibration_id"])
-        query = query.where(*(revisions.c[field] == value for field, value in wanted.items()))
+        query = sa.select(*revisions.c["key", "calibration_id"]).where(visible(caller, revisions, **wanted))
         rows = connection.execute(query.order_by(revisions.c.revision.desc())).all()
         if not rows:
             field = list(wanted)[-1]
@@ -100,14 +100,14 @@ class _Totals:
         labels = facts.places_of(some["label"], self._class_tags) if self._class_tags else None
         self.breakdown.add(some["size"], some["condition"] == EMPTY, covered, labels, some["group"])
         self.by_action.add(some["action"].astype(np.int64), covered)
-        self._over_time.add(some["key"] // (self.period * _KEYS_A_SECOND), covered)
+        self._over_time.add(some["key"] // (self.period * KEYS_A_SECOND), covered)
 
     def periods(self) -> list[Slice]:
-        return self._over_time.slices(lambda index: time_of(index * self.period * _KEYS_A_SECOND))
+        return self._over_time.slices(lambda index: time_of(index * self.period * KEYS_A_SECOND))
 
 
-def _period(connection: sa.Connection, wanted: dict[str, str | int], keys: range) -> int:
-    seconds = len(facts.span(connection, wanted, keys)) / _KEYS_A_SECOND
+def _period(connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range) -> int:
+    seconds = len(facts.span(connection, caller, wanted, keys)) / KEYS_A_SECOND
     return next((period for period in _PERIODS if seconds <= MAX_PERIODS * period), _PERIODS[-1])
 
 

@@ -42,6 +42,6 @@ def router(reviews: Reviews, queue: Callable[[Caller, ReviewQuery], Any], entry:
     ) -> Response:
         """The first decision holds. It is not an outcome, and stays out of coverage figures."""
         decide = partial(reviews.decide, caller, prediction_id, review)
-        return reply(once(caller, decide, reviews.recall), 201)
+        return reply(once(caller, decide, partial(reviews.recall, caller)), 201)
 
     return routes

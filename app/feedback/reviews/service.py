@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller, append
+from app.access.callers import Caller, append, visible
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
@@ -12,6 +12,7 @@ from app.feedback.tables import reviews
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
+from app.serving.tables import requests
 from app.storage.bulk import one_of
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt, Receipt
@@ -34,6 +35,10 @@ def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tu
     }
 
 
+def lock_of(caller: Caller) -> str:
+    return f"reviews of {caller.project}"
+
+
 class Reviews:
     def __init__(self, database: Database, reader: Reader) -> None:
         self._database = database
@@ -51,7 +56,12 @@ class Reviews:
             (label,) = layout.spell_labels(read_labels([review.label], layout))
         except Refusal as refusal:
             raise invalid_field("label", refusal.faults[0].message) from None
-        with self._database.write(lock=f"review of {prediction_id}") as connection:
+        with self._database.write(lock=lock_of(caller)) as connection:
+            # Under the lock, so that no erasure can come between this and the note.
+            own = visible(caller, requests, key=address[0])
+            marks = connection.scalar(sa.select(requests.c.item_erased).where(own))
+            if review.note and marks and from_json(marks)[address[1]]:
+                raise invalid_field("note", "cannot be kept, since this prediction's person was erased")
             if first := decisions(connection, address[:1]).get(address):
                 name = quote((answered.items.ids or [None])[0] or prediction_id)
                 by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
@@ -72,11 +82,15 @@ class Reviews:
                 label=to_json(label),
                 note=review.note,
             )
-            attempt.settle(connection, request_key=address[0], position=address[1])
+            attempt.settle(
+                connection, address[:1] if review.note else (), request_key=address[0], position=address[1]
+            )
             return decisions(connection, address[:1])[address]
 
-    def recall(self, receipt: Receipt) -> ReviewView:
+    def recall(self, caller: Caller, receipt: Receipt) -> ReviewView:
         """Gives a retry what `decide` gave to its first attempt."""
         key, position = receipt["request_key"], receipt["position"]
         with self._database.read() as connection:
-            return decisions(connection, [key])[key, position]
+            if found := decisions(connection, [key]).get((key, position)):
+                return found
+        raise self._reader.missing(caller, format_prediction_id(key, position))

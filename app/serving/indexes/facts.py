@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller, filters
 from app.conformal.batch import Array, Bools
 from app.conformal.policy import ACTIONS, CONDITIONS
 from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
@@ -42,6 +43,7 @@ BLOCKS_AT_ONCE = 64
 class Source(NamedTuple):
     """A source is the revision that made all the predictions of a block."""
 
+    project: str
     predictor: str
     revision: int
     model_version: str
@@ -49,7 +51,7 @@ class Source(NamedTuple):
 
     @classmethod
     def of(cls, row: sa.Row[Any]) -> "Source":
-        return cls(row.predictor, row.revision, row.model_version, row.calibration_id)
+        return cls(row.project, row.predictor, row.revision, row.model_version, row.calibration_id)
 
 
 @lru_cache(maxsize=16384, typed=True)
@@ -158,9 +160,9 @@ def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[
     return (last, first, *source, len(facts), facts.tobytes()), tags
 
 
-def tagged(wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
+def _tagged(caller: Caller, wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
     """Selects the last keys of the blocks that may hold a match. Put the rarest filter first."""
-    first, *others = (tag(field, value) for field, value in wanted.items())
+    first, *others = (tag(field, value) for field, value in filters(caller, wanted).items())
     query = sa.select(block_tags.c.last_key).where(
         block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
     )
@@ -177,10 +179,12 @@ def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row
     return connection.execute(query.order_by(fact_blocks.c.last_key)).all()
 
 
-def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+def matching_requests(
+    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
+) -> Iterator[Array]:
     """Yields the keys of matching requests, (n,), newest first. Blocks move, so use one snapshot."""
     require_indexes(connection)
-    newest_first = tagged(wanted, keys).order_by(block_tags.c.last_key.desc())
+    newest_first = _tagged(caller, wanted, keys).order_by(block_tags.c.last_key.desc())
     query, step, held = newest_first, 2, np.empty(0, np.int64)
     while last_keys := connection.scalars(query.limit(step)).all():
         facts = unpack(read(connection, last_keys))
@@ -195,10 +199,12 @@ def matching_requests(connection: sa.Connection, wanted: Mapping[str, Any], keys
     yield held[::-1]
 
 
-def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> Iterator[Array]:
+def scan(
+    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
+) -> Iterator[Array]:
     """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
     require_indexes(connection)
-    last_keys = connection.scalars(tagged(wanted, keys).order_by(block_tags.c.last_key)).all()
+    last_keys = connection.scalars(_tagged(caller, wanted, keys).order_by(block_tags.c.last_key)).all()
     for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
         facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
         if (np.diff(facts["key"]) < 0).any():
@@ -207,10 +213,10 @@ def scan(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> I
         yield facts[inside]
 
 
-def span(connection: sa.Connection, wanted: Mapping[str, Any], keys: range) -> range:
+def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range) -> range:
     """Returns the part of a window that holds matching blocks."""
     ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
-    first, last = connection.execute(tagged(wanted, keys).with_only_columns(*ends)).one()
+    first, last = connection.execute(_tagged(caller, wanted, keys).with_only_columns(*ends)).one()
     return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
 
 
@@ -232,11 +238,13 @@ def apply(facts: Array, changes: Array) -> None:
         facts[field][found[found >= 0]] = changes[field][found >= 0]
 
 
-def update(connection: sa.Connection, by_revision: Mapping[tuple[str, int], Array]) -> None:
-    for (predictor, revision), unordered in by_revision.items():
+def update(connection: sa.Connection, by_revision: Mapping[tuple[str, str, int], Array]) -> None:
+    for revision, unordered in by_revision.items():
         changes = unordered.take(np.argsort(unordered["key"], kind="stable"))
         keys = np.ascontiguousarray(changes["key"])
-        where = fact_blocks.c.predictor == predictor, fact_blocks.c.revision == revision
+        where = [
+            fact_blocks.c[field] == value for field, value in zip(Source._fields, revision, strict=False)
+        ]
         for blocks in blocks_holding(connection, keys, *where):
             changed = [(Source.of(block), unpack([block]).copy()) for block in blocks]
             for block, (_, facts) in zip(blocks, changed, strict=True):
@@ -244,8 +252,12 @@ def update(connection: sa.Connection, by_revision: Mapping[tuple[str, int], Arra
             replace(connection, [block.last_key for block in blocks], changed)
 
 
-def remove(connection: sa.Connection, keys: Array) -> None:
-    for blocks in blocks_holding(connection, keys):
+def remove(connection: sa.Connection, project: str, keys: Array) -> None:
+    """Removes the facts of a project's requests, whose keys are sorted, and the groups that only they had."""
+    for blocks in blocks_holding(connection, keys, fact_blocks.c.project == project):
         old = [(Source.of(block), unpack([block])) for block in blocks]
         kept = [(source, facts[~np.isin(facts["key"], keys)]) for source, facts in old]
         replace(connection, [block.last_key for block in blocks], kept)
+        its_groups = bulk.one_of(connection, group_names.c.tag, np.unique(unpack(blocks)["group"]).tolist())
+        is_used = sa.exists().where(block_tags.c.tag == group_names.c.tag)
+        connection.execute(group_names.delete().where(its_groups, ~is_used))

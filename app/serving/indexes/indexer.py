@@ -1,8 +1,8 @@
 """Deriving the indexes' contents from requests, both to store them and for `verify` to compare."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -16,7 +16,9 @@ from app.serving.tables import requests
 from app.storage.backlog import Work
 from app.storage.bulk import one_of
 
-_COLUMNS = requests.c[("key", "items", "verdicts", "item_ids", "item_groups", *Source._fields)]
+_COLUMNS = requests.c[
+    ("key", "items", "verdicts", "item_groups", "item_ids", "item_units", "item_erased", *Source._fields)
+]
 
 
 class Derived(NamedTuple):
@@ -28,24 +30,35 @@ class Derived(NamedTuple):
 def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
     """Returns what the indexes should say about these requests."""
     query = sa.select(*_COLUMNS).where(one_of(connection, requests.c.key, request_keys))
-    by_source = defaultdict(list)
+    by_source, by_project = defaultdict(list), defaultdict(list)
     for row in connection.execute(query.order_by(requests.c.key)).all():
-        by_source[row[5:]].append(row)
+        by_source[row[7:]].append(row)
+        if row[4] or row[5]:
+            by_project[row[7]].append(row)
     if not by_source:
         return Derived({}, np.empty(0, items.ENTRY), [])
-    keys, counts, verdicts, ids, item_groups, *_ = zip(
-        *(r for rows in by_source.values() for r in rows), strict=True
-    )
+    keys, counts, verdicts, groups, *_ = zip(*(r for rows in by_source.values() for r in rows), strict=True)
 
-    names, codes = encode_texts(joined_texts(item_groups, counts) or [])
+    names, codes = encode_texts(joined_texts(groups, counts) or [])
     found = facts.new(*addresses(keys, counts), np.frombuffer(b"".join(verdicts), VERDICT), names, codes)
     ends = np.cumsum([sum(row[1] for row in rows) for rows in by_source.values()])
-    id_column = joined_texts(ids, counts)
+    entries = [some for project, rows in by_project.items() for some in _entries(project, rows)]
     return Derived(
         {Source(*source): part for source, part in zip(by_source, np.split(found, ends[:-1]), strict=True)},
-        items.entries_of(id_column, found["key"]) if id_column else np.empty(0, items.ENTRY),
+        np.concatenate([np.empty(0, items.ENTRY), *entries]),
         names,
     )
+
+
+def _entries(project: str, rows: Sequence[sa.Row[Any]]) -> Iterator[Array]:
+    keys, counts, _, _, ids, units, erased, *_ = zip(*rows, strict=True)
+    item_keys = np.repeat(np.array(keys, np.int64), counts)
+    if names := joined_texts(ids, counts):
+        yield items.entries_of(project, "item_id", names, item_keys)
+    if names := joined_texts(units, counts):
+        if marks := joined_texts(erased, counts):  # Nobody searches for a stand-in.
+            names = [None if is_erased else name for name, is_erased in zip(names, marks, strict=True)]
+        yield items.entries_of(project, "unit", names, item_keys)
 
 
 def index_predictions(connection: sa.Connection, work: Work) -> None:

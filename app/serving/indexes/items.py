@@ -1,4 +1,4 @@
-"""The item index, which leads from a caller's item id to the requests that hold it.
+"""The item index, which leads from a caller's item id or unit to the requests that hold it.
 
 Ids arrive in random order, so a B-tree would touch a page for each. This index writes sorted runs of entries
 instead, each an array of ENTRY with the shape (entries,), and merges them eight at a time. Different ids can
@@ -6,16 +6,20 @@ share a hash, so whoever uses the index checks the records.
 """
 
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import repeat
+from typing import Any, Literal
 
 import numpy as np
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.conformal.batch import Array
 from app.serving.indexes.tables import item_pages, item_runs
-from app.storage import bulk
+from app.storage import bulk, wiping
 from app.storage.backlog import require_indexes
+from app.storage.tables import DEFAULT_PROJECT
 
 ENTRY = np.dtype([("hash", "<u4"), ("key", "<i8")])
 PAGE_ENTRIES = 512
@@ -25,18 +29,27 @@ MERGE_WIDTH = 8
 LAST_TIER = 3
 
 
-def hashes(item_ids: Iterable[str]) -> Array:
-    return np.fromiter(map(zlib.crc32, map(str.encode, item_ids)), "<u4")
+Field = Literal["item_id", "unit"]
+FIELDS: dict[Field, str] = {"item_id": "item_ids", "unit": "item_units"}
+"""The column of `requests` that holds each field."""
 
 
-def entries_of(item_ids: Sequence[str | None], keys: Array) -> Array:
-    """Returns an entry for each item that has an id. `keys`, (items,), names each item's request."""
-    named: Sequence[Any] = item_ids
-    if not all(item_ids):
-        keys = keys[[item_id is not None for item_id in item_ids]]
-        named = [item_id for item_id in item_ids if item_id is not None]
+def hashes(project: str, field: Field, names: Iterable[str]) -> Array:
+    """Each project and field starts its hashes from a value of its own, so that their names rarely meet."""
+    start = (
+        0 if (project, field) == (DEFAULT_PROJECT, "item_id") else zlib.crc32(f"{project} {field}".encode())
+    )
+    return np.fromiter(map(zlib.crc32, map(str.encode, names), repeat(start)), "<u4")
+
+
+def entries_of(project: str, field: Field, names: Sequence[str | None], keys: Array) -> Array:
+    """Returns an entry for each item that has a name. `keys`, (items,), gives each item's request."""
+    named: Sequence[Any] = names
+    if not all(names):
+        keys = keys[[name is not None for name in names]]
+        named = [name for name in names if name is not None]
     entries = np.empty(len(keys), ENTRY)
-    entries["hash"], entries["key"] = hashes(named), keys
+    entries["hash"], entries["key"] = hashes(project, field, named), keys
     return entries
 
 
@@ -73,7 +86,7 @@ def take(connection: sa.Connection, run: sa.Row[Any]) -> bytes:
 
 def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
     entries = entries.take(np.argsort(entries["hash"]))
-    bits = bits_for(len(entries))
+    bits = (len(entries) // PAGE_ENTRIES).bit_length()
     ends = np.cumsum(np.bincount(page_ids(0, bits, entries["hash"]))).tolist()
     pages = [
         (run_id << PAGE_BITS | page, entries[start:end].tobytes())
@@ -85,10 +98,6 @@ def write(connection: sa.Connection, run_id: int, entries: Array) -> None:
     bulk.insert(connection, item_pages, pages)
 
 
-def bits_for(entries: int) -> int:
-    return (entries // PAGE_ENTRIES).bit_length()
-
-
 def page_ids(run_id: int, bits: int, some_hashes: Array) -> Array:
     return run_id << PAGE_BITS | some_hashes.astype(np.int64) >> 32 - bits
 
@@ -98,16 +107,46 @@ def _runs_within(keys: range) -> Any:
 
 
 def remove(connection: sa.Connection, keys: Array) -> None:
+    """Removes all the entries of these requests, whose keys are sorted."""
     for run in connection.execute(_runs_within(range(int(keys[0]), int(keys[-1]) + 1))).all():
         entries = np.frombuffer(take(connection, run), ENTRY)
         if len(kept := entries[~np.isin(entries["key"], keys)]):
             write(connection, run.id, kept)
+        wiping.note(connection, item_pages, run.id << PAGE_BITS, run.id + 1 << PAGE_BITS)
 
 
-def candidates(connection: sa.Connection, item_ids: Iterable[str], keys: range) -> Array:
-    """Returns the keys of requests that may hold one of these ids, (n,), newest first. Use one snapshot."""
+def remove_entries(connection: sa.Connection, entries: Array) -> None:
+    """Removes a few entries from their pages. A run keeps its number of pages and its range of keys."""
+    keys = range(int(entries["key"].min()), int(entries["key"].max()) + 1)
+    for run in connection.execute(_runs_within(keys)).all():
+        near = entries[(entries["key"] >= run.first_key) & (entries["key"] <= run.last_key)]
+        by_page, left = defaultdict[int, Counter[Any]](Counter), run.entries
+        for page_id, entry in zip(
+            page_ids(run.id, run.bits, near["hash"]).tolist(), near.tolist(), strict=True
+        ):
+            by_page[page_id][entry] += 1
+        some = bulk.one_of(connection, item_pages.c.id, by_page)
+        for page in connection.execute(item_pages.select().where(some)).all():
+            held = np.frombuffer(page.entries, ENTRY)
+            # Another name of the same request may have the same hash, so only so many equal entries go.
+            gone = [
+                i for e, n in by_page[page.id].items() for i in np.flatnonzero(held == np.array(e, ENTRY))[:n]
+            ]
+            if gone:
+                kept, left = np.delete(held, gone).tobytes(), left - len(gone)
+                connection.execute(item_pages.update().where(item_pages.c.id == page.id).values(entries=kept))
+                wiping.note(connection, item_pages, page.id)
+        connection.execute(item_runs.update().where(item_runs.c.id == run.id).values(entries=left))
+        if not left:
+            take(connection, run)
+
+
+def candidates(
+    connection: sa.Connection, caller: Caller, field: Field, names: Iterable[str], keys: range
+) -> Array:
+    """Returns the keys of requests that may hold one of these names, (n,), newest first. Use one snapshot."""
     require_indexes(connection)
-    wanted = np.unique(hashes(item_ids)).astype(np.int64)
+    wanted = np.unique(hashes(caller.project, field, names)).astype(np.int64)
     pages = [
         page
         for run in connection.execute(_runs_within(keys))

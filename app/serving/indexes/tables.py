@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from app.storage.tables import Key, metadata, primary, required
+from app.storage.tables import Key, metadata, primary, project, required
 
 # A block with fewer predictions than this is still open: the next ones of its revision join it.
 OPEN_BELOW = 256
@@ -14,13 +14,15 @@ fact_blocks = sa.Table(
     metadata,
     primary("last_key"),
     required("first_key", Key),
+    project(),
     required("predictor", sa.Text),
     required("revision", sa.Integer),
     required("model_version", sa.Text),
     required("calibration_id", sa.Text),
     required("predictions", sa.Integer),
     required("facts", sa.LargeBinary),
-    sa.Index("fact_blocks_by_revision", "predictor", "revision", "last_key"),
+    sa.Index("fact_blocks_by_revision", "project", "predictor", "revision", "last_key"),
+    sa.Index("fact_blocks_by_age", "project", "first_key"),
     sa.Index("open_fact_blocks", "predictor", sqlite_where=_open, postgresql_where=_open),
 )
 
@@ -35,7 +37,7 @@ block_tags = sa.Table(
     sqlite_with_rowid=False,
 )
 
-# A run holds pairs of (hash of an item id, request key). It is sorted by hash and cut into 2**bits pages.
+# A run holds pairs of (hash of an item id or unit, request key), sorted by hash and cut into 2**bits pages.
 item_runs = sa.Table(
     "item_runs",
     metadata,

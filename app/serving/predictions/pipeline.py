@@ -22,6 +22,7 @@ from app.serving.predictions.jobs import Job
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.scoring import Scored, score
+from app.serving.predictions.stored import FORMAT
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors, no_such_predictor
 from app.serving.tables import requests
@@ -63,11 +64,11 @@ class Pipeline:
             jobs = [job for job in jobs if job.result is None]
 
     async def _round(self, lane: Lane, jobs: Sequence[Job]) -> None:
-        oldest, callers = jobs[0], {job.predictor: job.caller for job in jobs}
-        bases = {name: self.predictors.peek(name) for name in callers}
+        oldest, targets = jobs[0], {(j.caller.project, j.predictor): (j.caller, j.predictor) for j in jobs}
+        bases = {name: self.predictors.peek(*target) for name, target in targets.items()}
         if missing := [name for name in bases if bases[name] is None]:
             bases |= await lane.wait(
-                oldest, lambda: {n: self.predictors.served(callers[n], n) for n in missing}
+                oldest, lambda: {n: self.predictors.served(*targets[n]) for n in missing}
             )
         jobs, groups = await lane.compute(oldest, self._open, jobs, bases)
 
@@ -80,21 +81,22 @@ class Pipeline:
         await lane.wait(oldest, self._settle, jobs, new)
         await lane.compute(oldest, self._reply, scored)
 
-    def _open(self, jobs: Sequence[Job], bases: dict[str, Any]) -> tuple[list[Job], Groups]:
+    def _open(self, jobs: Sequence[Job], bases: dict[tuple[str, str], Any]) -> tuple[list[Job], Groups]:
         """Gives the jobs of this round, without any whose Idempotency-Key an earlier one of them has."""
         opened, groups, claimed = [], defaultdict(list), set()
         for job in jobs:
-            job.basis, job.refusal = bases[job.predictor], None
+            basis = bases[job.caller.project, job.predictor]
+            job.basis, job.refusal = basis, None
             try:
                 if job.idempotency_key is not None:
                     content = job.codec.content()
                     job.digest = idempotency_digest(
-                        job.idempotency_key, job.predictor, job.caller.name, content
+                        job.idempotency_key, job.caller.project, job.predictor, job.caller.name, content
                     )
                     if job.digest[:HALF] in claimed:
                         continue
                     claimed.add(job.digest[:HALF])
-                if (served := bases[job.predictor].value) is None:
+                if (served := basis.value) is None:
                     raise no_such_predictor(job.predictor)
                 model_version, with_p_values = job.codec.open(served.newest_fields)
                 groups[served.predictor.revision_for(model_version), with_p_values].append(job)
@@ -154,9 +156,9 @@ class Pipeline:
         for claim in claims:
             job, rows = by_digest[claim.digest], self.reader.rows([claim.request_key])
             if not rows:
-                job.result = self.reader.missing(format_prediction_id(claim.request_key, 0))
-            elif rows[0].idempotency != job.digest:
-                job.result = idempotency.key_reused()
+                job.result = self.reader.missing(job.caller, format_prediction_id(claim.request_key, 0))
+            elif refusal := idempotency.mismatch(rows[0].idempotency, job.digest):
+                job.result = refusal
             else:
                 (stored,) = self.reader.unpack(rows)
                 job.result = job.codec.reply(stored.answered, stored.answered.views(stored.ids()))
@@ -175,7 +177,8 @@ class Pipeline:
             for job in jobs:
                 job.result = job.codec.reply(answered, views[start : (start := start + len(job.items))])
             revision, stored = answered.revision, stored + len(jobs)
-            answers.append((revision.predictor, revision.policy, answered.verdicts["condition"].tobytes()))
+            conditions = answered.verdicts["condition"].tobytes()
+            answers.append((revision.project, revision.predictor, revision.policy, conditions))
         if stored:
             self.on_commit(stored, answers)
 
@@ -186,7 +189,7 @@ class _Records:
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs, self.keys = jobs, new_keys(len(jobs))
         self.run = records.Run(
-            requests, self.keys, [job.row for job in jobs], sum([len(j.items) for j in jobs])
+            requests, FORMAT, self.keys, [job.row for job in jobs], sum([len(j.items) for j in jobs])
         )
         self.claims = [
             Claim(j.digest[:HALF], key) for j, key in zip(jobs, self.keys, strict=True) if j.digest

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
 from app.access.callers import Caller, visible
@@ -13,9 +12,10 @@ from app.errors import Refusal, quote
 from app.serving.predictions.ids import parse_prediction_id
 from app.serving.predictions.stored import Stored
 from app.serving.predictors.service import Predictors
-from app.serving.tables import archives, requests
+from app.serving.tables import archives, expiries, is_current_archive, requests
 from app.storage.bulk import one_of
 from app.storage.engine import Database
+from app.storage.packing import unpack_keys
 
 MAX_CHUNK_BYTES = 8 << 20
 
@@ -32,15 +32,22 @@ class Reader:
             for stored in self.unpack(self.rows([key], visible(caller, requests))):
                 if position < len(stored):
                     return stored[position : position + 1]
-        raise self.missing(prediction_id)
+        raise self.missing(caller, prediction_id)
 
-    def missing(self, prediction_id: str) -> Refusal:
+    def missing(self, caller: Caller, prediction_id: str) -> Refusal:
         key, _ = parse_prediction_id(prediction_id) or (-1, 0)
-        query = sa.select(archives).where(archives.c.last_key >= key, archives.c.first_key <= key)
-        for archive in self._database.rows(query):
-            if key in np.frombuffer(archive.request_keys, "<i8"):
-                return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        if archive := self._removal(caller, archives, key, is_current_archive):
+            return Refusal("archived", f"This prediction was archived to the file {archive.file}.")
+        if expiry := self._removal(caller, expiries, key):
+            return Refusal(
+                "expired", f"This prediction passed keep_days, and was removed at {expiry.created_at}."
+            )
         return Refusal("not_found", f"There is no prediction {quote(prediction_id)}.")
+
+    def _removal(self, caller: Caller, table: sa.Table, key: int, *where: Any) -> sa.Row[Any] | None:
+        around = table.c.last_key >= key, table.c.first_key <= key
+        found = self._database.rows(sa.select(table).where(visible(caller, table), *around, *where))
+        return next((row for row in found if key in unpack_keys(row.request_keys)), None)
 
     def chunks(
         self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
@@ -61,7 +68,7 @@ class Reader:
     def unpack(self, rows: Sequence[sa.Row[Any]]) -> list[Stored]:
         by_revision = defaultdict(list)
         for row in rows:
-            by_revision[(row.predictor, row.revision), row.with_p_values].append(row)
+            by_revision[(row.project, row.predictor, row.revision), row.with_p_values].append(row)
         found = []
         for (name, with_p_values), its_rows in by_revision.items():
             revision = self._predictors.revision(name)

@@ -44,8 +44,8 @@ def score(
         return None
     items.draws = draw(calibration.procedure.draws, items)
     answered = AnsweredItems.compute(revision, calibration, items, with_p_values)
-    counts, callers = [len(job.items) for job in good], [job.caller.name for job in good]
-    for job, row in zip(good, pack(answered, counts, callers, [job.digest for job in good]), strict=True):
+    counts, stamps = [len(job.items) for job in good], [job.caller.stamp for job in good]
+    for job, row in zip(good, pack(answered, counts, stamps, [job.digest for job in good]), strict=True):
         job.row = row
     return good, answered
 

@@ -17,6 +17,7 @@ from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import narrowed, packable, to_json, unpack_array, unpack_floats
 
+FORMAT = "requests/2"
 # A column longer than this goes to the database as a view of its array, and is not copied.
 UNCOPIED_BYTES = 1 << 20
 
@@ -24,10 +25,10 @@ UNCOPIED_BYTES = 1 << 20
 def pack(
     answered: AnsweredItems,
     counts: Sequence[int],
-    callers: Sequence[str | None],
+    stamps: Sequence[tuple[str | None, str]],
     digests: Sequence[bytes | None],
 ) -> list[tuple[Any, ...]]:
-    """Returns one row for each request. Their items follow one another in `answered`, `counts` to each."""
+    """Returns a row in FORMAT for each request. Their items follow one another, `counts` to each."""
     revision, items, regions = answered.revision, answered.items, answered.regions
     served_by = (revision.predictor, revision.number, revision.model_version, revision.calibration_id)
     regions = packable(regions, "?" if regions.dtype == bool else "<f8")
@@ -54,19 +55,20 @@ def pack(
     conditions = split(answered.verdicts["condition"])
     return list(
         zip(
-            callers,
+            *zip(*stamps, strict=True),
             *([value] * len(spans) for value in served_by),
             counts,
             [part.count(EMPTY) for part in conditions],
             [part.count(OVERSIZED) for part in conditions],
             [int(answered.with_p_values)] * len(spans),
-            digests,
             split(answered.verdicts),
-            *map(texts, (items.ids, items.groups, items.units, items.metadata)),
+            texts(items.groups),
             split(items.weights),
             split(items.draws),
             split(regions),
             split(outputs),
+            digests,
+            *map(texts, (items.ids, items.units, items.metadata, None)),
             strict=True,
         )
     )
@@ -110,8 +112,8 @@ class Stored:
         if "outputs" in column:
             outputs = zip(column["outputs"], counts, strict=True)
             items.outputs = np.concatenate([unpack_floats(raw, n, width) for raw, n in outputs])
-        items.ids, items.groups, items.units = (
-            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units")
+        items.ids, items.groups, items.units, items.erased = (
+            joined_texts(column[f"item_{name}"], counts) for name in ("ids", "groups", "units", "erased")
         )
         items.metadata = joined_texts(column["item_metadata"], counts, msgspec.Raw)
 

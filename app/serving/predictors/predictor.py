@@ -9,13 +9,15 @@ import sqlalchemy as sa
 from app.access.callers import Caller, visible
 from app.conformal.policy import Policy
 from app.errors import Refusal, quote, quote_all
-from app.serving.predictors.schemas import NAME_PATTERN, RevisionView
+from app.inputs.fields import NAME_PATTERN
+from app.serving.predictors.schemas import RevisionView
 from app.serving.tables import retirements, revisions
 
 
 @dataclass(frozen=True, eq=False)
 class Revision:
     key: int
+    project: str
     predictor: str
     number: int
     model_version: str
@@ -30,6 +32,7 @@ class Revision:
         policy = Policy.model_validate_json(row.policy)
         return cls(
             row.key,
+            row.project,
             row.predictor,
             row.revision,
             row.model_version,

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Header, Path, Query, Response
 
 from app.access.authentication import Calibrator, CalibratorOrAuditor
 from app.access.retries import Once
-from app.inputs.fields import Name
+from app.inputs.fields import NAME_PATTERN, Name
 from app.serving.predictors.predictor import Predictor
-from app.serving.predictors.schemas import NAME_PATTERN, PredictorChange, PredictorView, RevisionView
+from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
 from app.serving.predictors.service import Predictors
 from app.storage.paging import Page, Paging
 from app.web.bodies import json_body

@@ -9,7 +9,6 @@ from app.conformal.policy import Policy
 from app.conformal.scores import Task
 from app.inputs.fields import Fields, Name
 
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 RevisionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from app.access.callers import Caller, append, visible
+from app.access.callers import Caller, acting_in, append, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
@@ -35,14 +35,15 @@ def no_such_predictor(name: str) -> Refusal:
     return Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
 
 
-def _subject(name: str) -> str:
-    return f"predictor {name[:200]}"  # No real name is so long.
+def _subject(caller: Caller, name: str) -> str:
+    return f"predictor {caller.project} {name[:200]}"  # No real name is so long.
 
 
 class Predictors:
     def __init__(self, database: Database, changes: Changes, calibrations: Calibrations) -> None:
         self._database, self._changes, self._calibrations = database, changes, calibrations
-        self.revision: Cache[tuple[str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
+        self.revision: Cache[tuple[str, str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
+        """Gives a revision by its project, predictor and number, as another record names them."""
 
     def served(self, caller: Caller, name: str) -> Snapshot[Served | None]:
         """The predictor, or None for an unknown name, as of when `Changes.follow` last ran."""
@@ -53,11 +54,11 @@ class Predictors:
                 return Served(predictor, newest.layout.score.reads)
             return None
 
-        return self._changes.get(_subject(name), load)
+        return self._changes.get(_subject(caller, name), load)
 
-    def peek(self, name: str) -> Snapshot[Served | None] | None:
+    def peek(self, caller: Caller, name: str) -> Snapshot[Served | None] | None:
         """As `served`, but gives None rather than wait for the database."""
-        return self._changes.peek(_subject(name))
+        return self._changes.peek(_subject(caller, name))
 
     def put(
         self, caller: Caller, name: str, change: PredictorChange, if_match: str | None, attempt: Attempt
@@ -89,7 +90,7 @@ class Predictors:
                 policy=to_json(policy.model_dump()),
                 label_delay_seconds=delay,
             )
-            announce(connection, _subject(name))
+            announce(connection, _subject(caller, name))
             after = self.get(caller, name)
             attempt.settle(connection, version=after.version, is_new=before is None)
             return after, before is None
@@ -118,7 +119,7 @@ class Predictors:
                     model_version=model_version,
                     after_revision=predictor.newest.number,
                 )
-                announce(connection, _subject(name))
+                announce(connection, _subject(caller, name))
             attempt.settle(connection)
 
     def get(self, caller: Caller, name: str, version: tuple[int, int] | None = None) -> Predictor:
@@ -154,9 +155,8 @@ class Predictors:
 
     def serving(self, caller: Caller, calibration_id: str) -> list[Revision]:
         """The revisions in service that have this calibration."""
-        names = (
-            sa.select(revisions.c.predictor).where(revisions.c.calibration_id == calibration_id).distinct()
-        )
+        own = visible(caller, revisions, calibration_id=calibration_id)
+        names = sa.select(revisions.c.predictor).where(own).distinct()
         with self._database.read() as connection:
             found = [self.get(caller, name).serving for name in sorted(connection.scalars(names))]
         return [r for serving in found for r in serving.values() if r.calibration_id == calibration_id]
@@ -168,8 +168,10 @@ class Predictors:
             self._database, query, revisions.c.revision, paging, lambda r: Revision.from_row(r).view()
         )
 
-    def _revision(self, name: str, number: int) -> Revision:
-        query = sa.select(revisions).where(revisions.c.predictor == name, revisions.c.revision == number)
+    def _revision(self, project: str, name: str, number: int) -> Revision:
+        query = sa.select(revisions).where(
+            visible(acting_in(project), revisions, predictor=name, revision=number)
+        )
         (row,) = self._database.rows(query)
         return Revision.from_row(row)
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.data import nine_pets, nine_residuals, unique
 from tests.support.replies import problem
+from tests.support.trail import without_triggers
 
 
 def ids(records):
@@ -126,7 +127,7 @@ def test_replay_notices_an_input_that_was_altered_behind_the_triggers(serve, new
     server = serve(new_database("sqlite"))
     predictor = server.api.deploy(nine_pets())
     cat, _ = predictor.one([1, 0, 0]), predictor.one([0, 1, 0])
-    server.database.execute("DROP TRIGGER requests_no_update")
+    without_triggers(server.database)
     server.database.execute("UPDATE requests SET outputs = (SELECT outputs FROM requests ORDER BY key DESC)")
     replay = server.api.get(f"/v1/predictions/{cat['id']}/replay")
     assert (replay["matches"], replay["recorded"]["set"], replay["replayed"]["set"]) == (

@@ -1,19 +1,22 @@
 """A table can gain a column and a format, and its older records verify as before."""
 
-from datetime import UTC, datetime
+import json
 
 import msgspec
 import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
+from app.access.callers import ADMIN
+from app.audit.erasure.files import Folder
+from app.audit.erasure.schemas import Person
 from app.errors import Broken
 from app.storage import records
-from app.storage.formats import FORMATS, table_of
+from app.storage.formats import FORMATS, Format, table_of
 from app.storage.record_keys import new_keys
 from app.storage.tables import metadata
 from tests.audit.verify.test_published_format import published
-from tests.support.trail import copy_of, no_progress, services_of, verify, without_triggers
+from tests.support.trail import archive, copy_of, services_of, verify, without_triggers
 
 
 @pytest.fixture
@@ -23,7 +26,7 @@ def database(trail):
 
 @pytest.fixture
 def widen(database, monkeypatch):
-    """Gives tables a column `team` and a second format, for one test. Returns the manual's verifier."""
+    """Gives tables a column `team` and a third format, for one test. Returns the manual's verifier."""
     check, added = published("def check"), []
 
     def add(*names):
@@ -31,9 +34,10 @@ def widen(database, monkeypatch):
             database.execute(f"ALTER TABLE {name} ADD COLUMN team TEXT")
             added.append(column := sa.Column("team", sa.Text))
             metadata.tables[name].append_column(column)
-            columns = (*FORMATS[name][:-1], "team", FORMATS[name][-1])
-            monkeypatch.setitem(FORMATS, f"{name}/2", columns)
-            check.__globals__["FORMATS"][f"{name}/2"] = " ".join(columns)
+            public, personal = FORMATS[f"{name}/2"]
+            listed = " ".join((*public[:-1], "team", public[-1], "|", *personal))
+            monkeypatch.setitem(FORMATS, f"{name}/3", Format.parse(listed))
+            check.__globals__["FORMATS"][f"{name}/3"] = listed
         return check
 
     yield add
@@ -43,36 +47,47 @@ def widen(database, monkeypatch):
 
 def test_the_manual_lists_every_format():
     listed = published("def check").__globals__["FORMATS"]
-    assert {name: tuple(columns.split()) for name, columns in listed.items()} == FORMATS
+    assert {name: Format.parse(columns) for name, columns in listed.items()} == FORMATS
 
 
 def test_every_column_of_a_record_is_in_its_newest_format():
-    newest = {table_of(name): set(columns) for name, columns in FORMATS.items()}
+    newest = {table_of(name): set(form.columns) for name, form in FORMATS.items()}
     tables = [t for t in metadata.tables.values() if t.info.get("record") or t.name == "example_chunks"]
     assert newest == {table.name: set(table.c.keys()) for table in tables}
     versions = [name for name in FORMATS if table_of(name) == "calibrations"]
     assert all(name.replace("calibrations", "example_chunks") in FORMATS for name in versions)
 
 
-def test_records_of_two_formats_verify_and_archive(trail, database, widen, tmp_path):
+def test_records_of_three_formats_verify_erase_and_archive(trail, database, widen, tmp_path):
     check, requests = widen("requests", "revocations", "example_chunks"), metadata.tables["requests"]
     with services_of(database) as services:
         with services.database.write() as connection:
             old = {**connection.execute(requests.select()).first()._asdict(), "idempotency": None}
-            for name in ("requests", "requests/2"):
-                row = [(old | {"team": "red"})[column] for column in FORMATS[name][2:]]
-                records.Run(requests, new_keys(2), [row, row], 4, name).append(connection)
+            for name in ("requests", "requests/2", "requests/3"):
+                row = [(old | {"team": "red"})[c] for c in FORMATS[name].columns[2:] if c != "salt"]
+                records.Run(requests, name, new_keys(2), [row, row], 4).append(connection)
             revocations = metadata.tables["revocations"]
             records.append(connection, revocations, created_by=None, api_key=1)
-            records.append(connection, revocations, created_by=None, api_key=2, team="red")
+            records.append(connection, revocations, created_by=None, project="default", api_key=2, team="red")
             with pytest.raises(TypeError, match="No format"):
                 records.append(connection, revocations, created_by=None, api_key=3, taem="red")
-        assert verify(database, trail.checkpoint, replay=True).unsealed == 6
+        assert verify(database, trail.checkpoint, replay=True).unsealed == 8
         services.backlog.catch_up()
         check(database.url, trail.checkpoint.model_dump(), trail.folder)
-        ((path, _),) = services.archiver.archive(datetime.now(UTC), tmp_path, no_progress)
+        services.erasures.erase(ADMIN, Person(item_id=json.loads(old["item_ids"])[0]), dry_run=False)
+        check(database.url, trail.checkpoint.model_dump(), trail.folder)
+    ((path, _),) = archive(database, tmp_path)
+    with services_of(database) as services:
+        person = Person(item_id=json.loads(old["item_ids"])[1])
+        assert (
+            services.erasures.erase(ADMIN, person, False, Folder(services.database, tmp_path))[
+                "archived_predictions"
+            ]
+            == 7
+        )
+        services.backlog.catch_up()
     packed = [msgspec.msgpack.decode(r) for r in pq.read_table(path)["record"].to_pylist() if r]
-    assert [len(record) for record in packed] == [21] * 4 + [22] * 2
+    assert [len(record) for record in packed] == [18] * 6 + [19] * 2
     assert verify(database, trail.checkpoint).unsealed == 0
 
     database.execute("UPDATE revocations SET team = 'blue' WHERE team = 'red'")

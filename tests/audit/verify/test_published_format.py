@@ -24,6 +24,7 @@ def test_the_independent_verifier_tells_whole_from_damaged(trail):
     check(trail.database.url, kept, trail.folder)
     for damage, named in [
         ("UPDATE requests SET items = 3", "requests"),
+        ("UPDATE redactions SET before = after", "erasure|changed"),
         ("DELETE FROM reviews", "deleted"),
         ("UPDATE example_chunks SET examples = 1", "examples"),
         (f"DELETE FROM seals WHERE number = {kept['seal']}", "checkpoint"),
@@ -40,10 +41,11 @@ def test_the_query_counts_the_predictions(trail):
 
 def test_an_archived_record_unpacks_as_described(trail):
     ((file, expected),) = trail.database.execute("SELECT file, records_sha256 FROM archives LIMIT 1")
-    record, following = pq.read_table(trail.folder / file)["record"].to_pylist()
-    assert following is None
-    assert sha256(sha256(record).digest()).hexdigest() == expected
-    *_, verdicts, _, groups, _, _, _, _, regions, outputs = msgspec.msgpack.decode(record)
+    first, following = pq.read_table(trail.folder / file).to_pylist()
+    assert following["record"] is following["personal"] is None
+    digest = sha256(sha256(first["record"]).digest() + sha256(first["personal"]).digest()).digest()
+    assert sha256(digest).hexdigest() == expected
+    *_, verdicts, groups, _, _, regions, outputs = msgspec.msgpack.decode(first["record"])
     assert list(struct.iter_unpack("<BBddd", verdicts)) == [(2, 2, 2, 0.5, 0), (0, 0, 1, 0.5, 0)]
     assert (groups, list(regions)) == ('["north","south"]', [0b11000000, 0b10000000])
     assert struct.unpack("<6f", outputs) == (0.5, 0.5, 0, 1, 0, 0)

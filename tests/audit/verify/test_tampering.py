@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from app.errors import Broken
 from app.storage.chain import GENESIS, seal_hash
-from app.storage.formats import FORMATS
-from app.storage.records import digest
+from app.storage.formats import covered_values
+from app.storage.records import record_digest
 from app.storage.tables import metadata
 from tests.support.database import RECORD_TABLES
 from tests.support.trail import command, copy_of, no_progress, services_of, without_triggers
@@ -40,7 +40,9 @@ class Owner:
 
     def forgery(self, name, row, **values):
         """Statements that change a record, and every seal to suit."""
-        old, new = (digest([record[c] for c in FORMATS[name]]) for record in (row, {**row, **values}))
+        old, new = (
+            record_digest(*covered_values(f"{name}/2", record)) for record in (row, {**row, **values})
+        )
         statements, previous = [edit(name, row, **values)], GENESIS
         for seal in self.rows("seals"):
             entries = seal["entries"].replace(old, new)
@@ -97,7 +99,7 @@ def test_a_deleted_inserted_or_reordered_record_is_named(owner, name):
     unique = {
         c: altered(last[c])
         for c in ("digest", "revision", "position", "secret_sha256", "api_key")
-        if c in last
+        if last.get(c) is not None
     }
     for key in (first["key"] - 1, first["key"] + 1, last["key"] + 1):
         verdict = owner.verdict(insert(name, last, key=key, **unique))

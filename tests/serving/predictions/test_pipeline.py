@@ -57,12 +57,12 @@ def answer(services, *jobs):
 def test_a_change_reloads_and_repeats_only_what_it_affects(api, services):
     changed, other = api.deploy(nine_residuals()), api.deploy(nine_residuals())
     assert answer(services, job(changed), job(other)) == [8, 8]
-    cached = services.predictors.peek(other.name)
+    cached = services.predictors.peek(ADMIN, other.name)
     api.deploy(nine_residuals(model_version=changed.model, alpha=0.5), changed.name)
     jobs = job(changed), job(other)
     assert answer(services, *jobs) == [5, 8]
     assert [each.codec.readings["read"] for each in jobs] == [2, 1]
-    assert services.predictors.peek(other.name) is cached
+    assert services.predictors.peek(ADMIN, other.name) is cached
     assert [len(predictor.records()) for predictor in (changed, other)] == [2, 2]
 
 
@@ -90,7 +90,7 @@ def test_all_is_reloaded_if_the_database_falls_back_to_an_earlier_state(serve, d
     predictor = serve(database).api.deploy(nine_residuals())
     with services_of(database) as services:
         answer(services, job(predictor))
-        cached = services.predictors.peek(predictor.name)
+        cached = services.predictors.peek(ADMIN, predictor.name)
         database.execute("UPDATE epoch SET value = value - 1")
         assert answer(services, job(predictor)) == [8]
         assert not cached.is_current

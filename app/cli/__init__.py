@@ -1,0 +1,15 @@
+"""The `coverset` command. Each command imports what it needs, so that `--help` and `demo` start at once."""
+
+import typer
+
+from app.cli.records import archive, erase, reindex, verify
+from app.cli.server import demo, migrate, serve
+
+main = typer.Typer(
+    help="Conformal prediction sets and intervals over HTTP. Settings are COVERSET_* environment variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, migrate, demo, verify, reindex, archive, erase):
+    main.command()(command)
