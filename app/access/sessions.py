@@ -2,7 +2,7 @@
 
 import hmac
 import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from app.access.tables import sessions
 from app.errors import Refusal
 from app.settings import Settings
 from app.storage.engine import Database
-from app.storage.record_keys import key_at, new_keys
+from app.storage.record_keys import key_aged, new_keys
 
 LIFETIME = timedelta(hours=12)
 
@@ -55,4 +55,4 @@ class Sessions:
 
 
 def _is_recent() -> sa.ColumnElement[bool]:
-    return sessions.c.started > key_at(datetime.now(UTC) - LIFETIME)
+    return sessions.c.started > key_aged(LIFETIME)

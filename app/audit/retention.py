@@ -5,7 +5,7 @@ Each step leaves a record that lists what it removed, so that `verify` can tell 
 
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from app.storage.backlog import INDEX_LOCK, Backlog, require_indexes
 from app.storage.bulk import batches, one_of
 from app.storage.engine import Database, also_lock
 from app.storage.packing import pack_keys
-from app.storage.record_keys import KEYS_A_DAY, KEYS_A_SECOND, key_at, new_keys
+from app.storage.record_keys import KEYS_A_DAY, KEYS_A_SECOND, key_aged, new_keys
 
 # A step begins once something is this much overdue, so that steady traffic does not leave a record a second.
 GRACE_SECONDS = 10
@@ -35,7 +35,7 @@ ROUND_SECONDS = 2
 
 
 def _cutoff(days: int) -> int:
-    return key_at(datetime.now(UTC) - timedelta(days=days))
+    return key_aged(timedelta(days=days))
 
 
 @dataclass

@@ -9,7 +9,7 @@ import hashlib
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -20,7 +20,7 @@ from app.storage import bulk, probes, wiping
 from app.storage.backlog import Work
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
-from app.storage.record_keys import key_at, new_keys
+from app.storage.record_keys import key_aged, new_keys
 from app.storage.tables import DEFAULT_PROJECT, idempotency, receipts
 
 T = TypeVar("T")
@@ -149,7 +149,7 @@ def forget_bodies(connection: sa.Connection, project: str, subjects: Sequence[in
 
 def forget_old(hours: int, connection: sa.Connection, work: Work) -> None:
     """A step of the backlog. It removes more than a pass can have added, so it keeps up."""
-    expired = key_at(datetime.now(UTC) - timedelta(hours=hours))
+    expired = key_aged(timedelta(hours=hours))
     most = 1000 + 2 * sum(map(len, work.values()))
     oldest = sa.select(idempotency.c.digest).where(idempotency.c.request_key < expired).limit(most)
     if connection.execute(idempotency.delete().where(idempotency.c.digest.in_(oldest))).rowcount < most:

@@ -36,6 +36,11 @@ def key_at(moment: datetime) -> int:
     return min(max((moment - _EPOCH) // timedelta(microseconds=1) << SHIFT, 0), MAX_KEY)
 
 
+def key_aged(age: timedelta) -> int:
+    """Gives the lowest key that a record of this age can have."""
+    return max(time.time_ns() // 1000 - age // timedelta(microseconds=1), 0) << SHIFT
+
+
 def time_of(key: int) -> str:
     """Gives a key's time in RFC 3339, at a fixed width so that it sorts as text."""
     return _microsecond(key >> SHIFT)

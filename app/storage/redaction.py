@@ -22,6 +22,9 @@ from app.storage.tables import redactions
 
 Values = Mapping[Any, Any]
 """A record's values, by the names of their columns."""
+_NEWEST = sa.select(sa.func.max(redactions.c.key)).where(
+    redactions.c.record_table == sa.bindparam("table"), redactions.c.record_key == sa.bindparam("key")
+)
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,13 @@ class Redactor:
         """Changes a stored record, whose values are `old`."""
         changes = salted(changes)
         self.seal(connection, table, old, {**old, **changes})
-        connection.execute(table.update().where(table.c.key == old["key"]).values(changes))
+        connection.execute(table.update().where(table.c.key == old["key"]), changes)
 
     def seal(self, connection: sa.Connection, table: sa.Table, old: Values, new: Values) -> None:
         """Stores the redaction alone. It hashes `old` as found, so an earlier forgery still shows later."""
         was = format_of(table.name, old)
         form, before = FORMATS[erasable(was)], FORMATS[was].personal or FORMATS[was].public
-        own = redactions.c.record_table == table.name, redactions.c.record_key == old["key"]
-        earlier = connection.scalar(sa.select(sa.func.max(redactions.c.key)).where(*own))
+        earlier = connection.scalar(_NEWEST, {"table": str(table.name), "key": old["key"]})
         records.append(
             connection,
             redactions,

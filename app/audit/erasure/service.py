@@ -31,7 +31,8 @@ from app.storage.wiping import wipe
 
 # If readers keep SQLite's log for longer than this many tries, the background work wipes it later.
 WIPES = 10
-REST_SECONDS = 0.02
+# Between two transactions, this lets other processes have SQLite's write lock.
+REST_SECONDS = 0.003
 
 
 @dataclass

@@ -5,7 +5,7 @@ Indexes are outside the chain, but a false one could hide a record from a search
 
 import secrets
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import chain
 from typing import Any
 
@@ -25,7 +25,7 @@ from app.storage.backlog import Work
 from app.storage.bulk import batches, one_of
 from app.storage.idempotency import HALF
 from app.storage.packing import from_json
-from app.storage.record_keys import MAX_KEY, key_at
+from app.storage.record_keys import MAX_KEY, key_aged
 from app.storage.tables import idempotency
 
 FACTS_AT_ONCE = 20_000
@@ -178,7 +178,7 @@ def false_claims() -> sa.Select[Any]:
 def missing_claims(age: timedelta) -> sa.Select[Any]:
     """Selects the requests, up to this age, whose idempotency key is not remembered."""
     return sa.select(requests.c.key, _SENT.label("digest")).where(
-        requests.c.key >= key_at(datetime.now(UTC) - age),
+        requests.c.key >= key_aged(age),
         requests.c.idempotency.is_not(None),
         ~sa.exists().where(idempotency.c.request_key == requests.c.key, idempotency.c.digest == _SENT),
     )

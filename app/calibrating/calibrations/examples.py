@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import msgspec
@@ -20,7 +20,7 @@ from app.storage import bulk, wiping
 from app.storage.engine import Database
 from app.storage.formats import FORMATS
 from app.storage.packing import from_json, narrowed, packable, to_json, unpack_array, unpack_floats
-from app.storage.record_keys import key_at
+from app.storage.record_keys import key_aged
 
 FORMAT = "example_chunks/2"
 LOCK = "calibrations"
@@ -102,7 +102,7 @@ def count(connection: sa.Connection, key: int) -> int:
 
 def discard_unpublished(database: Database, key: int) -> None:
     """Removes this upload's chunks, and any that a crash left behind more than a day ago."""
-    stale = key_at(datetime.now(UTC) - timedelta(days=1))
+    stale = key_aged(timedelta(days=1))
     with database.write(lock=LOCK) as connection:
         discarded = connection.execute(
             example_chunks.delete().where(

@@ -1,6 +1,6 @@
 """The drift test, run over a calibration's predictions in their order."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,7 +10,7 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.conformal import drift
 from app.feedback.reports.schemas import Drift
 from app.serving.indexes import facts
-from app.storage.record_keys import MAX_KEY, key_at, time_of
+from app.storage.record_keys import MAX_KEY, key_aged, time_of
 
 
 def watch(
@@ -39,7 +39,7 @@ def watch(
     if obstacle := procedure.drift_obstacle:
         return result | {"status": "not_applicable", "message": obstacle}
     if delay:
-        until = min(until, key_at(datetime.now(UTC) - timedelta(seconds=delay)))
+        until = min(until, key_aged(timedelta(seconds=delay)))
 
     test, bounds = drift.DriftTest(), procedure.miss_bounds()
     column, strata = procedure.stratum_column, procedure.named_cutoffs(calibration.class_names)
