@@ -39,22 +39,22 @@ groups:
   - name: coverset-models
     rules:
       - alert: CoversetDrift
-        expr: max by (predictor, model_version) (coverset_drift_alarm) == 1
+        expr: max by (project, predictor, model_version) (coverset_drift_alarm) == 1
         labels: {severity: ticket}
         annotations:
           summary: "The drift alarm of {{ $labels.predictor }} has fired. Read its report, and recalibrate."
       # A prompt to look, not a test: the interval is not made to be watched continuously, and a sound
       # calibration's own coverage can lie a little below its target.
       - alert: CoversetCoverageLow
-        expr: max by (predictor, model_version) (coverset_coverage_target - coverset_coverage_upper) > 0.02
+        expr: max by (project, predictor, model_version) (coverset_coverage_target - coverset_coverage_upper) > 0.02
         for: 1h
         labels: {severity: ticket}
         annotations:
           summary: "Observed coverage of {{ $labels.predictor }} is well below its target."
       - alert: CoversetFewAccepted
         expr: >
-          sum by (predictor) (rate(coverset_predictions_total{action!="accept"}[1h]))
-          / sum by (predictor) (rate(coverset_predictions_total[1h])) > 0.5
+          sum by (project, predictor) (rate(coverset_predictions_total{action!="accept"}[1h]))
+          / sum by (project, predictor) (rate(coverset_predictions_total[1h])) > 0.5
         for: 1h
         labels: {severity: ticket}
         annotations:

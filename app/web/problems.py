@@ -19,7 +19,7 @@ MEDIA_TYPE = "application/problem+json"
 ERRORS: dict[Code, tuple[int, str]] = {
     "unreadable_body": (400, "The body is not valid JSON, or the form or file is cut short or damaged."),
     "unauthorized": (401, "The key is missing, wrong or revoked."),
-    "forbidden": (403, "The key lacks the scope; or the service has no key, and the request is not local."),
+    "forbidden": (403, "The key may not do this; or the service has no key, and the request is not local."),
     "not_found": (404, "There is no such path or record."),
     "method_not_allowed": (405, "The path takes only the methods in `Allow`."),
     "request_timeout": (408, "The body stopped arriving."),
