@@ -27,7 +27,6 @@ from app.storage.records import joined
 SEALED = ("record", "personal")
 """These columns hold the packed public and personal values of a request's record."""
 SCHEMA = pa.schema([*tabular.SCHEMA, *(pa.field(name, pa.large_binary()) for name in SEALED)])
-PATTERN = "predictions-*.parquet"
 _HEX = "[0-9a-f]"
 
 

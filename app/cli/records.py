@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from app.cli.support import fail, opened
-from app.errors import Broken
+from app.errors import Broken, listing
 
 
 def verify(
@@ -101,9 +101,7 @@ def erase(
     archives: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="The folder of the archive files.")
     ] = None,
-    project: Annotated[
-        str, typer.Option(metavar="NAME", help="For a service with several teams.")
-    ] = "default",
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
 ) -> None:
     """Erase one person from the database and the archive files, and print the receipt. Safe to run again."""
@@ -118,14 +116,16 @@ def erase(
         fail("give either --unit or --item-id, to say whose records to erase.")
     with opened() as (services, _), locked(archives) if archives else nullcontext():
         person = validate(Person, {"unit": unit, "item_id": item_id})
-        caller = services.projects.choose(LOCAL, project)
+        if project is None and len(names := services.projects.names()) > 1:
+            fail(f"say with --project whose records to search: {listing(names)}.")
+        caller = LOCAL if project is None else services.projects.choose(LOCAL, project)
         folder = Folder(services.database, archives) if archives else None
         receipt = services.erasures.erase(caller, person, dry_run, folder)
         if folder and not dry_run:
             folder.remove_replaced()
         typer.echo(json.dumps(receipt, indent=2))
         if strangers := folder and folder.strangers(Erasure(caller, person)):
-            names = ", ".join(path.name for path in strangers)
-            fail(f"these files hold the identifier too, but this database did not seal them: {names}.")
+            files = listing([path.name for path in strangers])
+            fail(f"these files hold the identifier too, but this database did not seal them: {files}.")
     if missed := receipt["archives_not_searched"]:
-        fail(f"{missed:,} archive files were not searched. Run this again with their folder as --archives.")
+        fail(f"archive files that were not searched: {missed:,}. Give their folder as --archives.")

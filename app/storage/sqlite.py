@@ -9,6 +9,7 @@ connection as it closes, when there is no writer.
 
 import fcntl
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -22,8 +23,11 @@ from app.storage.patience import Patience
 
 POLL_SECONDS = 0.001
 READERS_MILLISECONDS = 50
+PAGE_BYTES = 16384
+LOG_PAGES = 1000
+LOGS_A_DISK = 16
 _PRAGMAS = (
-    "page_size = 16384",  # For a new file. Each page costs system calls, and arrays span many.
+    f"page_size = {PAGE_BYTES}",  # For a new file. Each page costs system calls, and arrays span many.
     "journal_mode = WAL",  # Readers and the writer do not block each other.
     "synchronous = FULL",  # NORMAL can lose an acknowledged commit when the power fails.
     "fullfsync = ON",  # On macOS a plain fsync stops at the drive's cache.
@@ -89,7 +93,7 @@ class SqliteConnection(sqlite3.Connection):
 
     def __init__(self, path: Path, timeout: float, lock: WritersLock) -> None:
         super().__init__(path, timeout, cached_statements=512, check_same_thread=False)
-        self._lock, self._is_writer = lock, False
+        self._folder, self._lock, self._is_writer = path.parent, lock, False
         for pragma in _PRAGMAS:
             self.execute(f"PRAGMA {pragma}")
 
@@ -104,6 +108,9 @@ class SqliteConnection(sqlite3.Connection):
         deadline = time.monotonic() + patience.seconds()
         if not self._is_writer:
             self._is_writer = True
+            # A checkpoint can need as much room as the log takes, and on a full disk has only the reserve.
+            pages = shutil.disk_usage(self._folder).total // LOGS_A_DISK // PAGE_BYTES
+            self.execute(f"PRAGMA wal_autocheckpoint = {min(pages or LOG_PAGES, LOG_PAGES)}")
             self.execute("PRAGMA busy_timeout = 0")  # We do the waiting, with one deadline for both locks.
         self._lock.acquire(deadline)
         while True:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 from tests.access.test_scopes import PAGES
+from tests.console.samples import UPLOAD
+from tests.console.test_forms import refusal, upload
 from tests.support.api import ids, warning_codes
 from tests.support.console import COOKIE, page, sent_to, signed_in, text
 from tests.support.data import named, nine_pets, nine_residuals, unique
@@ -249,6 +251,9 @@ def test_the_operator_switches_projects_in_the_console(shared_server):
     cookies = {"Cookie": f"{COOKIE}={operator.token}; coverset_project={chosen.cookies['coverset_project']}"}
     home = page(operator.request("GET", sent_to(chosen), cookies))
     assert (name in text(home), text(home.select_one("[name=project] [selected]"))) == (True, team.name)
+
+    form = page(operator.request("GET", UPLOAD, cookies)).select_one("#upload [name=project]")
+    assert "Nothing was stored" in refusal(upload(operator, project=form["value"]), 412)
 
     member = signed_in(server, new_team(server.api).key)
     page(member.post("/console/project", project=team.name), 403)

@@ -16,7 +16,7 @@ from tests.support.load import Load, assert_none_lost, assert_unavailable
 from tests.support.postgres import Postgres
 from tests.support.replies import ok
 from tests.support.system import wait_until
-from tests.support.trail import command
+from tests.support.trail import command, verify
 
 DISK_BYTES = 48 << 20
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
@@ -113,3 +113,19 @@ def test_archiving_frees_a_full_disk(disk, serve, postgres_binaries, tmp_path, k
             ok(predict())
             server.verify("--archives", tmp_path)
             assert cluster or has_reserve()
+
+
+def test_archiving_frees_a_small_disk_that_predictions_filled_at_once(disk, serve, tmp_path):
+    if not disk.is_mount():
+        pytest.skip("needs the right to mount a tmpfs")
+    subprocess.run(["mount", "-o", "remount,size=24m", disk], check=True)
+    server = serve(database := Database(f"sqlite:///{disk}/coverset.db"))
+    predictor, stored = server.api.deploy(nine_residuals()), 0
+    wait_until(lambda: any(disk.glob("*.reserve")), "room to be held back")
+    for _ in range(2):
+        while predictor.try_predict(*[{"prediction": 1, "metadata": {"a": "b" * 400}}] * 200).is_success:
+            stored += 200
+        done = command(database, "archive", "--before", datetime.now(UTC).isoformat(), "--to", tmp_path)
+        assert done.returncode == 0, done.stderr
+        server.wait_ready()
+    assert verify(database, folder=tmp_path).archived_predictions == stored > 20_000

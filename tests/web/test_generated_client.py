@@ -116,6 +116,10 @@ def test_every_operation(call, models, api):
     key = call("create_key", body=models.NewKey(unique("key"), [models.NewKeyScopesItem.AUDIT]))
     call("revoke_key", key.id)
     assert next(listed for listed in call("list_keys").items if listed.id == key.id).revoked_at
+    receipt = call("erase", body=models.Person(item_id="sure"))
+    assert (call("list_erasures").items[0], call("get_prediction", sure.id).erased) == (receipt, True)
+    assert call("put_project", name, body=models.ProjectChange(keep_days=30)).expiring == 0
+    assert call("list_projects").items[0].keep_days == 30
     call("retire_predictor", name, if_match=put.headers["ETag"])
     assert call.respond("predict", name, body=request["body"]).parsed.code is models.ProblemCode.RETIRED
 

@@ -45,7 +45,7 @@ class Folder:
     def strangers(self, erasure: Erasure) -> list[Path]:
         """The files that hold the identifier, and that this database knows nothing of."""
         known = {row.file for row in self._database.rows(sa.select(archives.c.file))}
-        unknown = (path for path in sorted(self.path.glob(archive_files.PATTERN)) if path.name not in known)
+        unknown = (path for path in sorted(self.path.glob("*.parquet")) if path.name not in known)
         return [path for path in unknown if _places(erasure, path)]
 
     def remove_replaced(self) -> None:

@@ -1,15 +1,23 @@
 """The bodies of the requests and replies about erasures."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import PlainValidator, model_validator
 from typing_extensions import TypedDict
 
 from app.inputs.classes import MAX_TEXT
 from app.inputs.fields import Fields
 from app.serving.indexes import items
 
-Identifier = Annotated[str, Field(max_length=MAX_TEXT)] | int
+
+def _identifier(value: Any) -> str:
+    # An empty one is more likely an unset variable than a person.
+    if type(value) not in (str, int) or not 0 < len(str(value)) <= MAX_TEXT:
+        raise ValueError(f"must be an integer, or a string of 1 to {MAX_TEXT:,} characters")
+    return str(value).encode().decode()  # This refuses half of a surrogate pair.
+
+
+Identifier = Annotated[str, PlainValidator(_identifier, json_schema_input_type=str | int)]
 
 
 class Person(Fields):

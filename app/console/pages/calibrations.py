@@ -13,7 +13,7 @@ from app.conformal.scores import SCORE_TYPES
 from app.console import charts
 from app.console.rendering import redirect, render
 from app.console.routing import FORM, PAGE, pages, visitor
-from app.errors import Refusal, invalid_field
+from app.errors import Refusal, invalid_field, quote
 from app.inputs import documents
 from app.inputs.fields import NAME_PATTERN
 from app.inputs.request_body import RequestBody, parse_form
@@ -82,7 +82,14 @@ def router(services: Services) -> APIRouter:
         try:
             raw_texts, file = body.form()
             texts = {field: text.strip() for field, text in raw_texts.items() if text.strip()}
-            fields = {field: text for field, text in texts.items() if field != "predictor"}
+            fields = {field: text for field, text in texts.items() if field not in ("predictor", "project")}
+            # Other forms name a record, which another project does not have.
+            if (shown := texts.get("project", caller.project)) != caller.project:
+                raise Refusal(
+                    "precondition_failed",
+                    f"Nothing was stored: this form was for the project {quote(shown)}, and another tab has "
+                    f"since switched to {quote(caller.project)}. Switch back, and send it again.",
+                )
             if "predictor" in texts:
                 _check_name(texts["predictor"])
             if "classes" in fields:

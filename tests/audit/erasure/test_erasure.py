@@ -156,7 +156,7 @@ def test_an_item_and_a_unit_with_one_name_are_different_people(api):
 
 
 @pytest.mark.parametrize(
-    "name", ["", "null", 'a"b\\c', "100%_", "Zoë\n\0", "x" * 1000], ids=lambda name: ascii(name[:9])
+    "name", ["null", 'a"b\\c', "100%_", "Zoë\n\0", "x" * 1000], ids=lambda name: ascii(name[:9])
 )
 def test_any_identifier_can_be_erased(api, name):
     team = new_team(api)
@@ -167,7 +167,16 @@ def test_any_identifier_can_be_erased(api, name):
 
 @pytest.mark.one_database
 @pytest.mark.parametrize(
-    "body", [{}, {"unit": "a", "item_id": "b"}, {"unit": None}, {"unit": ["a"]}, {"id": "a"}]
+    "body",
+    [
+        {},
+        {"unit": "a", "item_id": "b"},
+        {"unit": None},
+        {"unit": ""},
+        {"unit": True},
+        {"unit": ["a"]},
+        {"id": "a"},
+    ],
 )
 def test_an_erasure_names_one_person(api, body):
     problem(api.send("POST", "/v1/erasures", body), 422, code="invalid_value")

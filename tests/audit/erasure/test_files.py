@@ -79,7 +79,7 @@ def test_the_command_replaces_the_files_that_hold_the_person(archived, database,
 
 def test_files_that_were_not_searched_are_counted(archived, database):
     assert erase(archived[0], unit="alice-account")["archives_not_searched"] == 2
-    assert "2 archive files were not searched" in run(database, "--unit", "x", status=1)["errors"]
+    assert "were not searched: 2" in run(database, "--unit", "x", status=1)["errors"]
 
 
 def test_a_leftover_file_goes_and_a_strange_one_is_named(archived, database, tmp_path):
@@ -87,7 +87,7 @@ def test_a_leftover_file_goes_and_a_strange_one_is_named(archived, database, tmp
     content, arguments = old.read_bytes(), ("--unit", "alice-account", "--archives", tmp_path)
     run(database, *arguments)
     old.write_bytes(content)  # As if the command had been killed just before it removed this.
-    (strange := tmp_path / "predictions-of-a-backup.parquet").write_bytes(content)
+    (strange := tmp_path / "copy.parquet").write_bytes(content)
     assert strange.name in run(database, *arguments, status=1)["errors"]
     assert (old.exists(), strange.exists()) == (False, True)
 
@@ -118,7 +118,8 @@ def test_an_erasure_during_archiving_reaches_the_file(archived, database, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "arguments", [(), ("--unit", "a", "--item-id", "b"), ("--unit", "a", "--project", "nowhere")]
+    "arguments",
+    [(), ("--unit", "a"), ("--unit", "a", "--item-id", "b"), ("--unit", "a", "--project", "nowhere")],
 )
 def test_bad_arguments_are_explained(trail, arguments):
     done = command(trail.database, "erase", *arguments)
