@@ -16,6 +16,7 @@ Code = Literal[
     "incomplete_outcomes",
     "not_in_review",
     "already_reviewed",
+    "alarm_closed",
     "retired",
     "archived",
     "expired",

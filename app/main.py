@@ -28,9 +28,11 @@ from app.console import routes as console
 from app.console.routing import visitor
 from app.errors import Refusal
 from app.feedback import metrics as scraping
+from app.feedback.alarms import routes as alarms
 from app.feedback.outcomes import routes as outcomes
 from app.feedback.reports import routes as reports
 from app.feedback.reviews import routes as reviews
+from app.feedback.webhooks import routes as webhooks
 from app.serving.predictions import routes as predictions
 from app.serving.predictions.pipeline import WRITTEN_TABLES
 from app.serving.predictions.routes import PATH, ROUTE, PredictEndpoint
@@ -76,11 +78,13 @@ class Application:
         api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
         for router in (
             calibrations.router(services.calibrations, settings),
-            predictors.router(services.predictors),
+            predictors.router(services.predictors, services.previews),
             planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),
             reports.router(services.reports, services.recalibrations, services.calibrations),
+            alarms.router(services.alarms),
+            webhooks.router(services.webhooks),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
             audit.router(services.audit, services.database),
             erasure.router(services.erasures),

@@ -30,6 +30,14 @@ def _root_path(text: str) -> str:
     return text.removesuffix("/")
 
 
+def _hosts(text: str) -> str:
+    if re.search(r"[/*@]|\S\s+\S", re.sub(r"\s*,\s*", ",", text)):
+        raise PydanticCustomError(
+            "hosts", "must list hosts with commas between them, such as hooks.slack.com,10.0.0.5:8080"
+        )
+    return text
+
+
 class Settings(BaseSettings):
     # An empty variable counts as unset, so an empty admin key can never be a valid one.
     model_config = SettingsConfigDict(env_prefix="COVERSET_", env_ignore_empty=True, frozen=True)
@@ -47,6 +55,8 @@ class Settings(BaseSettings):
     """Seconds for which an idle connection is kept. Load balancers usually keep theirs for 60."""
 
     idempotency_hours: Annotated[int, Field(ge=24, le=24 * 3650)] = 24
+    webhook_hosts: Annotated[str, AfterValidator(_hosts)] = ""
+    """The hosts that webhooks may call, with commas between them, each with a port or for any port."""
     log_requests: bool = True
     root_path: Annotated[str, AfterValidator(_root_path)] = "/"
     """The sub-path under which a proxy serves us. It is kept without a final slash, so "/" becomes empty."""

@@ -22,6 +22,7 @@ from app.audit.search.service import Audit
 from app.audit.verify.checks import Progress, count, name_of
 from app.audit.verify.ledger import Ledger
 from app.errors import Broken
+from app.feedback.alarms.watches import Watches
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.tables import archives, requests
@@ -47,9 +48,11 @@ PIECE_BYTES = 4 << 20
 
 
 class Archiver:
-    def __init__(self, database: Database, backlog: Backlog, reader: Reader, audit: Audit) -> None:
+    def __init__(
+        self, database: Database, backlog: Backlog, reader: Reader, audit: Audit, watches: Watches
+    ) -> None:
         self._database, self._backlog, self._reader, self._audit = database, backlog, reader, audit
-        self.room = Room(database)
+        self._watches, self.room = watches, Room(database)
 
     def archive(
         self, callers: Sequence[Caller], before: datetime, folder: Path, progress: Progress
@@ -100,7 +103,7 @@ class Archiver:
                         **ends,
                         **summary._asdict(),
                     )
-                    remove_requests(connection, caller, keys)
+                    remove_requests(connection, self._watches, caller, keys)
                     return path, summary.predictions, len(keys)
             if is_new:
                 archive_files.remove(path)  # Some of it was erased or removed in the meantime.

@@ -7,6 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.access.callers import Caller
+from app.feedback.alarms.watches import Watches
 from app.serving.indexes import facts, items
 from app.serving.tables import requests
 from app.storage import wiping
@@ -21,11 +22,12 @@ SIZE: Any = (
 )
 
 
-def remove_requests(connection: sa.Connection, caller: Caller, keys: Sequence[int]) -> int:
+def remove_requests(connection: sa.Connection, watches: Watches, caller: Caller, keys: Sequence[int]) -> int:
     """Removes them and their index entries, and returns how many there were.
 
     The keys ascend. The transaction holds INDEX_LOCK, and has stored the record that accounts for them.
     """
+    watches.raise_floors(connection, caller, keys)
     removed = connection.execute(requests.delete().where(one_of(connection, requests.c.key, keys)))
     facts.remove(connection, caller.project, np.array(keys, np.int64))
     items.remove(connection, np.array(keys, np.int64))

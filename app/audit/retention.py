@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from app.access import projects
 from app.access.callers import Caller, acting_in, append, visible
 from app.audit.removal import SIZE, remove_requests
+from app.feedback.alarms.watches import Watches
 from app.feedback.tables import outcomes, reviews
 from app.serving.indexes import facts
 from app.serving.indexes.tables import fact_blocks
@@ -42,6 +43,7 @@ def _cutoff(days: int) -> int:
 class Retention:
     _database: Database
     _backlog: Backlog
+    _watches: Watches
 
     def count_older(self, caller: Caller, days: int) -> int:
         self._backlog.catch_up()
@@ -103,7 +105,7 @@ class Retention:
                 review_keys=pack_keys([row.key for row in decisions]),
             )
             if keys:
-                remove_requests(connection, caller, keys)
+                remove_requests(connection, self._watches, caller, keys)
             for table, rows in ((outcomes, labels), (reviews, decisions)):
                 connection.execute(
                     table.delete().where(one_of(connection, table.c.key, (r.key for r in rows)))

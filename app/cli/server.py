@@ -29,6 +29,7 @@ def _migrate(settings: Settings) -> bool:
             compact(database)
             if has_changed:  # A migration may ask for new indexes, and searches would be refused until then.
                 list(services.backlog.passes())
+                services.alarms.update()
         except Unavailable as failure:
             advice = (
                 "Until it succeeds, free pages may keep what is erased. It is tried again at the next start"

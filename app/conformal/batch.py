@@ -21,6 +21,9 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Texts = list[str | None]
 
+NEW_LABEL = -1
+"""In place of a position, for a label that is none of the classes. No set holds it."""
+
 # Large inputs are worked through in blocks of about this many numbers, which bounds temporary arrays.
 BLOCK_CELLS = 1 << 17
 

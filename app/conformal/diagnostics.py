@@ -17,6 +17,8 @@ from app.conformal.scores import Score
 MAX_SLICES = 1000
 Number = float | Literal["Infinity", "-Infinity"]
 ClassName = bool | int | str
+Names = Callable[[list[int]], Iterable[Any]]
+"""Gives the names of some keys."""
 
 # Widths are counted in bins that start at 0 and at 1, 2 and 5 times each power of ten.
 _WIDTHS = np.array([0, *(float(f"{m}e{e}") for e in range(-300, 308) for m in (1, 2, 5)), np.inf])
@@ -70,15 +72,20 @@ class Tally:
         self.keys, slots = np.unique(np.concatenate([self.keys, distinct[seen]]), return_inverse=True)
         self.sums = np.array([np.bincount(slots, row) for row in np.hstack([self.sums, sums[:, seen]])])
 
-    def slices(self, name: Callable[[int], Any]) -> list[Slice]:
-        """Returns a slice for each key, in order. Past MAX_SLICES, those with the most misses are kept."""
-        _, labelled, covered = self.sums
-        kept = np.sort(np.argsort(covered - labelled, kind="stable")[:MAX_SLICES])
-        rows = zip(self.keys[kept].tolist(), self.sums.T[kept].tolist(), strict=True)
+    def slices(self, names: Names, places: Array | None = None) -> list[Slice]:
+        """Returns a slice for the keys at these places. By default: the MAX_SLICES with the most misses."""
+        if places is None:
+            _, labelled, covered = self.sums
+            places = np.sort(np.argsort(covered - labelled, kind="stable")[:MAX_SLICES])
+        rows = zip(names(self.keys[places].tolist()), self.sums.T[places].tolist(), strict=True)
         return [
-            {"name": name(key), "count": round(count), "labelled": round(n), "coverage": coverage(hits, n)}
-            for key, (count, n, hits) in rows
+            {"name": name, "count": round(count), "labelled": round(n), "coverage": coverage(hits, n)}
+            for name, (count, n, hits) in rows
         ]
+
+
+def each(name: Callable[[int], Any]) -> Names:
+    return lambda keys: map(name, keys)
 
 
 def number(value: float) -> Number:
@@ -96,6 +103,8 @@ class Diagnostics(TypedDict):
     by_class: list[Slice]
     by_group: list[Slice]
     by_size: list[Slice]
+    omitted: NotRequired[dict[str, int]]
+    """By the name of each list that is cut short, how many slices it leaves out."""
 
 
 class Breakdown:
@@ -103,7 +112,7 @@ class Breakdown:
 
     def __init__(self, score: Score, classes: Sequence[ClassName]) -> None:
         self._intervals = score.task == "regression"
-        self._classes = classes
+        self.class_names = each(classes.__getitem__)
         self.by_class = Tally(range(len(classes)))
         self.by_group = Tally()
         self.by_size = Tally()
@@ -127,17 +136,22 @@ class Breakdown:
         self._size /= repeats
         self._empty /= repeats
 
-    def result(self, group_name: Callable[[int], str]) -> Diagnostics:
+    def result(self, group_names: Names) -> Diagnostics:
         count, labelled, covered = self.by_size.sums.sum(axis=1).tolist()
         result: Diagnostics = {
             "coverage": coverage(covered, labelled),
             "empty_rate": self._empty / count if count else None,
-            "by_class": self.by_class.slices(self._classes.__getitem__),
-            "by_group": self.by_group.slices(group_name),
-            "by_size": self.by_size.slices(_width_bin if self._intervals else int),
+            "by_class": self.by_class.slices(self.class_names),
+            "by_group": self.by_group.slices(group_names),
+            "by_size": self.by_size.slices(each(_width_bin if self._intervals else int)),
         }
         mean = number(self._size / count) if count else None
         result["mean_width" if self._intervals else "mean_size"] = mean
+        tallies = {"by_class": self.by_class, "by_group": self.by_group, "by_size": self.by_size}
+        if omitted := {
+            name: len(t.keys) - MAX_SLICES for name, t in tallies.items() if len(t.keys) > MAX_SLICES
+        }:
+            result["omitted"] = omitted
         return result
 
 

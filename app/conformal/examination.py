@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.conformal.batch import Batch, Bools, draw, encode_texts
-from app.conformal.diagnostics import Breakdown, ClassName, Diagnostics
+from app.conformal.diagnostics import Breakdown, ClassName, Diagnostics, each
 from app.conformal.procedures.base import Procedure
 from app.conformal.scores import Score
 
@@ -20,8 +20,9 @@ class Examination:
 
     def __init__(self, score: Score, classes: Sequence[ClassName], groups: list[str | None] | None) -> None:
         self.breakdown = Breakdown(score, classes)
-        self._group_names = sorted(group for group in set(groups or ()) if group is not None)
-        self._group_keys: dict[str | None, int] = {name: key for key, name in enumerate(self._group_names)}
+        names = sorted(group for group in set(groups or ()) if group is not None)
+        self.group_names = each(names.__getitem__)
+        self._group_keys: dict[str | None, int] = {name: key for key, name in enumerate(names)}
         self.always_top_class = score.task == "classification"
 
     def add(self, procedure: Procedure, examples: Batch) -> None:
@@ -44,7 +45,7 @@ class Examination:
                 self.always_top_class = bool((answers.size == 1).all() and holds_top.all())
 
     def result(self) -> Diagnostics:
-        return self.breakdown.result(self._group_names.__getitem__)
+        return self.breakdown.result(self.group_names)
 
 
 def random_halves(examples: Batch) -> list[Bools]:

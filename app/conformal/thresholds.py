@@ -56,7 +56,13 @@ class Cutoff:
     """A candidate that ties with the threshold is in the set if its item's tie draw is at most this."""
     group: str | None = None
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the threshold is infinite for lack of examples, and not because the k-th score is."""
+        return math.isinf(self.threshold) and (self.k is None or self.k > self.n)
 
+
+@np.errstate(invalid="ignore")  # Scores may be infinite.
 def tolerances(ordered: Floats, tolerance: float | Floats) -> Floats:
     """How far above each sorted score a candidate still counts as equal to it.
 
@@ -120,9 +126,9 @@ def cutoff_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Arr
 def order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     n = len(rows)
     k = rule.rank(n)
-    if k > n:
-        return Cutoff(n, k)
     scores = sample.scores[rows]
+    if k > np.isfinite(scores).sum():
+        return Cutoff(n, k)
     cutoff = cutoff_at(k - 1, np.sort(scores), rule, sample, rows)
     if rule.tie_rule == "inclusive":
         return cutoff

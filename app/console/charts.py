@@ -111,7 +111,7 @@ def sizes(slices: Sequence[Slice]) -> Chart | None:
 
 
 def histogram(scores: Floats, thresholds: Sequence[float]) -> Chart | None:
-    if not len(scores):
+    if not len(scores := scores[np.isfinite(scores)]):
         return None
     finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
     # A few wild scores must not squeeze the others into one bar, so the last bar takes them in.

@@ -33,8 +33,16 @@ def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[
 
 
 def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int]]:
-    for position, label, share in from_json(packed):
-        yield key, position, share, facts.NONE if type(label) in (float, list) else facts.tag("label", label)
+    for position, label, share, *is_new in from_json(packed):
+        if is_new:
+            yield key, position, share, facts.NEW
+        else:
+            yield (
+                key,
+                position,
+                share,
+                facts.NONE if type(label) in (float, list) else facts.tag("label", label),
+            )
 
 
 def weigh(connection: sa.Connection, work: Work) -> int:

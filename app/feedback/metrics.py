@@ -17,8 +17,9 @@ from app.access.callers import Caller
 from app.feedback.reports.overview import Overview
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
+from app.storage.record_keys import KEYS_A_SECOND
 from app.telemetry.exchange import Journal
-from app.telemetry.metrics import MAX_PREDICTORS, project_label
+from app.telemetry.metrics import project_label
 from app.web.routing import new_router
 
 _OLDEST_UNINDEXED = (
@@ -26,13 +27,14 @@ _OLDEST_UNINDEXED = (
     "WHERE seal <= (SELECT max(number) FROM seals)) ORDER BY number LIMIT 1"
 )
 _BY_MODEL = {
-    "coverage": "Observed coverage of the revision in service.",
+    "coverage": "Observed coverage of the calibration in service.",
     "coverage_lower": "The lower end of its 95% interval.",
     "coverage_upper": "The upper end of its 95% interval.",
     "coverage_target": "1 - alpha.",
-    "labelled_predictions": "Predictions of that revision that have an outcome.",
-    "drift_alarm": "1 once the drift test of its calibration has fired.",
+    "labelled_predictions": "Predictions of that calibration that have an outcome.",
+    "drift_alarm": "1 while the model has an open alarm.",
     "drift_evidence": "From 0 to 1, where the alarm fires.",
+    "last_outcome_timestamp_seconds": "When the model last got a new or corrected label.",
 }
 
 
@@ -65,17 +67,21 @@ class Gauges(Collector):
             name: GaugeMetricFamily(f"coverset_{name}", text, labels=labels)
             for name, text in _BY_MODEL.items()
         }
-        for revision, report in self._overview.labelled(caller, MAX_PREDICTORS):
-            values = {"coverage_target": report["target"], "labelled_predictions": report["labelled"]}
-            if coverage := report["coverage"]:
+        for model in self._overview.in_service(caller):
+            values = {
+                "coverage_target": model.target,
+                "labelled_predictions": model.labelled,
+                "drift_alarm": model.has_open_alarm,
+                "drift_evidence": model.evidence,
+                "last_outcome_timestamp_seconds": model.last_outcome / KEYS_A_SECOND or None,
+            }
+            if coverage := model.coverage:
                 values |= {"coverage": coverage["estimate"], "coverage_lower": coverage["lower"]}
                 values["coverage_upper"] = coverage["upper"]
-            if (drift := report["drift"])["status"] != "not_applicable":
-                values |= {"drift_alarm": drift["status"] == "alarm", "drift_evidence": drift["evidence"]}
+            own = [*project.values(), model.revision.predictor, model.revision.model_version]
             for name, value in values.items():
-                gauges[name].add_metric(
-                    [*project.values(), revision.predictor, revision.model_version], float(value or 0)
-                )
+                if value is not None:
+                    gauges[name].add_metric(own, float(value))
         yield from gauges.values()
 
 

@@ -37,6 +37,9 @@ def check_classes(names: Any) -> list[ClassName]:
 
 
 class Classes:
+    room = 0
+    """How many labels that are no class may be given positions after the classes'. See `OpenClasses`."""
+
     def __init__(self, names: Sequence[ClassName], declared: bool) -> None:
         self.names = list(names)
         self.declared = declared
@@ -104,9 +107,11 @@ class Classes:
         if isinstance(value, list):
             raise ValueError("must be one class; only the score multilabel takes a list")
         position = self.find(value)
-        if position is None:
-            raise ValueError(self.not_one(value))
-        return position
+        return self.place_new(value) if position is None else position
+
+    def place_new(self, value: object, by_meaning: bool = False) -> int:
+        """Gives the position of a label that is none of the classes, or raises ValueError."""
+        raise ValueError(self.not_one(value))
 
     def not_one(self, value: object) -> str:
         return f"{quote(value)} is not one of the classes: {quote_all(self.names)}"

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from app.conformal.batch import Array
+import numpy as np
+
+from app.conformal.batch import NEW_LABEL, Array
 from app.conformal.procedures.base import Procedure
 from app.conformal.scores import Score
 from app.inputs.classes import Classes
@@ -46,3 +48,14 @@ class Layout:
         """Turns shape (rows,) into JSON values: class positions become names, and numbers stay."""
         values: list[Any] = (self.classes.array[labels] if self.classes else labels).tolist()
         return values
+
+    def spell_examples(self, labels: Array) -> list[Any]:
+        """As `spell_labels`, with None for an example whose label is none of the classes."""
+        spelt = self.spell_labels(labels)
+        for row in self.new_labels(labels).nonzero()[0]:
+            spelt[row] = None
+        return spelt
+
+    def new_labels(self, labels: Array) -> Array:
+        """Says which examples' labels are none of the classes, as (rows,)."""
+        return labels == NEW_LABEL if self.score.task == "classification" else np.zeros(len(labels), bool)

@@ -67,7 +67,7 @@ def read_labels(values: Sequence[Any], layout: Layout) -> Array:
             raise ValueError("names a class twice; send the true classes themselves, not a 0 or 1 for each")
         return found
 
-    labels = np.zeros((len(values), len(classes)), bool)
+    labels = np.zeros((len(values), len(classes) + classes.room), bool)
     for row, found in enumerate(each(positions, values, "label")):
         labels[row, found] = True
     return labels

@@ -44,7 +44,6 @@ def as_rows(batch: Batch, layout: Layout) -> list[Any]:
     )
     optional: dict[str, list[Any] | None] = {
         "id": batch.ids,
-        "label": None if batch.labels is None else layout.spell_labels(batch.labels),
         "weight": None if batch.weights is None else batch.weights.tolist(),
         "group": batch.groups,
         "unit": batch.units,
@@ -54,6 +53,10 @@ def as_rows(batch: Batch, layout: Layout) -> list[Any]:
         for row, value in zip(rows, column or (), strict=False):
             if value is not None:
                 row[field] = value
+    for row, label in zip(
+        rows, () if batch.labels is None else layout.spell_examples(batch.labels), strict=False
+    ):
+        row["label"] = label
     for row, is_erased in zip(rows, batch.erased or (), strict=False):
         for field in ("id", "unit") if is_erased else ():
             row.pop(field, None)

@@ -29,7 +29,7 @@ Receipt = dict[str, Any]
 
 HALF = 16
 # A retry without a key gets these refusals if its first attempt was stored, so that must be durable first.
-_CONFLICTS = ("already_reviewed", "precondition_failed")
+_CONFLICTS = ("already_reviewed", "alarm_closed", "precondition_failed")
 
 
 def idempotency_digest(

@@ -83,7 +83,7 @@ PUT /v1/predictors/{name} 201:
         name: router, revision: 1, calibration_id: *calibration, model_version: router-1,
         policy: &policy {on_empty: abstain, max_size: 1, max_width: null, on_oversized: review},
         label_delay_seconds: 0, created_at: "2027-01-01T08:03:15.525558Z", created_by: admin},
-      task: classification, retired: false, models: [router-1], serving: [*revision]}
+      task: classification, retired: false, models: [router-1], serving: [*revision], warnings: []}
 
 POST /v1/predictors/{name}/predict 200:
   Two tickets:
@@ -150,3 +150,9 @@ PUT /v1/projects/{name} 201:
     parameters: {name: fraud}
     body: {keep_days: 90}
     reply: {name: fraud, keep_days: 90, expiring: 0}
+
+POST /v1/webhooks 201:
+  For alarms:
+    body: &webhook {url: "https://hooks.example.com/coverset", events: [alarm.fired, alarm.closed]}
+    reply: {<<: *webhook, id: whk_331fec93e4b2a1f0, created_at: "2027-01-01T08:03:15.774610Z", created_by: admin,
+      secret: …}

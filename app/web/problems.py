@@ -28,6 +28,7 @@ ERRORS: dict[Code, tuple[int, str]] = {
     "incomplete_outcomes": (409, "Too few predictions are labelled to recalibrate."),
     "not_in_review": (409, "The prediction's action is not `review`."),
     "already_reviewed": (409, "The review has been decided."),
+    "alarm_closed": (409, "The alarm is no longer open."),
     "retired": (410, "The predictor or model was retired."),
     "archived": (410, "The prediction was archived; `detail` names its file."),
     "expired": (410, "The prediction was older than `keep_days`, and was removed."),

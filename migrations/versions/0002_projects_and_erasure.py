@@ -1,4 +1,4 @@
-"""Projects, erasure and expiry; and bookkeeping for retries, probes, indexes and caches.
+"""Projects, erasure, expiry and alarms; and bookkeeping for retries, probes, indexes and caches.
 
 No stored record is rewritten: a new column reads as NULL on old rows, and `project` as "default".
 """
@@ -19,7 +19,7 @@ OLD_RECORDS = (
     "calibrations example_chunks comparisons revisions retirements requests outcomes reviews "
     "api_keys revocations archives"
 )
-NEW_RECORDS = "projects expiries erasures redactions"
+NEW_RECORDS = "projects expiries erasures redactions alarms closings"
 # These columns may change, in the transaction that stores a redaction of their record.
 ERASABLE = {
     "calibrations": "digest examples_sha256 names_sha256 salt",
@@ -77,6 +77,8 @@ def upgrade() -> None:
     create_bookkeeping()
     create_projects()
     create_erasure()
+    create_alarms()
+    create_webhooks()
     for table in f"{OLD_RECORDS} {NEW_RECORDS}".split():
         protect(table)
 
@@ -147,6 +149,58 @@ def create_erasure() -> None:
     op.create_index("fact_blocks_by_age", "fact_blocks", ["project", "first_key"])
     for table in ("outcomes", "reviews"):
         op.create_index(f"{table}_by_age", table, ["project", "request_key"])
+
+
+def create_alarms() -> None:
+    create_records(
+        "alarms",
+        *columns(predictor=TEXT, model_version=TEXT, calibration_id=TEXT),
+        *columns(stratum=TEXT, nullable=True),
+        *columns(began_key=KEY, tipped_key=KEY, after_outcomes=KEY, outcomes=KEY, misses=KEY),
+    )
+    op.create_index("alarms_by_predictor", "alarms", ["project", "predictor", "key"])
+    unique = sa.UniqueConstraint("alarm", name="closings_unique")
+    create_records("closings", *columns(alarm=KEY, status=TEXT), *columns(note=TEXT, nullable=True), unique)
+    watched: dict[str, Any] = {"project": TEXT, "predictor": TEXT, "calibration_id": TEXT}
+    create(
+        "watches",
+        [*watched],
+        *columns(**watched, version=KEY, last_outcome=KEY, read_until=KEY, floor=KEY, early=KEY),
+        *columns(due=KEY, nullable=True),
+        *columns(outcomes=KEY, evidence=sa.Double, firings=TEXT),
+    )
+    create("watch_states", [*watched, "until"], *columns(**watched, until=KEY, outcomes=KEY, state=BYTES))
+    create(
+        "watch_queue",
+        ["key"],
+        *columns(key=KEY, project=TEXT, predictor=TEXT),
+        *columns(revision=INT, first_request=KEY, nullable=True),
+    )
+    # Every calibration that has outcomes is tested at once, and those outcomes by the rule that they had.
+    op.execute(
+        "INSERT INTO watches SELECT project, predictor, calibration_id, 0, max(outcomes.key), 0, 0, "
+        "max(request_key), 0, 0, 0, '[]' FROM outcomes JOIN revisions USING (project, predictor, revision) "
+        "GROUP BY project, predictor, calibration_id"
+    )
+
+
+def create_webhooks() -> None:
+    create(
+        "webhooks",
+        ["key"],
+        *columns(key=KEY, project=TEXT),
+        *columns(created_by=TEXT, nullable=True),
+        *columns(url=TEXT, events=TEXT, secret=TEXT),
+    )
+    create("events", ["key"], *columns(key=KEY, type=TEXT, body=TEXT))
+    create(
+        "deliveries",
+        ["key"],
+        *columns(key=KEY, webhook=KEY, event=KEY, attempts=INT),
+        *columns(due=KEY, tried=KEY, response_status=INT, error=TEXT, nullable=True),
+    )
+    op.create_index("deliveries_by_webhook", "deliveries", ["webhook", "key"])
+    op.create_index("deliveries_by_time", "deliveries", ["due", "webhook"])
 
 
 def unprotect(table: str) -> None:

@@ -16,6 +16,7 @@ from tests.support.keys import bearer, new_key, revoke
 from tests.support.load import at_once
 from tests.support.projects import erase, new_team, put_project, with_headers
 from tests.support.replies import ok, problem
+from tests.support.system import free_port
 from tests.support.trail import command
 
 REVIEW = {"max_size": 1, "on_oversized": "review"}
@@ -39,6 +40,10 @@ def holdings_of(api):
     found = {"predictors": word, "predictions": still_open["id"], "reviews": still_open["id"]}
     found["calibrations"], found["keys"] = predictor.calibration["id"], new_key(api, "audit", name=word)["id"]
     found["comparisons"] = api.compare(named(nine_pets(model_version=word)))["id"]
+    predictor.label(predictor.predict(*[[1, 0, 0]] * 200), ["dog"] * 200)
+    found["alarms"] = api.all("/v1/alarms")[0]["id"]
+    hook = {"url": f"http://127.0.0.1:{free_port()}/{word}", "events": ["alarm.fired"]}
+    found["webhooks"] = ok(api.send("POST", "/v1/webhooks", hook), 201)["id"]
     found["erasures"] = erase(api, unit="nobody")["id"]
     return Holdings(word, found | {"projects": "default"})
 
@@ -65,6 +70,8 @@ def bodies(names):
         "POST /v1/predictors/{name}/recalibrate": {},
         "POST /v1/reviews/{prediction_id}": {"label": "cat"},
         "POST /v1/keys": {},
+        "POST /v1/webhooks": {},
+        "POST /v1/alarms/{id}/acknowledge": {},
         "POST /v1/erasures": {"unit": model},
         "PUT /v1/projects/{name}": {"keep_days": 1},
     }
@@ -83,13 +90,23 @@ def without_own(body, names):
 
 
 def everything_of(api):
-    lists = ("calibrations", "comparisons", "predictors", "predictions", "reviews", "keys", "erasures")
+    lists = (
+        "calibrations",
+        "comparisons",
+        "predictors",
+        "predictions",
+        "reviews",
+        "keys",
+        "erasures",
+        "alarms",
+        "webhooks",
+    )
     return [api.all(f"/v1/{kind}") for kind in lists]
 
 
 @pytest.mark.parametrize("owners_project", ["default", "named"])
 def test_no_route_or_page_shows_or_changes_anything_of_another_project(serve, database, owners_project):
-    server = serve(database)
+    server = serve(database, webhook_hosts="127.0.0.1")
     keys = [new_key(server.api, "admin"), new_team(server.api).key]
     owners_key, key = keys if owners_project == "default" else keys[::-1]
     owner, stranger = (with_headers(server.api, bearer(each)) for each in (owners_key, key))
@@ -221,7 +238,7 @@ def test_projects_are_made_once_and_listed(api):
 
 
 def test_one_team_never_meets_the_word(serve, new_database):
-    server = serve(new_database("sqlite"))
+    server = serve(new_database("sqlite"), webhook_hosts="127.0.0.1")
     held = holdings_of(server.api)
     shown = [
         json.dumps(everything_of(server.api)),

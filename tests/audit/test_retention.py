@@ -17,7 +17,7 @@ from tests.support.traces import traces_of
 from tests.support.trail import command, verify
 
 GROWING = {"seals", "expiries"}
-PASSING = {"pending", "unwiped", "probes", "reserve"}
+PASSING = {"pending", "unwiped", "probes", "reserve", "watch_queue"}
 
 
 def row_counts(database):

@@ -1,71 +1,124 @@
-"""The alarm's false-alarm rate and its power, by simulation. `pytest -s` prints the rates."""
+"""The alarms' false-alarm rate and their power, by simulation. `pytest -s` prints the rates."""
 
 import math
 
 import numpy as np
 import pytest
 
-from app.conformal.drift import DriftTest, miss_bounds
+from app.conformal.drift import DriftTests, Plan
 from app.conformal.thresholds import Cutoff
 
 RUNS = 1000
 
 
-def calibrated(n, rng):
-    """The true miss rate of a calibration on uniform scores at α = 0.1, and the bound that the test gets."""
-    k = math.ceil((n + 1) * 9 / 10)
-    return 1 - np.sort(rng.random(n))[k - 1], miss_bounds([Cutoff(n, k)])
+def calibrated(rng, *sizes, new_labels=None):
+    """The true miss rates of strata that are calibrated on uniform scores at α = 0.1, and their plan."""
+    cutoffs = [Cutoff(n, math.ceil((n + 1) * 9 / 10), 1.0) for n in sizes]
+    rates = np.array([1 - np.sort(rng.random(cutoff.n))[cutoff.k - 1] for cutoff in cutoffs])
+    return rates, Plan(cutoffs, len(sizes) > 1, new_labels)
 
 
-def after(missed, bounds):
-    test = DriftTest()
-    test.read(missed, bounds)
-    return test
+def at_bounds(*bounds):
+    plan = Plan([Cutoff(99, 90, 1.0)] * len(bounds), len(bounds) > 1)
+    plan.bounds[:-1] = bounds
+    return plan
 
 
-@pytest.mark.parametrize("n", [50, 5000])
+def after(plan, missed, places=None, is_new=None, pieces=1, early=-1):
+    tests = DriftTests(plan)
+    places = np.zeros(len(missed), int) if places is None else places
+    is_new = np.zeros(len(missed), bool) if is_new is None else is_new
+    for keys in np.array_split(np.arange(len(missed)), pieces):
+        tests = DriftTests(plan, tests.saved())
+        tests.read(keys, places[keys], missed[keys], is_new[keys], early)
+    return tests
+
+
+@pytest.mark.parametrize(
+    "sizes", [[50], [5000], [30, 200, 5000], [40] * 50], ids=lambda sizes: str(sizes[:3])
+)
 @pytest.mark.slow
-def test_at_most_one_exchangeable_run_in_a_hundred_ever_alarms(n):
-    rng, alarms = np.random.default_rng(n), 0
+def test_at_most_one_exchangeable_run_in_a_hundred_ever_alarms(sizes):
+    rng, alarms = np.random.default_rng(sizes), 0
     for _ in range(RUNS):
-        rate, bounds = calibrated(n, rng)
-        alarms += after(rng.random(5000) < rate, bounds).alarm_after is not None
-    print(f"n = {n}: {alarms} false alarms in {RUNS} runs of 5,000 outcomes")
+        rates, plan = calibrated(rng, *sizes)
+        places = rng.choice(len(sizes), 5000, p=np.array(sizes) / sum(sizes))
+        alarms += bool(after(plan, rng.random(5000) < rates[places], places).firings())
+    print(f"{len(sizes)} strata, n = {sum(sizes)}: {alarms} false alarms in {RUNS} runs of 5,000 outcomes")
     assert alarms <= RUNS / 100
 
 
-def test_the_bet_keeps_its_budget_when_misses_are_as_likely_as_the_bound_allows():
-    rng = np.random.default_rng(0)
-    alarms = sum(bool(after(rng.random(500) < 0.1, np.array([0.1])).alarm_after) for _ in range(3 * RUNS))
-    print(f"at the bound: {alarms} false alarms in {3 * RUNS} runs")
+@pytest.mark.parametrize("strata", [1, 2, 20])
+@pytest.mark.slow
+def test_the_bets_keep_their_budget_when_misses_are_as_likely_as_the_bounds_allow(strata):
+    rng, plan = np.random.default_rng(0), at_bounds(*[0.1] * strata)
+    runs = (after(plan, rng.random(1000) < 0.1, rng.integers(strata, size=1000)) for _ in range(3 * RUNS))
+    alarms = sum(bool(run.firings()) for run in runs)
+    print(f"{strata} strata at their bounds: {alarms} false alarms in {3 * RUNS} runs")
     assert alarms <= 0.008 * 3 * RUNS
 
 
-def test_a_fall_to_three_quarters_after_a_long_quiet_run_is_noticed_within_500_outcomes():
-    rng, delays = np.random.default_rng(1), []
+def test_a_fall_to_three_quarters_after_a_long_quiet_run_is_noticed_and_dated():
+    rng, delays, errors = np.random.default_rng(1), [], []
     for _ in range(300):
-        rate, bounds = calibrated(5000, rng)
-        test = after(rng.random(10_500) < np.repeat([rate, 0.25], [10_000, 500]), bounds)
-        delays.append((test.alarm_after or math.inf) - 10_000)
-    noticed = np.mean([0 < delay <= 500 for delay in delays])
-    print(f"noticed in {noticed:.1%} of 300 runs; median delay {np.median(delays)}")
-    assert noticed >= 0.9
+        (rate,), plan = calibrated(rng, 5000)
+        for firing in after(plan, rng.random(10_500) < np.repeat([rate, 0.25], [10_000, 500])).firings():
+            delays.append(firing.after_outcomes - 10_000)
+            errors.append(abs(firing.began_key - 10_000))
+    noticed = sum(delay > 0 for delay in delays) / 300
+    print(
+        f"noticed in {noticed:.1%} of 300 runs; median delay {np.median(delays)}, error {np.median(errors)}"
+    )
+    assert (noticed >= 0.9, np.median(errors) < 25) == (True, True)
 
 
-@pytest.mark.parametrize("later_rate", [0.14, 0.5])
-@pytest.mark.parametrize("pieces", [2, 37, 1500])
+def test_a_rare_stratum_that_fails_is_named_although_all_together_look_sound():
+    rng = np.random.default_rng(3)
+    rates, plan = calibrated(rng, *[550] * 9, 80)
+    places = rng.choice(10, 2000, p=[0.984 / 9] * 9 + [0.016])
+    (firing,) = after(plan, rng.random(2000) < np.append(rates[:9], 0.94)[places], places).firings()
+    assert (firing.place, firing.after_outcomes < 20) == (9, True)
+
+
+def test_new_labels_that_belong_to_no_stratum_fire_only_if_they_are_many():
+    _, plan = calibrated(rng := np.random.default_rng(4), 500, 500, new_labels=0)
+    for share, fired in ((0.001, []), (0.05, [None])):
+        is_new = rng.random(5000) < share
+        assert [f.place for f in after(plan, is_new, np.where(is_new, -1, 0), is_new).firings()] == fired
+
+
+@pytest.mark.parametrize("later_rate", [0.12, 0.6])
+@pytest.mark.parametrize("pieces", [2, 37, 1000])
 def test_reading_in_pieces_equals_reading_at_once(later_rate, pieces):
-    rng = np.random.default_rng(2)
-    missed, bounds = rng.random(900) < np.repeat([0.1, later_rate], [600, 300]), rng.uniform(0.1, 0.12, 900)
-    whole, test = after(missed, bounds), DriftTest()
-    for part in np.array_split(np.arange(900), pieces):
-        test.read(missed[part], bounds[part])
-    assert (whole.alarm_after is not None) == (later_rate == 0.5)
-    assert (test.outcomes, test.alarm_after) == (900, whole.alarm_after)
-    assert test.evidence == pytest.approx(whole.evidence)
+    rng, plan = np.random.default_rng(2), at_bounds(0.1, 0.11, 0.12)
+    missed = rng.random(900) < np.repeat([0.1, later_rate], [600, 300])
+    places = rng.choice([0, 1, 2, -1], 900, p=[0.6, 0.25, 0.1, 0.05])
+    whole, tests = after(plan, missed, places), after(plan, missed, places, pieces=pieces)
+    assert (len(whole.firings()) >= 3) == (later_rate == 0.6)
+    assert (tests.outcomes, tests.firings()) == (900, whole.firings())
+    assert tests.evidence == pytest.approx(whole.evidence)
 
 
-def test_an_alarm_never_clears():
-    test = after(np.arange(5000) < 50, np.array([0.1]))
-    test.read(np.zeros(5000, bool), np.array([0.1]))
-    assert (test.alarm_after < 50, test.evidence, test.outcomes) == (True, 1, 10_000)
+def test_a_stratum_is_tested_as_it_would_be_alone():
+    rng, plan, alone = np.random.default_rng(5), at_bounds(*[0.1] * 40), at_bounds(0.1)
+    alone.log_alarms = plan.log_alarms[-1:]
+    missed, places = rng.random(3000) < 0.4, rng.zipf(1.3, 3000) % 40
+    found = {
+        firing.place: firing[3:]
+        for firing in after(plan, missed, places).firings()
+        if firing.place is not None
+    }
+    expected = {place: f[3:] for place in range(40) for f in after(alone, missed[places == place]).firings()}
+    assert (found, 5 < len(found) < 40) == (expected, True)
+
+
+def test_early_outcomes_fire_where_a_calibration_without_strata_would():
+    missed, stratified = np.arange(3000) % 6 == 0, at_bounds(0.1, 0.1)
+    (plain,) = after(at_bounds(0.1), missed).firings()
+    assert after(stratified, missed, early=3000).firings()[0] == plain
+    assert after(stratified, missed).firings()[0].after_outcomes > plain.after_outcomes
+
+
+def test_a_test_that_has_fired_stays_so():
+    tests = after(at_bounds(0.1), np.arange(10_000) < 50, pieces=2)
+    assert (tests.firings()[0].after_outcomes < 50, tests.evidence, tests.outcomes) == (True, 1, 10_000)

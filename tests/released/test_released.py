@@ -120,3 +120,12 @@ def test_an_erasure_does_not_cover_up_an_earlier_change_to_an_old_record(databas
     assert json.loads(command(database, "erase", "--unit", "u0").stdout)["predictions"]
     with pytest.raises(Broken, match="its erasure does not fit"):
         verify(database)
+
+
+def test_the_upgrade_runs_the_drift_tests_on_every_stored_outcome(database, saved):
+    assert command(database, "migrate").returncode == 0
+    tested = database.execute("SELECT predictor, outcomes FROM watches WHERE version > 0 AND early > 0")
+    assert (dict(tested)["pets"], len(tested)) == (
+        24,
+        len(database.execute("SELECT DISTINCT predictor FROM outcomes")),
+    )

@@ -20,6 +20,8 @@ RECORD_TABLES = (
     "expiries",
     "erasures",
     "redactions",
+    "alarms",
+    "closings",
 )
 
 

@@ -65,7 +65,7 @@ def store_one_of_each(api):
 
 
 def store_what_goes(api, database):
-    """Erasures and expiries in a project of their own, which is left with no predictions."""
+    """Erasures, expiries and alarms in a project of their own, which is left with no predictions."""
     put_project(api, "brief", keep_days=1)
     put_project(api, "brief", keep_days=2)
     brief = with_headers(api, {"Coverset-Project": "brief"})
@@ -76,6 +76,15 @@ def store_what_goes(api, database):
             predictor.one([1, 0, 0])
         wait_until(lambda n=round_: database.counts()["expiries"] == n, "the prediction to expire")
     erase(brief, unit="nobody")
+    for name in ("first", "second"):
+        alarmed = brief.deploy(nine_pets(), name)
+        with days_ago(1.999):
+            missed = alarmed.predict(*[[1, 0, 0]] * 200)
+        alarmed.label(missed, ["dog"] * 200)
+        (alarm,) = brief.all("/v1/alarms", predictor=name)
+        ok(brief.send("POST", f"/v1/alarms/{alarm['id']}/acknowledge", {"note": name}))
+    put_project(api, "brief", keep_days=1)
+    wait_until(lambda: not brief.all("/v1/predictions"), "the predictions to expire")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
 @pytest.fixture(scope="module")
 def server(shared_server):
-    return shared_server()
+    return shared_server(webhook_hosts="127.0.0.1")
 
 
 @pytest.fixture
@@ -120,6 +120,19 @@ def test_every_operation(call, models, api):
     assert (call("list_erasures").items[0], call("get_prediction", sure.id).erased) == (receipt, True)
     assert call("put_project", name, body=models.ProjectChange(keep_days=30)).expiring == 0
     assert call("list_projects").items[0].keep_days == 30
+    change = models.PredictorChange(calibration.id)
+    assert call("put_predictor", name, body=change, dry_run=True).after.target == 0.8
+    assert (
+        call("list_calibration_slices", calibration.id).items == call("list_report_slices", name).items == []
+    )
+    missed = call("predict", name, body=models.PredictRequest(model, items[:1] * 200)).predictions
+    call("record_outcomes", name, body=models.OutcomeFields([models.Outcome("dog", p.id) for p in missed]))
+    (alarm,) = call("list_alarms", predictor=name).items
+    assert call("acknowledge_alarm", alarm.id, body=models.Acknowledgement()) == call("get_alarm", alarm.id)
+    events = [models.NewWebhookEventsItem.ALARM_FIRED]
+    webhook = call("create_webhook", body=models.NewWebhook(f"{api.client.base_url}/healthz", events))
+    assert call("test_webhook", webhook.id).id == call("list_deliveries", webhook.id).items[0].id
+    call("delete_webhook", call("list_webhooks").items[0].id)
     call("retire_predictor", name, if_match=put.headers["ETag"])
     assert call.respond("predict", name, body=request["body"]).parsed.code is models.ProblemCode.RETIRED
 

@@ -10,7 +10,7 @@ from app.access.callers import Caller, filters, visible
 from app.access.projects import has_several
 from app.conformal.batch import Array, Bools, encode_texts
 from app.feedback import indexer as feedback
-from app.serving.indexes import facts, items
+from app.serving.indexes import facts, items, scans
 from app.serving.indexes.facts import Source
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
@@ -69,7 +69,7 @@ def _candidates(
     if field := next((field for field in items.FIELDS if field in wanted), None):
         yield items.candidates(connection, caller, field, [wanted[field]], keys)
     elif wanted:
-        yield from facts.matching_requests(connection, caller, wanted, keys)
+        yield from scans.matching_requests(connection, caller, wanted, keys)
     else:
         # Every request holds a match, and one more makes up for the request that the cursor is in.
         query = sa.select(requests.c.key).where(requests.c.key >= keys.start, requests.c.key < keys.stop)

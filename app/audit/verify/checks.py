@@ -23,6 +23,7 @@ _PREFIXES = {
     "comparisons": "cmp",
     "api_keys": "key",
     "erasures": "era",
+    "alarms": "alm",
 }
 
 

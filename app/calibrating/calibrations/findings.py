@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from app.calibrating.calibrations.schemas import Findings, Notice
+from app.calibrating.calibrations.slices import omissions
 from app.conformal.batch import Array, Batch
 from app.conformal.examination import Examination
 from app.conformal.procedures.base import Procedure
@@ -23,14 +24,19 @@ def examine(procedure: Procedure, layout: Layout, examples: Batch, missing_at_ra
     examination = Examination(layout.score, layout.class_names, examples.groups)
     examination.add(procedure, examples)
     diagnostics = examination.result()
-    warnings = [*worse_than_chance(layout, examples)]
-    for code, message in procedure.warnings(diagnostics, len(examples), layout.class_names):
+    assert examples.labels is not None
+    is_new = layout.new_labels(examples.labels)
+    known = examples[np.flatnonzero(~is_new)] if is_new.any() else examples
+    warnings = [*worse_than_chance(layout, known), *omissions(diagnostics, "/v1/calibrations/{id}")]
+    for code, message in procedure.warnings(
+        diagnostics, len(examples), layout.class_names, int(is_new.sum())
+    ):
         warnings.append({"code": code, "message": message})
     if examination.always_top_class:
         message = "Every example's set is its top class alone, so the sets do not show which are unsure."
         message += " Try a smaller alpha or another score."
         warnings.append({"code": "always_top_class", "message": message})
-    guarantee = procedure.guarantee(missing_at_random)
+    guarantee = procedure.guarantee(missing_at_random, bool(is_new.any()))
     return {"guarantee": guarantee, "diagnostics": diagnostics, "warnings": warnings}
 
 
@@ -55,7 +61,7 @@ def _favours_other_classes(layout: Layout, examples: Batch) -> bool:
 
 
 def worse_than_chance(layout: Layout, examples: Batch) -> Iterator[Notice]:
-    if layout.score.task != "classification":
+    if layout.score.task != "classification" or not len(examples):
         return
     hits, count, chance = _top_class_hits(layout, examples), len(examples), 1 / layout.width
     if hits < chance * count and _favours_other_classes(layout, examples):

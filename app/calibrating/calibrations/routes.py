@@ -15,6 +15,8 @@ from app.calibrating.calibrations.schemas import (
     NewCalibration,
 )
 from app.calibrating.calibrations.service import Calibrations
+from app.calibrating.calibrations.slices import SliceQuery
+from app.conformal.diagnostics import Slice
 from app.inputs.rows import row_type
 from app.settings import Settings
 from app.storage.idempotency import Attempt
@@ -83,5 +85,12 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
     def list_examples(caller: CalibratorOrAuditor, id: str, paging: Annotated[Paging, Query()]) -> Response:
         """Each example with its score, in upload order."""
         return reply(calibrations.examples(caller, id, paging))
+
+    @routes.get("/v1/calibrations/{id}/slices", response_model=Page[Slice])
+    def list_calibration_slices(
+        caller: CalibratorOrAuditor, id: str, query: Annotated[SliceQuery, Query()]
+    ) -> Response:
+        """Every group or class of the diagnostics, which themselves show at most 1,000."""
+        return reply(calibrations.slices(caller, id, query))
 
     return routes

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.recipe import Recipe
-from app.conformal.diagnostics import ClassName, Diagnostics
+from app.conformal.diagnostics import ClassName, Diagnostics, Number
 from app.conformal.procedures.rule import ConditionOn, PerUnit, TieRule
 from app.conformal.procedures.wording import CutoffView, Guarantee, Stratum
 from app.conformal.scores import AnyScore, Task
@@ -98,7 +98,8 @@ class CalibrationView(CutoffView, Options, Findings):
 
 
 class ExampleView(RowView):
-    label: ClassName | float | list[ClassName]
-    score: float | list[float]
+    label: ClassName | float | list[ClassName] | None
+    """Null for a label that is none of the classes, which recalibration can bring."""
+    score: Number | list[float]
     draws: NotRequired[Draws]
     erased: NotRequired[Literal[True]]

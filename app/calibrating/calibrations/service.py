@@ -22,10 +22,12 @@ from app.calibrating.calibrations.schemas import (
     NewCalibration,
     Notice,
 )
+from app.calibrating.calibrations.slices import SliceQuery
 from app.calibrating.calibrations.uploads import Examples, check_independence
 from app.calibrating.tables import calibrations
-from app.conformal.batch import Array, Batch, draw
-from app.conformal.diagnostics import ClassName
+from app.conformal.batch import NEW_LABEL, Array, Batch, draw
+from app.conformal.diagnostics import ClassName, Slice, number
+from app.conformal.examination import Examination
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Sample
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
@@ -68,7 +70,10 @@ def finite_scores(procedure: Procedure, examples: Batch) -> Sample:
     """Scores the examples, after making any random draws that they lack. Refuses a score that overflows."""
     draws = draw(procedure.example_draws, examples)
     sample = procedure.score.sample(replace(examples, draws=draws))
-    if len(overflows := np.flatnonzero(~np.isfinite(sample.scores))):
+    is_bad = ~np.isfinite(sample.scores)
+    if procedure.score.task == "classification":
+        is_bad &= examples.labels != NEW_LABEL
+    if len(overflows := np.flatnonzero(is_bad)):
         message = "has a score that overflows float64; rescale the labels and the outputs"
         raise invalid(Fault(("examples", int(row)), message) for row in overflows)
     return sample
@@ -205,7 +210,7 @@ class Calibrations:
             raise bad_cursor()
         stop = min(start + rows_per_page(paging.limit, calibration.layout.width), calibration.examples)
         sample = stored_examples.read(self._database, calibration, range(start, stop))
-        scores: list[Any] = sample.scores.tolist()
+        scores: list[Any] = [*map(number, sample.scores.tolist())]
         if calibration.recipe.score.several_labels:
             scores = [scores[a:b] for a, b in pairwise(sample.offsets)]
         batch = sample.examples
@@ -215,6 +220,13 @@ class Calibrations:
             for position, row, score, draws, erased in zip(range(start, stop), *columns, strict=True)
         ]
         return {"items": items, "next": cursor_at(stop) if stop < calibration.examples else None}
+
+    def slices(self, caller: Caller, calibration_id: str, query: SliceQuery) -> Page[Slice]:
+        calibration = self.named(caller, calibration_id)
+        examples = self.all_examples(calibration)
+        examination = Examination(calibration.layout.score, calibration.class_names, examples.groups)
+        examination.add(self.ready(calibration_id, with_p_values=False).procedure, examples)
+        return query.page(examination.breakdown, examination.group_names)
 
     def all_examples(self, calibration: Calibration) -> Batch:
         return stored_examples.read(self._database, calibration, range(calibration.examples)).examples

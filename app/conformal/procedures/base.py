@@ -44,6 +44,10 @@ class Procedure:
     _premise = "are exchangeable"
     _claim = "holds the true outcome with probability at least {level}"
     _examples_must_be = ""
+    _if_new_labels = (
+        " No set holds a label that is none of the classes. So that probability is of an answer that "
+        "either holds the true outcome or has an infinite threshold."
+    )
 
     def __init__(
         self, score: Score, rule: Rule, cutoffs: Sequence[Cutoff], sorted_scores: SortedScores | None = None
@@ -64,6 +68,11 @@ class Procedure:
 
     def _prepare(self) -> None:
         """A kind adds to `needs` here, and derives what it keeps from the cutoffs, which may be none."""
+
+    @property
+    def stratum_noun(self) -> str | None:
+        """What people call a stratum: "class" or "group"."""
+        return self.rule.condition_on
 
     def conflict(self) -> str | None:
         """Says why this score and these options have no guarantee together, if they have none."""
@@ -114,11 +123,14 @@ class Procedure:
         """Says which outcomes are misses, given what `Score.covered` found. Both are (outcomes,)."""
         return covered < 1
 
-    def miss_bounds(self) -> Floats:
-        """Bounds each cutoff's miss rate. A last 0 is for rows that have no cutoff, and so cannot miss."""
-        return np.append(drift.miss_bounds(self.cutoffs), 0.0)
+    def drift_plan(self, examples: int) -> drift.Plan:
+        return drift.Plan(self.cutoffs, has_strata=bool(self.stratum_column))
 
-    def guarantee(self, missing_at_random: bool) -> Guarantee:
+    def is_unbounded(self, examples: int) -> bool:
+        """Whether every threshold is infinite, so that no answer rules anything out."""
+        return all(math.isinf(cutoff.threshold) for cutoff in self.cutoffs)
+
+    def guarantee(self, missing_at_random: bool, has_new_labels: bool = False) -> Guarantee:
         rule = self.rule
         return {
             "target": "unit" if rule.per_unit == "max" else self._target,
@@ -127,21 +139,29 @@ class Procedure:
             "coverage_at_least": float(1 - rule.alpha),
             **spread(rule, self._only),
             "min_n": rule.min_n,
-            "statement": wording.statement(rule, self._premise, self._claim, missing_at_random),
+            "statement": wording.statement(rule, self._premise, self._claim, missing_at_random)
+            + self._if_new_labels * has_new_labels,
         }
 
-    def warnings(self, found: Diagnostics, examples: int, classes: list[Any]) -> Iterator[tuple[str, str]]:
+    def warnings(
+        self, found: Diagnostics, examples: int, classes: list[Any], new_labels: int = 0
+    ) -> Iterator[tuple[str, str]]:
         """Yields the code and message of each warning, given how the procedure did on its own examples."""
         if shortage := self._shortage(examples, classes):
             rows = ("units" if self.rule.per_unit else "examples") + self._examples_must_be
             yield "too_few_examples", f"A finite threshold needs at least {self.rule.min_n} {rows}{shortage}"
+        if new_labels:
+            yield "new_labels", self._new_labels(new_labels, examples)
         yield from wording.warnings(self.rule, self.cutoffs, found)
+
+    def _new_labels(self, count: int, examples: int) -> str:
+        return wording.new_labels(self.rule, count, examples, self.cutoffs)
 
     def _shortage(self, examples: int, classes: list[Any]) -> str | None:
         """Ends the sentence that says how many examples are needed, if there are too few."""
         effect = "Until then every answer holds every possible outcome."
         cutoff = self.cutoffs[0]
-        return f", and there are {cutoff.n}. {effect}" if math.isinf(cutoff.threshold) else None
+        return f", and there are {cutoff.n}. {effect}" if cutoff.is_short else None
 
     def overall(self, examples: int) -> CutoffView:
         """Shows the one threshold; or, where there is no single one, only how many rows were counted."""

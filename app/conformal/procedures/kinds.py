@@ -1,13 +1,12 @@
 """The kinds of procedure besides the plain one, and the choice among them all."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from app.conformal import thresholds
+from app.conformal import drift, thresholds
 from app.conformal.batch import Array, Batch, encode_texts
 from app.conformal.procedures.base import Answers, Procedure
 from app.conformal.procedures.rule import Rule
@@ -24,14 +23,15 @@ class Stratified(Procedure):
     """What happens to a stratum that has too few examples, in the words of the warning."""
 
     def _cutoffs(self, sample: Sample, codes: Array, count: int) -> list[Cutoff]:
-        """Fits `count` strata. `codes`, (examples,), gives the stratum of each example."""
+        """Fits `count` strata. `codes`, (examples,), gives the stratum of each example, or -1."""
         sample, rows = thresholds.counted_rows(self.rule, sample)
+        rows = rows[codes[rows] >= 0]
         ends = np.bincount(codes[rows], minlength=count).cumsum()
         return [self._cutoff(sample, part) for part in np.split(rows[np.argsort(codes[rows])], ends[:-1])]
 
     def _shortage(self, examples: int, classes: list[Any]) -> str | None:
         kind, strata = self.rule.condition_on, self.named_cutoffs(classes)
-        short = [f"{quote(name)} has {c.n}" for name, c in strata if math.isinf(c.threshold)]
+        short = [f"{quote(name)} has {c.n}" for name, c in strata if c.is_short]
         return f" in each {kind}: {listing(short)}. Such a {kind} {self._if_short}." if short else None
 
 
@@ -66,6 +66,7 @@ class ByClass(Stratified):
     stratum_column = "label"
     uncalibrated: Array
     _if_short = "is in every set"
+    _if_new_labels = " Nothing is promised for a label that is none of the classes."
 
     def _prepare(self) -> None:
         self.uncalibrated = self._columns[0][0] == np.inf
@@ -78,6 +79,14 @@ class ByClass(Stratified):
     def fit_cutoffs(self, sample: Sample, classes: int) -> list[Cutoff]:
         assert sample.examples.labels is not None
         return self._cutoffs(sample, sample.examples.labels, classes)
+
+    def drift_plan(self, examples: int) -> drift.Plan:
+        return drift.Plan(self.cutoffs, True, new_labels=examples - sum(cutoff.n for cutoff in self.cutoffs))
+
+    def _new_labels(self, count: int, examples: int) -> str:
+        return (
+            f"{count:,} of {examples:,} examples have a label that is none of the classes, and do not count."
+        )
 
     def _answer_block(self, items: Batch) -> Answers:
         limits = self._limits(items)
@@ -112,6 +121,9 @@ class Weighted(Procedure):
     def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
         assert self.sorted_scores is not None
         return self.sorted_scores.limits(items)
+
+    def is_unbounded(self, examples: int) -> bool:
+        return examples < self.rule.min_n
 
     def _shortage(self, examples: int, classes: list[Any]) -> str | None:
         effect = "Until then an item of average weight gets every possible outcome."

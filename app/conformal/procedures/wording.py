@@ -1,5 +1,6 @@
 """How a procedure's thresholds, guarantee and warnings are shown to callers, as numbers and in words."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -105,6 +106,24 @@ def statement(rule: Rule, premise: str, claim: str, missing_at_random: bool) -> 
     ) + (_MISSING_AT_RANDOM if missing_at_random else "")
 
 
+def new_labels(rule: Rule, count: int, examples: int, cutoffs: Sequence[Cutoff]) -> str:
+    """Warns of examples whose label no set can hold."""
+    message = (
+        f"{count:,} of {examples:,} examples have a label that is none of the classes, so no threshold "
+        f"covers more than {percent(Fraction(examples - count, examples))} of them."
+    )
+    if any(math.isinf(cutoff.threshold) and not cutoff.is_short for cutoff in cutoffs):
+        which = f"a {rule.condition_on}'s" if rule.condition_on else "the"
+        return f"{message} That makes {which} threshold infinite. Train a model that knows these labels."
+    is_clear = betainc(count + 1, examples - count, float(rule.alpha)) > 1 - FALSE_WARNING_RATE
+    if is_clear or rule.confidence:
+        return f"{message} The threshold allows for that, with larger sets."
+    return (
+        f"{message} Their share is not clearly below alpha, so this finite threshold may be a lucky draw "
+        "that covers too little. Add `confidence`, or train a model that knows these labels."
+    )
+
+
 def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Iterator[tuple[str, str]]:
     """Warns of ties at a threshold, of undercovered slices, and of an alpha that looks like a coverage."""
     if (tied := max((cutoff.tied for cutoff in cutoffs), default=0)) > 1:
@@ -117,8 +136,13 @@ def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Itera
         yield "ties_at_threshold", f"{tied} scores equal {which} threshold. {effect}"
     slices: dict[ConditionOn, list[Slice]] = {"class": found["by_class"], "group": found["by_group"]}
     for kind, parts in slices.items():
+        total = len(parts) + found.get("omitted", {}).get(f"by_{kind}", 0)
         # Weighted examples are not the population that is aimed at, and strata have their own guarantee.
-        if not rule.weighted and kind != rule.condition_on and (low := _undercovered(rule.alpha, parts)):
+        if (
+            not rule.weighted
+            and kind != rule.condition_on
+            and (low := _undercovered(rule.alpha, parts, total))
+        ):
             remedy = f'"condition_on": "{kind}" makes it hold in each {kind}'
             if rule.condition_on or replace(rule, condition_on=kind).conflict():
                 remedy += ", but does not combine with this calibration's options"
@@ -129,13 +153,16 @@ def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Itera
         yield "large_alpha", f"{message} For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."
 
 
-def _undercovered(alpha: Fraction, slices: list[Slice]) -> list[str]:
-    """Names the slices that fail a one-sided binomial test with Bonferroni's correction, worst first."""
+def _undercovered(alpha: Fraction, slices: list[Slice], total: int) -> list[str]:
+    """Names the slices that fail a one-sided binomial test, worst first.
+
+    They were picked for their misses from `total` slices, so Bonferroni's correction is for all of those.
+    """
     low = []
     for part in slices:
         if (observed := part["coverage"]) and observed["estimate"] < 1 - alpha:
             covered = observed["estimate"] * part["labelled"]
             chance = betainc(part["labelled"] - covered, covered + 1, float(alpha))
-            if chance < FALSE_WARNING_RATE / len(slices):
+            if chance < FALSE_WARNING_RATE / total:
                 low.append((observed["estimate"], f"{quote(part['name'])} ({observed['estimate']:.1%})"))
     return [text for _, text in sorted(low)]

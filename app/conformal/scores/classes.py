@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from app.conformal.batch import Array, Batch, Bools, Floats
+from app.conformal.batch import NEW_LABEL, Array, Batch, Bools, Floats
 from app.conformal.scores.base import Score, Task
 from app.conformal.thresholds import TIE_TOLERANCE, Thresholds
 
@@ -33,6 +33,8 @@ class ClassScore(Score):
     def of_labels(self, block: Batch) -> tuple[Floats, Bools]:
         assert block.labels is not None
         scores = self.at_labels(self.candidates(block), block.labels)
+        if not self.several_labels:
+            scores[block.labels == NEW_LABEL] = np.inf
         # Candidates are compared as scores, so rounding is the same on both sides and cannot cut a tie.
         return scores, np.zeros(len(scores), bool)
 
@@ -45,7 +47,7 @@ class ClassScore(Score):
         return members, size, size == 0
 
     def covered(self, regions: Array, labels: Array) -> Floats:
-        return self.at_labels(regions, labels).astype(np.float64)
+        return np.asarray(self.at_labels(regions, labels) & (labels != NEW_LABEL), np.float64)
 
     def best_guess(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmax(axis=1))

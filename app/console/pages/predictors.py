@@ -43,17 +43,23 @@ def router(services: Services) -> APIRouter:
         found = services.predictors.get(caller, name)
         fields = filled(request.query_params)
         query = documents.validate(ReportQuery, fields)
-        if query.revision is None and query.model_version is None:
-            query = query.model_copy(
-                update={"revision": next(iter(found.serving.values()), found.newest).number}
-            )
+        current, report = next(iter(found.serving.values()), found.newest), None
+        if not (query.revision or query.model_version or query.calibration_id):
+            query = query.model_copy(update={"calibration_id": current.calibration_id})
+        if caller.may("audit"):
+            report = services.reports.report(caller, name, query)
+            if report["drift"]["status"] == "no_outcomes" and query.calibration_id == current.calibration_id:
+                report["drift"] = services.reports.drift(caller, name, current.model_version)
+        alarms = services.alarms.open(caller, name, None, PAGE)
         return render(
             request,
             "predictor",
             predictor=services.predictors.view(found),
             models=list(found.latest),
             query=query,
-            report=services.reports.report(caller, name, query) if caller.may("audit") else None,
+            current=current,
+            report=report,
+            alarms=alarms,
             revisions=services.predictors.history(
                 caller, name, Paging(limit=PAGE, cursor=fields.get("cursor"))
             ),

@@ -27,6 +27,9 @@ def _label(form: QueryParams, layout: Layout) -> Any:
             return float(form.get("label", ""))
         chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
         offered = {str(position): name for position, name in enumerate(layout.class_names)}
+        if new := form.get("new", "").strip():
+            offered["new"] = int(new) if type(layout.class_names[0]) is int and new.isdecimal() else new
+            chosen += ["new"] * layout.score.several_labels
         names = list(dict.fromkeys(offered[position] for position in chosen))
         return names if layout.score.several_labels else names[0]
     raise invalid_field("label", "choose a class" if layout.classes else "must be a number")
@@ -71,12 +74,13 @@ def router(services: Services) -> APIRouter:
     ) -> Response:
         try:
             label = _label(form, services.reader.one(caller, id).answered.calibration.layout)
-            review = documents.validate(NewReview, {"label": label, "note": form.get("note") or None})
+            review = documents.validate(
+                NewReview, {"label": label, "note": form.get("note") or None, "on_new_label": "miss"}
+            )
             services.reviews.decide(caller, id, review, Attempt())
         except Refusal as refusal:
             return queue(request, caller, refusal)
-        return redirect(
-            "/console/reviews", predictor=request.query_params.get("predictor"), cursor=id, decided=1
-        )
+        kept = {name: request.query_params.get(name) for name in ("predictor", "model_version")}
+        return redirect("/console/reviews", **kept, cursor=id, decided=1)
 
     return routes

@@ -22,7 +22,7 @@ RUN_WEIGHT = 5000
 TEXT_AT_ONCE = 256 << 10
 
 Labelled = dict[tuple[int, int], list[str]]
-"""By request key and revision: JSON lists of (position, label, covered share), by position and then in the
+"""By request key and revision: JSON lists of the entries of `outcomes.labels`, by position and then in the
 order sent. As text they take a tenth of the memory."""
 
 
@@ -63,7 +63,7 @@ class Changes:
         changed = {p for p, label in final.items() if held.get(p) != label}
         self.relabelled += len(changed)
         for entry in chain.from_iterable(map(from_json, texts if changed else ())):
-            position, label, _ = entry
+            position, label, *_ = entry
             if position in changed and held.get(position) != label:
                 held[position] = label
                 yield entry

@@ -18,6 +18,8 @@ class Entry(NamedTuple):
     share: float
     key: int
     created_by: str | None
+    is_new: bool
+    """Whether the label is, or holds one that is, none of the classes."""
 
 
 History = dict[tuple[int, int], list[Entry]]
@@ -44,8 +46,8 @@ def _entries(
     for request_key, key, caller, labels in connection.execute(
         query.order_by(*outcomes.c["request_key", "key"])
     ).all():
-        for position, label, share in from_json(labels):
-            yield (request_key, position), Entry(label, share, key, caller)
+        for position, label, share, *is_new in from_json(labels):
+            yield (request_key, position), Entry(label, share, key, caller, any(is_new))
 
 
 def view(entries: Sequence[Entry]) -> OutcomeView:
@@ -62,4 +64,6 @@ def _label_view(entry: Entry) -> LabelView:
     }
     if isinstance(entry.label, list):
         found["covered_share"] = entry.share
+    if entry.is_new:
+        found["new_label"] = True
     return found

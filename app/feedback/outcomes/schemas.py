@@ -7,6 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.inputs.fields import Fields
+from app.inputs.new_labels import OnNewLabel
 from app.inputs.rows import Label, Text
 from app.storage.windows import Window
 
@@ -24,6 +25,9 @@ class OutcomeFields(Window, Fields):
 
     all_matches: bool = Field(False, description="Label every prediction that has the `item_id`.")
     on_unknown: Literal["error", "skip"] = "error"
+    on_new_label: OnNewLabel = Field(
+        "error", description="`miss` records a label that is none of the classes."
+    )
 
 
 class Recorded(TypedDict):
@@ -36,6 +40,7 @@ class LabelView(TypedDict):
     label: Any
     covered: bool
     covered_share: NotRequired[float]
+    new_label: NotRequired[Literal[True]]
     created_at: str
     created_by: str | None
 

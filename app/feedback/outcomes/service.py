@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from app.feedback.outcomes.changes import Changes, Labelled
 from app.feedback.outcomes.matching import match
 from app.feedback.outcomes.schemas import OutcomeFields, Recorded
 from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes
-from app.inputs import documents
+from app.inputs import documents, new_labels
 from app.inputs.files.table import FileLimits
+from app.inputs.layout import Layout
+from app.inputs.new_labels import OnNewLabel
 from app.inputs.request_body import RequestBody
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import places
@@ -55,7 +58,7 @@ class Outcomes:
             matches = match(
                 self._database, self._backlog, caller, predictor, outcome_rows, options, bounds.rows
             )
-            labelled, known = self._judge(caller, predictor, outcome_rows, matches)
+            labelled, known = self._judge(caller, predictor, outcome_rows, matches, options.on_new_label)
             if options.on_unknown == "error" and not known.all():
                 raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
 
@@ -84,7 +87,12 @@ class Outcomes:
                 return result
 
     def _judge(
-        self, caller: Caller, predictor: str, outcome_rows: OutcomeRows, matches: Array
+        self,
+        caller: Caller,
+        predictor: str,
+        outcome_rows: OutcomeRows,
+        matches: Array,
+        on_new_label: OnNewLabel,
     ) -> tuple[Labelled, Bools]:
         """Works out whether each answer covered its label, and which rows named a prediction at all."""
         keys, positions, rows = np.ascontiguousarray(matches.T)
@@ -92,20 +100,33 @@ class Outcomes:
         self._settings.limit("max_labelled_requests")._replace(what="requests to label").check(len(distinct))
         labelled: Labelled = defaultdict(list)
         known = np.zeros(len(outcome_rows.item_ids), bool)
+        layouts: dict[str, Layout] = {}
         own = visible(caller, requests, predictor=predictor)
         for chunk in self._reader.chunks(distinct, ITEMS_AT_ONCE, own, outputs=False):
             for stored in chunk:
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
                 found = places(stored.keys, keys[near], positions[near])
                 near, found = near[found >= 0], found[found >= 0]
-                answered, layout = stored.answered, stored.answered.calibration.layout
-                for block in blocks(len(near), layout.width + CELLS_A_MATCH):
+                answered, calibration = stored.answered, stored.answered.calibration
+                layout = layouts.setdefault(
+                    calibration.id, new_labels.opened(calibration.layout, on_new_label)
+                )
+                spare = layout.classes.room if layout.classes and layout.score.several_labels else 0
+                for block in blocks(len(near), layout.width + spare + CELLS_A_MATCH):
                     some = near[block]
                     labels = outcome_rows.labels(rows[some], layout)
-                    shares = layout.score.covered(answered.regions[found[block]], labels)
-                    entries = zip(
-                        positions[some].tolist(), layout.spell_labels(labels), shares.tolist(), strict=True
-                    )
+                    shares, has_new = new_labels.judge(layout, answered.regions[found[block]], labels)
+                    listed: list[Any] = [
+                        *zip(
+                            positions[some].tolist(),
+                            new_labels.spell(layout, labels),
+                            shares.tolist(),
+                            strict=True,
+                        )
+                    ]
+                    for row in has_new.nonzero()[0]:
+                        listed[row] += (True,)
+                    entries = iter(listed)
                     for key, its_matches in groupby(keys[some].tolist()):
                         its_entries = [next(entries) for _ in its_matches]
                         labelled[key, answered.revision.number].append(to_json(its_entries))

@@ -1,64 +1,72 @@
-"""The drift test, run over a calibration's predictions in their order."""
+"""What the drift tests have found, as a report shows it."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import sqlalchemy as sa
 
 from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
-from app.conformal import drift
+from app.conformal.drift import FALSE_ALARM_RATE
+from app.errors import quote_all
+from app.feedback.alarms.service import Alarms
+from app.feedback.alarms.watches import Watch
 from app.feedback.reports.schemas import Drift
-from app.serving.indexes import facts
-from app.storage.record_keys import MAX_KEY, key_aged, time_of
+from app.storage.packing import from_json
+from app.storage.record_keys import MAX_KEY, time_of
 
 
-def watch(
-    connection: sa.Connection,
-    caller: Caller,
-    predictor: str,
-    calibration: Calibration | None,
-    delay: int,
-    until: int = MAX_KEY,
-) -> Drift:
-    """Runs the drift test from the first prediction. Each other start would risk another false alarm."""
-    result: Drift = {
-        "status": "no_outcomes",
-        "message": "No prediction of this calibration is labelled, and older than label_delay_seconds, yet.",
-        "calibration_id": calibration.id if calibration else None,
-        "outcomes": 0,
-        "evidence": 0.0,
-        "alarm_at": None,
-        "alarm_after_outcomes": None,
-        "false_alarm_rate": drift.FALSE_ALARM_RATE,
-        "label_delay_seconds": delay,
-    }
-    if calibration is None:
-        return result
-    procedure = calibration.procedure
-    if obstacle := procedure.drift_obstacle:
-        return result | {"status": "not_applicable", "message": obstacle}
-    if delay:
-        until = min(until, key_aged(timedelta(seconds=delay)))
+@dataclass
+class Drifts:
+    _alarms: Alarms
 
-    test, bounds = drift.DriftTest(), procedure.miss_bounds()
-    column, strata = procedure.stratum_column, procedure.named_cutoffs(calibration.class_names)
-    tags = [facts.tag(column, name) for name, _ in strata] if column else []
-    for some in facts.scan(
-        connection, caller, {"calibration_id": calibration.id, "predictor": predictor}, range(until)
-    ):
-        labelled = some.compress(~np.isnan(some["covered"]))
-        before = test.outcomes
-        places = facts.places_of(labelled[column], tags) if column else [0]
-        test.read(procedure.missed(labelled["covered"]), bounds[places])
-        if test.alarm_after and not result["alarm_at"]:
-            result["alarm_at"] = time_of(int(labelled["key"][test.alarm_after - before - 1]))
-    result |= {"outcomes": test.outcomes, "evidence": test.evidence, "alarm_after_outcomes": test.alarm_after}
-    if test.alarm_after:
-        message = (
-            "Misses became more frequent than this calibration can explain. Recalibrate on recent outcomes."
-        )
-        return result | {"status": "alarm", "message": message}
-    if test.outcomes:
-        return result | {"status": "ok", "message": "The misses so far give no sufficient evidence of drift."}
-    return result
+    def newest(
+        self,
+        connection: sa.Connection,
+        caller: Caller,
+        name: str,
+        calibrations: Sequence[Calibration],
+        delay: int,
+        until: int = MAX_KEY,
+    ) -> Drift:
+        """Gives the drift of the first of these calibrations that has outcomes, or else of the first."""
+        watches = {watch.calibration_id: watch for watch in Watch.all(connection, caller, predictor=name)}
+        for calibration in (each for each in calibrations if each.id in watches):
+            watch = self._alarms.watches.as_of(connection, watches[calibration.id], until)
+            if watch.outcomes or calibration.procedure.drift_obstacle:
+                return self._view(calibration, watch, delay)
+        return self._view(next(iter(calibrations), None), None, delay)
+
+    def _view(self, calibration: Calibration | None, watch: Watch | None, delay: int) -> Drift:
+        result: Drift = {
+            "status": "no_outcomes",
+            "message": "No prediction is both labelled and older than label_delay_seconds yet.",
+            "calibration_id": calibration.id if calibration else None,
+            "outcomes": 0,
+            "evidence": 0.0,
+            "alarm_at": None,
+            "alarm_after_outcomes": None,
+            "false_alarm_rate": FALSE_ALARM_RATE,
+            "label_delay_seconds": delay,
+        }
+        if calibration and (obstacle := calibration.procedure.drift_obstacle):
+            return result | {"status": "not_applicable", "message": obstacle}
+        if not (calibration and watch):
+            return result
+        rate = self._alarms.watches.plan(calibration.id)[0].false_alarm_rate(bool(watch.early))
+        result |= {"outcomes": watch.outcomes, "evidence": watch.evidence, "false_alarm_rate": rate}
+        if not watch.firings:
+            return result | {
+                "status": "ok",
+                "message": "The misses so far give no sufficient evidence of drift.",
+            }
+        strata = [from_json(stratum) for stratum in self._alarms.records.strata(watch) if stratum]
+        where = f", in {calibration.procedure.stratum_noun} {quote_all(strata)}" if strata else ""
+        first = next((firing for firing in watch.firings if firing.place is None), watch.firings[0])
+        return result | {
+            "status": "alarm",
+            "message": f"Misses became more frequent than this calibration can explain{where}. "
+            "Recalibrate on recent outcomes.",
+            "alarm_at": time_of(first.tipped_key),
+            "alarm_after_outcomes": first.after_outcomes,
+        }

@@ -13,19 +13,19 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import CalibrationView, NewCalibration, Notice
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.uploads import Examples
-from app.conformal.batch import Batch
+from app.conformal.batch import NEW_LABEL, Batch
 from app.errors import Fault, Refusal, invalid_field, quote, quote_all
+from app.feedback.alarms.service import Alarms
 from app.feedback.outcomes import history
-from app.feedback.reports.drift import watch
+from app.feedback.reports.drift import Drifts
 from app.feedback.reports.schemas import Recalibration
 from app.inputs import documents, validation
 from app.inputs.layout import Layout
-from app.serving.indexes import facts
+from app.serving.indexes import scans
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
 from app.serving.predictors.service import Predictors
 from app.settings import Settings
-from app.storage.backlog import Backlog
 from app.storage.engine import Database
 from app.storage.idempotency import Attempt
 from app.storage.record_keys import time_of
@@ -51,7 +51,7 @@ _ERASED: Notice = {
 @dataclass
 class Recalibrations:
     _database: Database
-    _backlog: Backlog
+    _alarms: Alarms
     _calibrations: Calibrations
     _predictors: Predictors
     _reader: Reader
@@ -71,11 +71,13 @@ class Recalibrations:
         layout = replace(newest.layout, score=new.score, procedure=new.recipe.procedure(), labelled=True)
 
         erasures_seen = self._calibrations.erasures(caller)
-        self._backlog.catch_up()
+        self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
             keys, count, labelled = self._labelled_requests(connection, caller, name, model, request)
             batch = self._examples(connection, keys, newest, layout)
-            alarm_at = watch(connection, caller, name, newest, 0, request.keys.stop)["alarm_at"]
+            alarm_at = Drifts(self._alarms).newest(connection, caller, name, [newest], 0, request.keys.stop)[
+                "alarm_at"
+            ]
         notices = [_UNWEIGHTED] * ("weight" in newest.procedure.needs)
         notices += [_UNWATCHED] * ("unit" in layout.procedure.needs)
         notices += [_ERASED] * ("unit" in layout.procedure.needs and any(batch.erased or ()))
@@ -100,7 +102,7 @@ class Recalibrations:
     ) -> tuple[list[int], int, int]:
         limit = self._settings.limit("max_examples")._replace(what="labelled predictions in its window")
         keys, count, labelled = [], 0, 0
-        for some in facts.scan(connection, caller, {"model_version": model, "predictor": name}, request.keys):
+        for some in scans.scan(connection, caller, {"model_version": model, "predictor": name}, request.keys):
             found = some["key"][~np.isnan(some["covered"])]
             count, labelled = count + len(some), labelled + len(found)
             limit.check(labelled)
@@ -130,10 +132,25 @@ class Recalibrations:
                 known = history.newest(connection, np.unique(stored.keys).tolist())
                 rows = [row for row, address in enumerate(stored.addresses()) if address in known]
                 labelled = stored[np.array(rows, np.int64)]
-                labels = [known[address].label for address in labelled.addresses()]
-                parts.append(_as_examples(labelled, validation.read_labels(labels, layout), newest))
+                labels = _labels([known[address] for address in labelled.addresses()], layout)
+                parts.append(_as_examples(labelled, labels, newest))
                 addresses.append(np.stack([labelled.positions, labelled.keys]))
         return Batch.join(parts)[np.lexsort(np.hstack(addresses))]
+
+
+def _labels(entries: list[history.Entry], layout: Layout) -> np.ndarray:
+    """A label that is none of the classes gets an infinite score, since no set can hold it."""
+    if not any(entry.is_new for entry in entries):
+        return validation.read_labels([entry.label for entry in entries], layout)
+    if layout.score.several_labels:
+        raise invalid_field(
+            "since",
+            "lets in outcomes with a label that is none of the classes, which a multilabel calibration "
+            "cannot allow for; calibrate a model that knows it",
+        )
+    labels = validation.read_labels([layout.class_names[0] if e.is_new else e.label for e in entries], layout)
+    labels[[entry.is_new for entry in entries]] = NEW_LABEL
+    return labels
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """A predictor's report, added up from the facts a bounded piece at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,56 +11,49 @@ from app.access.callers import Caller, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.diagnostics import Breakdown, ClassName, Slice, Tally
+from app.calibrating.calibrations.slices import omissions
+from app.conformal.diagnostics import Breakdown, ClassName, Slice, Tally, each
 from app.conformal.policy import ACTIONS, EMPTY
 from app.errors import invalid_field, quote
-from app.feedback.reports.drift import watch
-from app.feedback.reports.schemas import Report, ReportQuery
-from app.serving.indexes import facts
+from app.feedback.alarms.service import Alarms
+from app.feedback.reports.drift import Drifts
+from app.feedback.reports.schemas import Drift, Report, ReportQuery, ReportSliceQuery
+from app.serving.indexes import facts, scans
 from app.serving.predictors.service import Predictors
 from app.serving.tables import revisions
-from app.storage.backlog import Backlog
 from app.storage.engine import Database
-from app.storage.record_keys import KEYS_A_SECOND, time_of
+from app.storage.paging import Page
+from app.storage.record_keys import KEYS_A_SECOND, MAX_KEY, time_of
 
+MAX_ALARMS = 20
 MAX_PERIODS = 60
 _PERIODS = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400, 364 * 86_400)
 
 
+@dataclass
 class Reports:
-    def __init__(
-        self, database: Database, backlog: Backlog, calibrations: Calibrations, predictors: Predictors
-    ) -> None:
-        self._database, self._backlog = database, backlog
-        self._calibrations, self._predictors = calibrations, predictors
+    _database: Database
+    _alarms: Alarms
+    _calibrations: Calibrations
+    _predictors: Predictors
 
     def report(self, caller: Caller, name: str, query: ReportQuery) -> Report:
-        newest = self._predictors.get(caller, name).newest
-        wanted = {"predictor": name} | query.model_dump(
-            include={"model_version", "revision"}, exclude_none=True
-        )
-        self._backlog.catch_up()
+        delay = self._predictors.get(caller, name).newest.label_delay_seconds
+        self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
-            in_view = self._in_view(connection, caller, wanted, query.keys)
-            models = {calibration.recipe.model_version: calibration.class_names for calibration in in_view}
-            classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
-            task = self._calibrations.load(newest.calibration_id).layout.score
-            totals = _Totals(
-                Breakdown(task, classes), classes, _period(connection, caller, wanted, query.keys)
-            )
-            for some in facts.scan(connection, caller, wanted, query.keys):
-                totals.add(some)
-            found = totals.breakdown.result(lambda tag: facts.group_name(connection, tag))
-            watched = in_view[0] if in_view else None
-            drift = watch(connection, caller, name, watched, newest.label_delay_seconds, query.keys.stop)
+            in_view, totals = self._add_up(connection, caller, name, query)
+            found = totals.breakdown.result(partial(facts.names_of_groups, connection))
+            drift = Drifts(self._alarms).newest(connection, caller, name, in_view, delay, query.keys.stop)
+            alarms = self._alarms.open(caller, name, [calibration.id for calibration in in_view], MAX_ALARMS)
         count, labelled = (int(total) for total in totals.by_action.sums[:2].sum(axis=1))
-        by_action = totals.by_action.slices(ACTIONS.__getitem__)
-        return {
+        by_action = totals.by_action.slices(each(ACTIONS.__getitem__))
+        report: Report = {
             "predictor": name,
             "predictions": count,
             "labelled": labelled,
             "labelled_share": labelled / count if count else None,
-            "target": float(1 - watched.procedure.rule.alpha) if watched else None,
+            "new_labels": totals.new_labels,
+            "target": float(1 - in_view[0].procedure.rule.alpha) if in_view else None,
             "coverage": found["coverage"],
             "sizes": {
                 "mean": found.get("mean_size", found.get("mean_width")),
@@ -66,15 +61,49 @@ class Reports:
                 "counts": {str(part["name"]): part["count"] for part in found["by_size"]},
             },
             "actions": {action: part["count"] for action, part in zip(ACTIONS, by_action, strict=True)},
-            "by_class": [] if task.task == "multilabel" else found["by_class"],
+            "by_class": found["by_class"],
             "by_group": sorted(found["by_group"], key=lambda part: str(part["name"])),
             "by_size": found["by_size"],
             "by_action": [part for part in by_action if part["count"]],
             "over_time": totals.periods(),
             "period_seconds": totals.period,
             "drift": drift,
-            "warnings": list(_warnings(count, labelled, in_view)),
+            "open_alarms": alarms,
+            "warnings": [
+                *_warnings(count, labelled, totals.new_labels, in_view, drift),
+                *omissions(found, f"/v1/predictors/{name}/report"),
+            ],
         }
+        return report | {"omitted": found["omitted"]} if "omitted" in found else report
+
+    def slices(self, caller: Caller, name: str, query: ReportSliceQuery) -> Page[Slice]:
+        self._alarms.catch_up(caller, name)
+        with self._database.read() as connection:
+            _, totals = self._add_up(connection, caller, name, query)
+            return query.page(totals.breakdown, partial(facts.names_of_groups, connection))
+
+    def drift(self, caller: Caller, name: str, model_version: str) -> Drift:
+        """Gives a model's drift as it is stored, which takes no scan of its predictions."""
+        with self._database.read() as connection:
+            in_view = self._in_view(
+                connection, caller, {"predictor": name, "model_version": model_version}, range(MAX_KEY)
+            )
+            delay = self._predictors.get(caller, name).newest.label_delay_seconds
+            return Drifts(self._alarms).newest(connection, caller, name, in_view, delay)
+
+    def _add_up(
+        self, connection: sa.Connection, caller: Caller, name: str, query: ReportQuery
+    ) -> tuple[list[Calibration], "_Totals"]:
+        score = self._calibrations.load(self._predictors.get(caller, name).newest.calibration_id).layout.score
+        chosen = query.model_dump(include={"model_version", "revision", "calibration_id"}, exclude_none=True)
+        wanted = {"predictor": name} | chosen
+        in_view = self._in_view(connection, caller, wanted, query.keys)
+        models = {c.recipe.model_version: c.class_names for c in in_view if not score.several_labels}
+        classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
+        totals = _Totals(Breakdown(score, classes), classes, _period(connection, caller, wanted, query.keys))
+        for some in scans.scan(connection, caller, wanted, query.keys):
+            totals.add(some)
+        return in_view, totals
 
     def _in_view(
         self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
@@ -94,24 +123,28 @@ class _Totals:
         self.breakdown, self.period = breakdown, period
         self._class_tags = [facts.tag("label", name) for name in classes]
         self.by_action, self._over_time = Tally(range(len(ACTIONS))), Tally()
+        self.new_labels = 0
 
     def add(self, some: np.ndarray) -> None:
         covered = some["covered"].astype(np.float64)
         labels = facts.places_of(some["label"], self._class_tags) if self._class_tags else None
         self.breakdown.add(some["size"], some["condition"] == EMPTY, covered, labels, some["group"])
+        self.new_labels += int((some["label"] == facts.NEW).sum())
         self.by_action.add(some["action"].astype(np.int64), covered)
         self._over_time.add(some["key"] // (self.period * KEYS_A_SECOND), covered)
 
     def periods(self) -> list[Slice]:
-        return self._over_time.slices(lambda index: time_of(index * self.period * KEYS_A_SECOND))
+        return self._over_time.slices(each(lambda index: time_of(index * self.period * KEYS_A_SECOND)))
 
 
 def _period(connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range) -> int:
-    seconds = len(facts.span(connection, caller, wanted, keys)) / KEYS_A_SECOND
+    seconds = len(scans.span(connection, caller, wanted, keys)) / KEYS_A_SECOND
     return next((period for period in _PERIODS if seconds <= MAX_PERIODS * period), _PERIODS[-1])
 
 
-def _warnings(count: int, labelled: int, in_view: Sequence[Calibration]) -> Iterator[Notice]:
+def _warnings(
+    count: int, labelled: int, new_labels: int, in_view: Sequence[Calibration], drift: Drift
+) -> Iterator[Notice]:
     if 0 < labelled < count:
         yield {
             "code": "partly_labelled",
@@ -121,6 +154,12 @@ def _warnings(count: int, labelled: int, in_view: Sequence[Calibration]) -> Iter
     if len(in_view) > 1:
         yield {
             "code": "several_calibrations",
-            "message": f"These figures may pool {len(in_view)} calibrations, but drift and target are those "
-            f"of the newest, {in_view[0].id}. Ask for one revision or model_version to see them apart.",
+            "message": f"These figures may pool {len(in_view)} calibrations, but the target is that of "
+            f"{in_view[0].id}, and the drift that of {drift['calibration_id']}. Ask for one "
+            "calibration_id or model_version to see them apart.",
+        }
+    if new_labels:
+        yield {
+            "code": "new_labels",
+            "message": f"{new_labels:,} labels are none of the classes, and count as misses.",
         }

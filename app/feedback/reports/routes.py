@@ -10,9 +10,11 @@ from app.access.retries import Once
 from app.calibrating.calibrations.routes import SAME_CONTENT, created
 from app.calibrating.calibrations.schemas import CalibrationView
 from app.calibrating.calibrations.service import Calibrations
+from app.conformal.diagnostics import Slice
 from app.feedback.reports.recalibration import Recalibrations
 from app.feedback.reports.report import Reports
-from app.feedback.reports.schemas import Recalibration, Report, ReportQuery
+from app.feedback.reports.schemas import Recalibration, Report, ReportQuery, ReportSliceQuery
+from app.storage.paging import Page
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
 from app.web.routing import new_router, reply
@@ -25,6 +27,13 @@ def router(reports: Reports, recalibrations: Recalibrations, calibrations: Calib
     def report(caller: Auditor, name: str, query: Annotated[ReportQuery, Query()]) -> Response:
         """Observed coverage with 95% intervals, sizes, actions, and the drift alarm."""
         return reply(reports.report(caller, name, query))
+
+    @routes.get("/v1/predictors/{name}/report/slices", response_model=Page[Slice])
+    def list_report_slices(
+        caller: Auditor, name: str, query: Annotated[ReportSliceQuery, Query()]
+    ) -> Response:
+        """Every group or class of the report, which itself shows at most 1,000."""
+        return reply(reports.slices(caller, name, query))
 
     @routes.post(
         "/v1/predictors/{name}/recalibrate",

@@ -1,14 +1,16 @@
 """The queries and replies of reports, and the body of a recalibration."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice
+from app.calibrating.calibrations.slices import SliceQuery
 from app.conformal.diagnostics import Coverage, Number, Slice
 from app.conformal.policy import Action
 from app.conformal.procedures.rule import PerUnit
+from app.feedback.alarms.schemas import AlarmView
 from app.inputs.fields import Fields, Name, Prose
 from app.serving.predictors.schemas import RevisionNumber
 from app.storage.windows import Window
@@ -17,6 +19,11 @@ from app.storage.windows import Window
 class ReportQuery(Window):
     model_version: Name | None = None
     revision: RevisionNumber | None = None
+    calibration_id: Name | None = None
+
+
+class ReportSliceQuery(SliceQuery, ReportQuery):
+    pass
 
 
 class Recalibration(Window, Fields):
@@ -52,6 +59,8 @@ class Report(TypedDict):
     predictions: int
     labelled: int
     labelled_share: float | None
+    new_labels: int
+    """How many of the outcomes are none of the classes."""
     target: float | None
     coverage: Coverage | None
     sizes: Sizes
@@ -62,5 +71,8 @@ class Report(TypedDict):
     by_action: list[Slice]
     over_time: list[Slice]
     period_seconds: int
+    omitted: NotRequired[dict[str, int]]
     drift: Drift
+    open_alarms: list[AlarmView]
+    """Those of the calibrations in view, newest first; at most 20."""
     warnings: list[Notice]

@@ -3,10 +3,11 @@
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import PlainValidator
+from pydantic import Field, PlainValidator
 from typing_extensions import TypedDict
 
 from app.inputs.fields import Fields, Name, Prose
+from app.inputs.new_labels import OnNewLabel
 from app.storage.paging import Paging
 
 _Scalar = str | int | float | bool
@@ -20,6 +21,9 @@ def _as_label(value: Any) -> Any:
 class NewReview(Fields):
     label: Annotated[Any, PlainValidator(_as_label, json_schema_input_type=_Scalar | list[_Scalar])]
     note: Prose | None = None
+    on_new_label: OnNewLabel = Field(
+        "error", description="`miss` allows a label that is none of the classes."
+    )
 
 
 class ReviewView(TypedDict):
@@ -32,8 +36,13 @@ class ReviewView(TypedDict):
 
 class ReviewQuery(Paging):
     predictor: Name | None = None
+    model_version: Name | None = None
     status: Literal["open", "resolved"] | None = None
 
     def wanted(self) -> dict[str, Any]:
         wanted = {"reviewed": self.status == "resolved"} if self.status else {}
-        return wanted | {"action": "review"} | self.model_dump(include={"predictor"}, exclude_none=True)
+        return (
+            wanted
+            | {"action": "review"}
+            | self.model_dump(include={"predictor", "model_version"}, exclude_none=True)
+        )

@@ -9,6 +9,7 @@ from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
 from app.feedback.tables import reviews
+from app.inputs import new_labels
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
@@ -51,9 +52,9 @@ class Reviews:
             raise Refusal(
                 "not_in_review", f"This prediction's action is {action}, so it is not up for review."
             )
-        layout = answered.calibration.layout
+        layout = new_labels.opened(answered.calibration.layout, review.on_new_label)
         try:
-            (label,) = layout.spell_labels(read_labels([review.label], layout))
+            (label,) = new_labels.spell(layout, read_labels([review.label], layout))
         except Refusal as refusal:
             raise invalid_field("label", refusal.faults[0].message) from None
         with self._database.write(lock=lock_of(caller)) as connection:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import Array
-from app.errors import Fault, Refusal, invalid, quote
+from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
 from app.inputs import validation
 from app.inputs.classes import Classes
 from app.inputs.files import cells, nested
@@ -30,18 +30,28 @@ def read_labels(column: Any, layout: Layout, is_untyped: bool, any_case: bool = 
     classes = layout.classes
     found, places = cells.distinct(column, "label")
     by_meaning = is_untyped or not cells.is_text(column)
-    positions = np.array([_position(value, classes, by_meaning, any_case) for value in found], np.int32)
+    position = partial(_position, classes=classes, by_meaning=by_meaning, any_case=any_case)
+    positions = np.array([-1 if (at := position(value)) is None else at for value in found], np.int32)
+    faults: dict[int, str] = {}
+    for index in dict.fromkeys(places[positions.take(places) < 0].tolist()):  # In the order of their rows.
+        value = found[index].strip() if classes.room and isinstance(found[index], str) else found[index]
+        try:
+            positions[index] = classes.place_new(value, by_meaning)
+        except ValueError as error:
+            faults[index] = str(error)
+            if len(faults) == MAX_FAULTS:
+                break
     labels: Array = positions.take(places)
-    validation.refuse_rows(labels < 0, "label", lambda row: classes.not_one(found[places[row]]))
+    validation.refuse_rows(labels < 0, "label", lambda row: faults[places[row]])
     return labels
 
 
-def _position(value: Any, classes: Classes, by_meaning: bool, any_case: bool) -> int:
+def _position(value: Any, classes: Classes, by_meaning: bool, any_case: bool) -> int | None:
     position = classes.find(value, by_meaning)
     if position is None and isinstance(value, str):
         # A space beside a label is a slip of typing, unless a class has it too.
         position = classes.find_in_header(value) if any_case else classes.find(value.strip(), by_meaning)
-    return -1 if position is None else position
+    return position
 
 
 def _read_multilabel(column: Any, layout: Layout) -> Array:
@@ -52,7 +62,7 @@ def _read_multilabel(column: Any, layout: Layout) -> Array:
         validation.refuse_rows(
             (flags * (1 - flags) != 0).sum(axis=1) > 0, "label", lambda _: "must be 0 or 1 a class"
         )
-        return flags.astype(bool)
+        return np.pad(flags.astype(bool), [(0, 0), (0, layout.classes.room if layout.classes else 0)])
     return validation.read_labels(nested.values(column, "label"), layout)
 
 

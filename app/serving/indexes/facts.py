@@ -12,13 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller, filters
 from app.conformal.batch import Array, Bools
 from app.conformal.policy import ACTIONS, CONDITIONS
 from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
 from app.serving.predictions.stored import places
 from app.storage import bulk
-from app.storage.backlog import require_indexes
 from app.storage.packing import from_json, to_json
 
 FACT = np.dtype(
@@ -31,11 +29,12 @@ FACT = np.dtype(
         ("group", "<i8"),  # This is the group's tag, or NONE.
         # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
         ("covered", "<f4"),
-        ("label", "<i8"),  # This is the true class's tag, or NONE.
+        ("label", "<i8"),  # This is the true class's tag, NEW if it is none of the classes, or NONE.
         ("reviewed", "?"),
     ]
 )
 NONE = -1
+NEW = -2
 BLOCK_FACTS = 2048
 BLOCKS_AT_ONCE = 64
 
@@ -67,9 +66,10 @@ def add_groups(connection: sa.Connection, names: Sequence[str]) -> None:
     bulk.insert(connection, group_names, [(its_tag, to_json(by_tag[its_tag])) for its_tag in unknown])
 
 
-def group_name(connection: sa.Connection, its_tag: int) -> str:
-    query = sa.select(group_names.c.name).where(group_names.c.tag == its_tag)
-    return str(from_json(connection.scalars(query).one()))
+def names_of_groups(connection: sa.Connection, tags: list[int]) -> list[str]:
+    query = sa.select(group_names).where(bulk.one_of(connection, group_names.c.tag, tags))
+    found = {row.tag: row.name for row in connection.execute(query)}
+    return [from_json(found[its_tag]) for its_tag in tags]
 
 
 def new(keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array) -> Array:
@@ -160,64 +160,9 @@ def rows_for(source: Source, facts: Array) -> tuple[tuple[Any, ...], list[tuple[
     return (last, first, *source, len(facts), facts.tobytes()), tags
 
 
-def _tagged(caller: Caller, wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
-    """Selects the last keys of the blocks that may hold a match. Put the rarest filter first."""
-    first, *others = (tag(field, value) for field, value in filters(caller, wanted).items())
-    query = sa.select(block_tags.c.last_key).where(
-        block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
-    )
-    for its_tag in others:
-        other = block_tags.alias()
-        query = query.where(
-            sa.exists().where(other.c.tag == its_tag, other.c.last_key == block_tags.c.last_key)
-        )
-    return query
-
-
 def read(connection: sa.Connection, last_keys: Sequence[int]) -> Sequence[sa.Row[Any]]:
     query = sa.select(fact_blocks).where(bulk.one_of(connection, fact_blocks.c.last_key, last_keys))
     return connection.execute(query.order_by(fact_blocks.c.last_key)).all()
-
-
-def matching_requests(
-    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
-) -> Iterator[Array]:
-    """Yields the keys of matching requests, (n,), newest first. Blocks move, so use one snapshot."""
-    require_indexes(connection)
-    newest_first = _tagged(caller, wanted, keys).order_by(block_tags.c.last_key.desc())
-    query, step, held = newest_first, 2, np.empty(0, np.int64)
-    while last_keys := connection.scalars(query.limit(step)).all():
-        facts = unpack(read(connection, last_keys))
-        found = facts["key"][matches(facts, wanted)]
-        held = np.sort(np.concatenate([held, found[(found >= keys.start) & (found < keys.stop)]]))
-        held = held[np.diff(held, prepend=-1) != 0]
-        # Blocks overlap in time, but every block still to come ends before this one does.
-        settled = held >= last_keys[-1]
-        yield held[settled][::-1]
-        held = held[~settled]
-        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, BLOCKS_AT_ONCE)
-    yield held[::-1]
-
-
-def scan(
-    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
-) -> Iterator[Array]:
-    """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
-    require_indexes(connection)
-    last_keys = connection.scalars(_tagged(caller, wanted, keys).order_by(block_tags.c.last_key)).all()
-    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
-        facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
-        if (np.diff(facts["key"]) < 0).any():
-            facts = facts.take(np.argsort(facts["key"], kind="stable"))
-        inside = slice(*np.searchsorted(facts["key"], [keys.start, keys.stop]))
-        yield facts[inside]
-
-
-def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range) -> range:
-    """Returns the part of a window that holds matching blocks."""
-    ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
-    first, last = connection.execute(_tagged(caller, wanted, keys).with_only_columns(*ends)).one()
-    return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
 
 
 def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Iterator[Sequence[sa.Row[Any]]]:

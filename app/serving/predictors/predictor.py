@@ -1,6 +1,8 @@
 """A predictor's state at one moment, worked out from its revisions and retirements."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -81,10 +83,30 @@ class Predictor:
         )
         query = sa.select(revisions).where(named, revisions.c.revision.in_(numbers))
         rows = connection.execute(query.order_by(revisions.c.revision.desc()))
-        latest = {row.model_version: Revision.from_row(row) for row in rows}
-        if not latest:
-            return None
-        ended = connection.execute(endings).all()
+        found = [Revision.from_row(row) for row in rows]
+        return cls.of(found, connection.execute(endings).all()) if found else None
+
+    @classmethod
+    def read_all(cls, connection: sa.Connection, caller: Caller) -> list[Self]:
+        own = visible(caller, revisions)
+        newest = (
+            sa.select(sa.func.max(revisions.c.key))
+            .where(own)
+            .group_by(*revisions.c["predictor", "model_version"])
+        )
+        found, ended = defaultdict(list), defaultdict(list)
+        for row in connection.execute(
+            revisions.select().where(revisions.c.key.in_(newest)).order_by(revisions.c.key.desc())
+        ):
+            found[row.predictor].append(Revision.from_row(row))
+        for row in connection.execute(retirements.select().where(visible(caller, retirements))):
+            ended[row.predictor].append(row)
+        return [cls.of(its_revisions, ended[name]) for name, its_revisions in found.items()]
+
+    @classmethod
+    def of(cls, newest_first: Sequence[Revision], ended: Sequence[sa.Row[Any]]) -> Self:
+        """Takes the newest revision of each model, and all the retirements."""
+        latest = {revision.model_version: revision for revision in newest_first}
         serving = {
             model: revision
             for model, revision in latest.items()
@@ -108,10 +130,10 @@ class Predictor:
         """The ETag changes with every revision and every retirement."""
         return f'"{self.newest.number}.{self.retirements}"' if self.retirements else f'"{self.newest.number}"'
 
-    def already_serves(self, calibration_id: str, policy: Policy, delay: int) -> bool:
-        newest = self.newest
-        same = newest.calibration_id == calibration_id and newest.policy == policy
-        return same and newest.label_delay_seconds == delay and newest.model_version in self.serving
+    def already_serves(self, model: str, calibration_id: str, policy: Policy, delay: int) -> bool:
+        current = self.serving.get(model)
+        is_same = current is not None and (current.calibration_id, current.policy) == (calibration_id, policy)
+        return is_same and self.newest.label_delay_seconds == delay
 
     def revision_for(self, model_version: str) -> Revision:
         if revision := self.serving.get(model_version):

@@ -1,16 +1,18 @@
 """The routes that change, read and retire predictors."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from fastapi import APIRouter, Header, Path, Query, Response
 
 from app.access.authentication import Calibrator, CalibratorOrAuditor
+from app.access.callers import Caller
 from app.access.retries import Once
+from app.calibrating.calibrations.schemas import Notice
 from app.inputs.fields import NAME_PATTERN, Name
-from app.serving.predictors.predictor import Predictor
-from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
-from app.serving.predictors.service import Predictors
+from app.serving.predictors.schemas import PredictorChange, PredictorView, Preview, RevisionView
+from app.serving.predictors.service import Predictors, Proposal
+from app.storage.idempotency import Attempt, Receipt
 from app.storage.paging import Page, Paging
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
@@ -19,15 +21,20 @@ from app.web.routing import new_router, reply
 IfMatch = Annotated[str | None, Header(description="The `ETag` that was read; 412 if it has changed since.")]
 
 
-def router(predictors: Predictors) -> APIRouter:
-    routes = new_router("Predictors")
+class Foresight(Protocol):
+    """See `serving/previews.py`, which reads predictions and so lies above this package."""
 
-    def show(predictor: Predictor, status: int = 200) -> Response:
-        return reply(predictors.view(predictor), status, {"ETag": predictor.etag})
+    def preview(self, caller: Caller, proposal: Proposal) -> Preview: ...
+
+    def warnings(self, caller: Caller, proposal: Proposal) -> list[Notice]: ...
+
+
+def router(predictors: Predictors, foresight: Foresight) -> APIRouter:
+    routes = new_router("Predictors")
 
     @routes.put(
         "/v1/predictors/{name}",
-        response_model=PredictorView,
+        response_model=PredictorView | Preview,
         responses={201: {"model": PredictorView, "description": "The name is new."}},
         openapi_extra=takes_json(PredictorChange),
     )
@@ -37,11 +44,21 @@ def router(predictors: Predictors) -> APIRouter:
         change: Annotated[PredictorChange, json_body(PredictorChange)],
         once: Once,
         if_match: IfMatch = None,
+        dry_run: Annotated[bool, Query(description="Store nothing, and say what would change.")] = False,
     ) -> Response:
         """Appends a revision. Once this is answered, every worker and replica uses it."""
-        put = partial(predictors.put, caller, name, change, if_match)
-        predictor, is_new = once(caller, put, partial(predictors.recall, caller, name))
-        return show(predictor, 201 if is_new else 200)
+        propose = partial(predictors.propose, caller, name, change, if_match)
+        if dry_run:
+            return reply(foresight.preview(caller, propose()))
+
+        def put(attempt: Attempt) -> Receipt:
+            return predictors.put(
+                caller, name, change, if_match, attempt, foresight.warnings(caller, propose())
+            )
+
+        receipt = once(caller, put, lambda first: first)
+        predictor, view = predictors.published(caller, name, receipt)
+        return reply(view, 201 if receipt["is_new"] else 200, {"ETag": predictor.etag})
 
     @routes.get("/v1/predictors", response_model=Page[PredictorView])
     def list_predictors(caller: CalibratorOrAuditor, paging: Annotated[Paging, Query()]) -> Response:
@@ -49,7 +66,8 @@ def router(predictors: Predictors) -> APIRouter:
 
     @routes.get("/v1/predictors/{name}", response_model=PredictorView)
     def get_predictor(caller: CalibratorOrAuditor, name: str) -> Response:
-        return show(predictors.get(caller, name))
+        predictor = predictors.get(caller, name)
+        return reply(predictors.view(predictor), 200, {"ETag": predictor.etag})
 
     @routes.get("/v1/predictors/{name}/revisions", response_model=Page[RevisionView])
     def list_revisions(

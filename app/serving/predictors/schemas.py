@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from app.conformal.policy import Policy
+from app.calibrating.calibrations.schemas import Notice
+from app.conformal.policy import Action, Policy
 from app.conformal.scores import Task
 from app.inputs.fields import Fields, Name
 
@@ -35,9 +36,36 @@ class RevisionView(TypedDict):
 
 
 class PredictorView(RevisionView):
-    """The newest revision, and what the predictor serves."""
+    """The newest revision, or for a PUT that of its model; and what the predictor serves."""
 
     task: Task
     retired: bool
     models: list[str]
     serving: list[RevisionView]
+    warnings: list[Notice]
+
+
+class Service(TypedDict):
+    """How one model is served."""
+
+    calibration_id: str
+    policy: Policy
+    label_delay_seconds: int
+    target: float
+    fields: list[str]
+    """What each item must hold."""
+    actions: dict[Action, int]
+    refused: int
+    """These two count what the recent predictions would get."""
+
+
+class Preview(TypedDict):
+    """What a PUT would change."""
+
+    name: str
+    model_version: str
+    adds_revision: bool
+    recent_predictions: int
+    before: Service | None
+    after: Service
+    warnings: list[Notice]

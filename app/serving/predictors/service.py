@@ -1,11 +1,13 @@
 """Changing and reading predictors. Each change is a new revision or a retirement."""
 
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from app.access.callers import Caller, acting_in, append, visible
 from app.calibrating.calibrations.calibration import Calibration
+from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.policy import Policy
 from app.errors import Fault, Refusal, invalid, quote, quote_all
@@ -31,6 +33,37 @@ class Served(NamedTuple):
     """The output fields that the newest model's items hold."""
 
 
+class Proposal(NamedTuple):
+    """A PUT, with all that it left out filled in."""
+
+    name: str
+    before: Predictor | None
+    calibration: Calibration
+    policy: Policy
+    delay: int
+
+    @property
+    def model(self) -> str:
+        return self.calibration.recipe.model_version
+
+    @property
+    def adds_revision(self) -> bool:
+        return not (
+            self.before
+            and self.before.already_serves(self.model, self.calibration.id, self.policy, self.delay)
+        )
+
+
+def warnings_of(calibration: Calibration) -> Iterator[Notice]:
+    """Warns of what is wrong with serving this calibration at all."""
+    if calibration.procedure.is_unbounded(calibration.examples):
+        yield {
+            "code": "infinite_thresholds",
+            "message": "Every threshold of this calibration is infinite, so each answer is oversized and "
+            "rules nothing out. Its own warnings say why.",
+        }
+
+
 def no_such_predictor(name: str) -> Refusal:
     return Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
 
@@ -44,6 +77,8 @@ class Predictors:
         self._database, self._changes, self._calibrations = database, changes, calibrations
         self.revision: Cache[tuple[str, str, int], Revision] = Cache(lambda key: self._revision(*key), CACHED)
         """Gives a revision by its project, predictor and number, as another record names them."""
+        self.on_revision: Callable[[sa.Connection, Caller, Revision], None] = lambda *_: None
+        """Is told of each new revision, in the transaction that stores it."""
 
     def served(self, caller: Caller, name: str) -> Snapshot[Served | None]:
         """The predictor, or None for an unknown name, as of when `Changes.follow` last ran."""
@@ -60,44 +95,62 @@ class Predictors:
         """As `served`, but gives None rather than wait for the database."""
         return self._changes.peek(_subject(caller, name))
 
-    def put(
-        self, caller: Caller, name: str, change: PredictorChange, if_match: str | None, attempt: Attempt
-    ) -> tuple[Predictor, bool]:
-        """Appends a revision, unless nothing would change. Gives the predictor, and whether it is new."""
+    def propose(self, caller: Caller, name: str, change: PredictorChange, if_match: str | None) -> Proposal:
+        """Works out what a PUT asks for, or refuses it."""
         calibration = self._calibrations.referenced(caller, "calibration_id", change.calibration_id)
-        model = calibration.recipe.model_version
-        with self._database.write(lock="predictors") as connection:
-            before = self.look_up(caller, name)
-            _check_precondition(before, if_match)
-            if before:
-                self._check_compatible(before, calibration)
-            policy = _policy(change.policy, before, calibration)
-            delay = change.label_delay_seconds
-            if delay is None:
-                delay = before.newest.label_delay_seconds if before else 0
-            if before and before.already_serves(calibration.id, policy, delay):
-                attempt.settle(connection, version=before.version, is_new=False)
-                return before, False
-            append(
-                connection,
-                caller,
-                revisions,
-                new_keys(after=before.newest.key if before else 0).start,
-                predictor=name,
-                revision=before.newest.number + 1 if before else 1,
-                model_version=model,
-                calibration_id=calibration.id,
-                policy=to_json(policy.model_dump()),
-                label_delay_seconds=delay,
-            )
-            announce(connection, _subject(caller, name))
-            after = self.get(caller, name)
-            attempt.settle(connection, version=after.version, is_new=before is None)
-            return after, before is None
+        before = self.look_up(caller, name)
+        _check_precondition(before, if_match)
+        if before:
+            self._check_compatible(before, calibration)
+        delay = change.label_delay_seconds
+        if delay is None:
+            delay = before.newest.label_delay_seconds if before else 0
+        return Proposal(name, before, calibration, _policy(change.policy, before, calibration), delay)
 
-    def recall(self, caller: Caller, name: str, receipt: Receipt) -> tuple[Predictor, bool]:
-        """Gives a retry what `put` gave to its first attempt."""
-        return self.get(caller, name, receipt["version"]), receipt["is_new"]
+    def put(
+        self,
+        caller: Caller,
+        name: str,
+        change: PredictorChange,
+        if_match: str | None,
+        attempt: Attempt,
+        warnings: Sequence[Notice] = (),
+    ) -> Receipt:
+        """Appends a revision, unless nothing would change. `published` makes the reply from the receipt."""
+        with self._database.write(lock="predictors") as connection:
+            proposal = self.propose(caller, name, change, if_match)
+            before = proposal.before
+            if proposal.adds_revision:
+                append(
+                    connection,
+                    caller,
+                    revisions,
+                    new_keys(after=before.newest.key if before else 0).start,
+                    predictor=name,
+                    revision=before.newest.number + 1 if before else 1,
+                    model_version=proposal.model,
+                    calibration_id=proposal.calibration.id,
+                    policy=to_json(proposal.policy.model_dump()),
+                    label_delay_seconds=proposal.delay,
+                )
+                announce(connection, _subject(caller, name))
+            after = self.get(caller, name)
+            if proposal.adds_revision:
+                self.on_revision(connection, caller, after.newest)
+            receipt = {
+                "version": after.version,
+                "model": proposal.model,
+                "is_new": not before,
+                "warnings": warnings,
+            }
+            attempt.settle(connection, (), **receipt)
+            return receipt
+
+    def published(self, caller: Caller, name: str, receipt: Receipt) -> tuple[Predictor, PredictorView]:
+        predictor = self.get(caller, name, receipt["version"])
+        view = self.view(predictor, receipt["model"])
+        view["warnings"] += receipt["warnings"]
+        return predictor, view
 
     def retire(
         self, caller: Caller, name: str, model_version: str | None, if_match: str | None, attempt: Attempt
@@ -131,13 +184,17 @@ class Predictors:
         with self._database.read() as connection:
             return Predictor.read(connection, caller, name, version)
 
-    def view(self, predictor: Predictor) -> PredictorView:
+    def view(self, predictor: Predictor, model: str | None = None) -> PredictorView:
+        head = predictor.latest[model] if model else predictor.newest
+        calibration = self._calibrations.load(head.calibration_id)
         return {
-            **predictor.newest.view(),
-            "task": self._calibrations.load(predictor.newest.calibration_id).recipe.score.task,
+            **head.view(),
+            "label_delay_seconds": predictor.newest.label_delay_seconds,
+            "task": calibration.recipe.score.task,
             "retired": not predictor.serving,
             "models": list(predictor.serving),
             "serving": [revision.view() for revision in predictor.serving.values()],
+            "warnings": list(warnings_of(calibration)),
         }
 
     def find(self, caller: Caller, paging: Paging) -> Page[PredictorView]:
@@ -152,6 +209,11 @@ class Predictors:
             paging,
             lambda r: self.view(self.get(caller, r.predictor)),
         )
+
+    def all_serving(self, connection: sa.Connection, caller: Caller) -> list[Revision]:
+        return [
+            revision for each in Predictor.read_all(connection, caller) for revision in each.serving.values()
+        ]
 
     def serving(self, caller: Caller, calibration_id: str) -> list[Revision]:
         """The revisions in service that have this calibration."""

@@ -36,7 +36,8 @@ def test_quiet_then_alarm_then_recalibrate_and_promote(api):
     fresh = ok(predictor.try_recalibrate(since=since), 201)
     assert (fresh["n"], predictor.reply(0)["calibration_id"]) == (300, predictor.calibration["id"])
     revision = ok(api.try_put(predictor.name, fresh), 200, 201)["revision"]
-    assert predictor.report()["drift"]["status"] == "no_outcomes"
+    assert predictor.report()["drift"] == drift
+    assert predictor.report(revision=revision)["drift"]["status"] == "no_outcomes"
     observe(predictor, noise(rng, 1000, 3))
     report = predictor.report(revision=revision)
     assert (report["drift"]["status"], report["coverage"]["estimate"]) == ("ok", pytest.approx(0.9, abs=0.05))
@@ -56,8 +57,8 @@ def test_outcomes_are_read_in_the_order_of_the_predictions(api):
 def test_the_alarm_leaves_predictions_younger_than_the_label_delay_alone(api):
     predictor = api.deploy(calibration_of(range(100)))
     assert predictor.put()["label_delay_seconds"] == 0
-    observe(predictor, [500] * 50)
     predictor.put(label_delay_seconds=3600)
+    observe(predictor, [500] * 50)
     assert predictor.put(policy={"max_width": 5})["label_delay_seconds"] == 3600
     report = predictor.report()
     assert (report["labelled"], report["drift"]["status"]) == (50, "no_outcomes")

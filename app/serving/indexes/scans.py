@@ -1,0 +1,98 @@
+"""Finding a project's facts by the tags of their blocks. Blocks move, so each call needs one snapshot."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import sqlalchemy as sa
+
+from app.access.callers import Caller, filters
+from app.conformal.batch import Array
+from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, matches, read, tag, unpack
+from app.serving.indexes.tables import block_tags
+from app.storage.backlog import require_indexes
+
+LABELLED_BLOCKS_AT_ONCE = 16
+
+
+def _tagged(caller: Caller, wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
+    """Selects the last keys of the blocks that may hold a match. Put the rarest filter first."""
+    first, *others = (tag(field, value) for field, value in filters(caller, wanted).items())
+    query = sa.select(block_tags.c.last_key).where(
+        block_tags.c.tag == first, block_tags.c.last_key >= keys.start, block_tags.c.first_key < keys.stop
+    )
+    for its_tag in others:
+        other = block_tags.alias()
+        query = query.where(
+            sa.exists().where(other.c.tag == its_tag, other.c.last_key == block_tags.c.last_key)
+        )
+    return query
+
+
+def matching_requests(
+    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
+) -> Iterator[Array]:
+    """Yields the keys of matching requests, (n,), newest first."""
+    require_indexes(connection)
+    newest_first = _tagged(caller, wanted, keys).order_by(block_tags.c.last_key.desc())
+    query, step, held = newest_first, 2, np.empty(0, np.int64)
+    while last_keys := connection.scalars(query.limit(step)).all():
+        facts = unpack(read(connection, last_keys))
+        found = facts["key"][matches(facts, wanted)]
+        held = np.sort(np.concatenate([held, found[(found >= keys.start) & (found < keys.stop)]]))
+        held = held[np.diff(held, prepend=-1) != 0]
+        # Blocks overlap in time, but every block still to come ends before this one does.
+        settled = held >= last_keys[-1]
+        yield held[settled][::-1]
+        held = held[~settled]
+        query, step = newest_first.where(block_tags.c.last_key < last_keys[-1]), min(2 * step, BLOCKS_AT_ONCE)
+    yield held[::-1]
+
+
+def scan(
+    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
+) -> Iterator[Array]:
+    """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
+    require_indexes(connection)
+    last_keys = connection.scalars(_tagged(caller, wanted, keys).order_by(block_tags.c.last_key)).all()
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
+        if (np.diff(facts["key"]) < 0).any():
+            facts = facts.take(np.argsort(facts["key"], kind="stable"))
+        inside = slice(*np.searchsorted(facts["key"], [keys.start, keys.stop]))
+        yield facts[inside]
+
+
+def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range) -> range:
+    """Returns the part of a window that holds matching blocks."""
+    ends = sa.func.min(block_tags.c.first_key), sa.func.max(block_tags.c.last_key)
+    first, last = connection.execute(_tagged(caller, wanted, keys).with_only_columns(*ends)).one()
+    return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
+
+
+class Labelled(NamedTuple):
+    facts: Array
+    scanned: int
+    """How many facts, labelled or not, were read to find them."""
+
+
+def labelled(
+    connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
+) -> Iterator[Labelled]:
+    """Yields the labelled facts of whole revisions in exact order, in pieces of one or more requests."""
+    require_indexes(connection)
+    other, either = block_tags.alias(), [tag("covered", True), tag("covered", False)]
+    has_outcomes = sa.exists().where(other.c.tag.in_(either), other.c.last_key == block_tags.c.last_key)
+    query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(has_outcomes)
+    blocks = sorted(connection.execute(query), key=lambda block: block.first_key)
+    held, scanned, step = np.empty(0, FACT), 0, 1
+    while blocks:
+        facts, blocks = unpack(read(connection, [block.last_key for block in blocks[:step]])), blocks[step:]
+        is_inside = (facts["key"] >= keys.start) & (facts["key"] < keys.stop)
+        held = np.concatenate([held, facts.compress(is_inside & ~np.isnan(facts["covered"]))])
+        held = held.take(np.argsort(held["key"], kind="stable"))
+        scanned, step = scanned + int(is_inside.sum()), min(2 * step, LABELLED_BLOCKS_AT_ONCE)
+        # Blocks overlap in time, so only what lies before the next one is settled.
+        if end := int(np.searchsorted(held["key"], blocks[0].first_key)) if blocks else len(held):
+            yield Labelled(held[:end], scanned)
+            held, scanned = held[end:], 0

@@ -1,0 +1,161 @@
+"""What a PUT would do to a model's callers, judged by its recent predictions."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.access.callers import Caller
+from app.calibrating.calibrations.calibration import Calibration
+from app.calibrating.calibrations.schemas import Notice
+from app.calibrating.calibrations.service import Calibrations
+from app.conformal.batch import Batch, draw
+from app.conformal.policy import ACTIONS, Policy
+from app.errors import Refusal, quote
+from app.inputs import validation
+from app.serving.indexes import scans
+from app.serving.predictions.answered import AnsweredItems
+from app.serving.predictions.reader import Reader
+from app.serving.predictors.schemas import Preview, Service
+from app.serving.predictors.service import Proposal, warnings_of
+from app.storage.backlog import Backlog
+from app.storage.engine import Database
+from app.storage.failures import Unavailable
+from app.storage.record_keys import MAX_KEY
+
+RECENT_PREDICTIONS = 1000
+
+
+@dataclass
+class Previews:
+    _database: Database
+    _backlog: Backlog
+    _calibrations: Calibrations
+    _reader: Reader
+
+    def preview(self, caller: Caller, proposal: Proposal) -> Preview:
+        recent, before = self._recent(caller, proposal), proposal.before
+        current, was = before and before.serving.get(proposal.model), None
+        if before and current:
+            was = self._service(
+                current.calibration_id, current.policy, before.newest.label_delay_seconds, recent
+            )
+        return {
+            "name": proposal.name,
+            "model_version": proposal.model,
+            "adds_revision": proposal.adds_revision,
+            "recent_predictions": sum(len(answered.items) for answered in recent),
+            "before": was,
+            "after": self._service(proposal.calibration.id, proposal.policy, proposal.delay, recent),
+            "warnings": [*warnings_of(proposal.calibration), *self._warnings(proposal, recent)],
+        }
+
+    def warnings(self, caller: Caller, proposal: Proposal) -> list[Notice]:
+        recent: list[AnsweredItems] = []
+        if (old := self._in_service(proposal)) and _demands(old) != _demands(proposal.calibration):
+            with suppress(Unavailable):  # A rollback must not wait for the indexes.
+                recent = self._recent(caller, proposal)
+        return list(self._warnings(proposal, recent))
+
+    def _in_service(self, proposal: Proposal) -> Calibration | None:
+        current = proposal.before and proposal.before.serving.get(proposal.model)
+        return self._calibrations.load(current.calibration_id) if current else None
+
+    def _recent(self, caller: Caller, proposal: Proposal) -> list[AnsweredItems]:
+        """Gives the model's newest predictions under this predictor."""
+        self._backlog.catch_up()
+        wanted, recent = {"model_version": proposal.model, "predictor": proposal.name}, list[AnsweredItems]()
+        with self._database.read() as connection:
+            for keys in scans.matching_requests(connection, caller, wanted, range(MAX_KEY)):
+                for chunk in self._reader.chunks(keys[:RECENT_PREDICTIONS].tolist(), RECENT_PREDICTIONS):
+                    for stored in chunk:
+                        room = RECENT_PREDICTIONS - sum(len(answered.items) for answered in recent)
+                        recent.append(stored.answered[-room:])
+                        if len(stored) >= room:
+                            return recent
+        return recent
+
+    def _service(
+        self, calibration_id: str, policy: Policy, delay: int, recent: Sequence[AnsweredItems]
+    ) -> Service:
+        calibration, actions = self._calibrations.ready(calibration_id, with_p_values=False), Counter[int]()
+        for answered in recent:
+            if items := _accepted(calibration, answered):
+                # The recorded draws are kept, so that chance does not pass for a change.
+                items = replace(items, draws=draw(calibration.procedure.draws, items))
+                actions.update(policy.judge(calibration.procedure.answer(items))[1].tolist())
+        return {
+            "calibration_id": calibration.id,
+            "policy": policy,
+            "label_delay_seconds": delay,
+            "target": float(1 - calibration.recipe.alpha),
+            "fields": _fields(calibration),
+            "actions": {action: actions[code] for code, action in enumerate(ACTIONS)},
+            "refused": sum(len(answered.items) for answered in recent) - actions.total(),
+        }
+
+    def _warnings(self, proposal: Proposal, recent: Sequence[AnsweredItems]) -> Iterator[Notice]:
+        new, old = proposal.calibration, self._in_service(proposal)
+        if old is None or _demands(old) == _demands(new):
+            return
+        reasons = [f"items must now hold {field}" for field in _fields(new) if field not in _fields(old)]
+        reasons += ["items may no longer hold a weight"] * ("weight" in set(_fields(old)) - set(_fields(new)))
+        reasons += ["p_values are no longer given"] * any(
+            _lacks_p_values(new, answered) for answered in recent
+        )
+        total = sum(len(answered.items) for answered in recent)
+        refused = total - sum(len(_accepted(new, answered) or ()) for answered in recent)
+        message = f"{refused:,} of its last {total:,} predictions lack that, as far as their records show"
+        if not (reasons and (refused or not recent)):
+            reasons = []
+        if _takes_positions(old) and not _takes_positions(new):
+            # Records do not say in which form the outputs came.
+            reasons, refused = [*reasons, "outputs must now name their classes"], 0
+        if reasons:
+            yield {
+                "code": "callers_refused",
+                "message": f"Callers of {quote(proposal.model)} will be refused unless they change: "
+                f"{'; '.join(reasons)}.{f' {message}.' * bool(refused)}",
+            }
+
+
+def _fields(calibration: Calibration) -> list[str]:
+    return [
+        *calibration.layout.score.reads,
+        *(name for name in calibration.procedure.needs if name != "unit"),
+    ]
+
+
+def _takes_positions(calibration: Calibration) -> bool:
+    return bool(calibration.layout.classes and calibration.layout.classes.declared)
+
+
+def _demands(calibration: Calibration) -> tuple[object, ...]:
+    """Two calibrations accept the same requests if these are equal."""
+    return _fields(calibration), _takes_positions(calibration), bool(calibration.procedure.p_value_obstacle())
+
+
+def _lacks_p_values(calibration: Calibration, answered: AnsweredItems) -> bool:
+    return answered.with_p_values and bool(calibration.procedure.p_value_obstacle())
+
+
+def _accepted(calibration: Calibration, answered: AnsweredItems) -> Batch | None:
+    """Gives those of some recorded items that this calibration would answer, in the form that it reads."""
+    items, needs = answered.items, calibration.procedure.needs
+    outputs = answered.calibration.layout.outputs_for(calibration.layout.score, items.outputs)
+    if (
+        outputs is None
+        or ("weight" in needs) != (items.weights is not None)
+        or _lacks_p_values(calibration, answered)
+    ):
+        return None
+    items = replace(items, outputs=outputs)
+    if "group" in needs:
+        items = items[np.flatnonzero([group is not None for group in items.groups or ()])]
+    try:
+        validation.check(items, calibration.layout)
+    except Refusal:
+        return None
+    return items
