@@ -55,7 +55,7 @@ class Settings(BaseSettings):
     """Seconds for which an idle connection is kept. Load balancers usually keep theirs for 60."""
 
     idempotency_hours: Annotated[int, Field(ge=24, le=24 * 3650)] = 24
-    webhook_hosts: Annotated[str, AfterValidator(_hosts)] = ""
+    webhook_hosts: Annotated[str, AfterValidator(_hosts)] | None = None
     """The hosts that webhooks may call, with commas between them, each with a port or for any port."""
     log_requests: bool = True
     root_path: Annotated[str, AfterValidator(_root_path)] = "/"

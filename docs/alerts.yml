@@ -42,7 +42,15 @@ groups:
         expr: max by (project, predictor, model_version) (coverset_drift_alarm) == 1
         labels: {severity: ticket}
         annotations:
-          summary: "The drift alarm of {{ $labels.predictor }} has fired. Read its report, and recalibrate."
+          summary: "{{ $labels.predictor }} has an open drift alarm. Read its report, then recalibrate or acknowledge it."
+      # No alarm can fire without labels. Allow for the time that yours take.
+      - alert: CoversetLabelsStopped
+        expr: >
+          time() - max by (project, predictor) (coverset_last_outcome_timestamp_seconds) > 2 * 86400
+          and on (project, predictor) sum by (project, predictor) (rate(coverset_predictions_total[1d])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.predictor }} still predicts, but has had no outcome for two days."
       # A prompt to look, not a test: the interval is not made to be watched continuously, and a sound
       # calibration's own coverage can lie a little below its target.
       - alert: CoversetCoverageLow

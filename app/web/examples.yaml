@@ -156,3 +156,6 @@ POST /v1/webhooks 201:
     body: &webhook {url: "https://hooks.example.com/coverset", events: [alarm.fired, alarm.closed]}
     reply: {<<: *webhook, id: whk_331fec93e4b2a1f0, created_at: "2027-01-01T08:03:15.774610Z", created_by: admin,
       secret: …}
+
+POST /v1/alarms/{id}/acknowledge 200:
+  With a note: {parameters: {id: alm_331fec93e8d07b21}, body: {note: A new model is on its way}}

@@ -105,7 +105,7 @@ def test_boolean_classes(admin):
     rows = [{"probabilities": [0.75, 0.25], "label": i > 5} for i in range(9)]
     body = classification(rows, [False, True], condition_on="class")
     *_, queue, record = tour(admin, body, rows)
-    assert [text(label) for label in queue.select(".options label")] == ["false", "true"]
+    assert [text(label) for label in queue.select(".options label")] == ["false", "true", "A new class"]
     assert "true label: false" in text(record)
     see_compared(admin, classification(rows, [False, True]))
 
@@ -114,7 +114,7 @@ def test_many_classes_make_short_pages_that_still_show_the_true_one(admin):
     falling = np.arange(1000, 0, -1) / 500_500
     rows = [{"probabilities": falling.tolist(), "label": label} for label in (999, *range(580, 600))]
     *_, queue, record = tour(admin, classification(rows, range(1000)), rows[:1])
-    assert len(queue.select("select option")) == 1000
+    assert len(queue.select("main select option")) == 1000
     assert [text(row) for row in record.select("tbody th")][-2:] == ["199", "999 true"]
     assert "799 more classes" in text(record)
 

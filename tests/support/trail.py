@@ -66,7 +66,6 @@ def store_one_of_each(api):
 
 def store_what_goes(api, database):
     """Erasures, expiries and alarms in a project of their own, which is left with no predictions."""
-    put_project(api, "brief", keep_days=1)
     put_project(api, "brief", keep_days=2)
     brief = with_headers(api, {"Coverset-Project": "brief"})
     predictor = brief.deploy(named(nine_pets()))

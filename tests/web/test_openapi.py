@@ -11,6 +11,8 @@ from app.errors import Code
 from app.inputs.request_body import MULTIPART
 from app.web.openapi import examples
 from app.web.problems import STATUS
+from tests.feedback.alarms.test_alarms import MISS, sound
+from tests.feedback.reports.test_alarm import observe
 from tests.support.replies import ok
 from tests.support.system import ROOT
 
@@ -57,7 +59,10 @@ def compare(shown, actual, ids):
 
 
 def test_the_examples_succeed_in_order_and_get_the_replies_shown(serve):
-    server, ids = serve(), {}
+    server = serve(webhook_hosts="hooks.example.com")
+    # An alarm takes more outcomes than an example should show.
+    observe(sound(server.api), [MISS] * 40)
+    ids = {"alm_331fec93e8d07b21": server.api.all("/v1/alarms")[0]["id"]}
     for example in examples():
         reply = ok(send(server.client, example, ids), example.status)
         if example.reply is not None:

@@ -42,7 +42,7 @@ def _certificates() -> ssl.SSLContext:
 
 class Sender:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._hosts = database, settings.webhook_hosts
+        self._database, self._hosts = database, settings.webhook_hosts or ""
         self._threads: dict[int, threading.Thread] = {}
 
     def start_due(self) -> None:

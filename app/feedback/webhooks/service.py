@@ -25,7 +25,7 @@ _DELIVERIES = sa.select(deliveries, events.c.type).join(events, events.c.key == 
 
 class Webhooks:
     def __init__(self, database: Database, settings: Settings) -> None:
-        self._database, self._hosts = database, settings.webhook_hosts
+        self._database, self._hosts = database, settings.webhook_hosts or ""
 
     def create(self, caller: Caller, new: NewWebhook) -> WebhookWithSecret:
         if objection := hosts.objection(new.url, self._hosts):
