@@ -3,10 +3,9 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 from cachetools import LRUCache
 
@@ -24,11 +23,11 @@ from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors
 from app.serving.tables import revisions
 from app.storage.engine import Database
-from app.storage.record_keys import MAX_KEY
 
-T = TypeVar("T")
+Pair = tuple[str, str]
+"""A predictor, and the id of a calibration."""
 
-CACHED = 50_000
+CACHED = 2048
 # A slow figure is reused for this many times as long as it took, which bounds the share of time spent here.
 REST = 30
 QUICK_SECONDS = 0.5
@@ -58,7 +57,8 @@ class Overview:
     ) -> None:
         self._database, self._alarms, self._calibrations = database, alarms, calibrations
         self._predictors, self._reports = predictors, reports
-        self._kept: LRUCache[Hashable, tuple[float, Any, Any]] = LRUCache(CACHED)
+        self._reports_kept: LRUCache[int, tuple[float, Report]] = LRUCache(CACHED)
+        self._sums_kept: dict[str, tuple[float, dict[Pair, Any], dict[Pair, Any]]] = {}
         self._lock = threading.Lock()
 
     def in_service(self, caller: Caller) -> Iterator[InService]:
@@ -79,56 +79,60 @@ class Overview:
             ):
                 if watch := watches.get((name, calibration_id)):
                     by_model[name, model].append(watch)
+        in_service = watches.keys() & {(revision.predictor, revision.calibration_id) for revision in serving}
+        sums = self._sums(caller, {pair: watches[pair] for pair in in_service})
         for revision in serving:
             model = revision.predictor, revision.model_version
             calibration = self._calibrations.load(revision.calibration_id)
-            watch = watches.get((revision.predictor, revision.calibration_id))
-            labelled, observed = self._coverage(watch, len(serving)) if watch else (0, None)
+            labelled, covered = sums.get((revision.predictor, revision.calibration_id), (0, 0))
             evidence = next((each.evidence for each in by_model[model] if each.outcomes), 0.0)
             yield InService(
                 revision,
                 float(1 - calibration.recipe.alpha),
-                labelled,
-                observed,
+                int(labelled),
+                coverage(covered, labelled),
                 model in with_alarms,
                 None if calibration.procedure.drift_obstacle else evidence,
                 max((each.last_outcome for each in by_model[model]), default=0),
             )
 
     def report(self, caller: Caller, revision: Revision, among: int) -> Report:
-        """Gives a report on a revision's calibration, without tables, and with its model's current drift."""
-        name, query = revision.predictor, ReportQuery(calibration_id=revision.calibration_id)
+        """Gives a report on a revision's calibration, without tables, and with its model's current drift.
 
-        def work_out() -> Report:
-            return self._reports.report(caller, name, query) | {"by_class": [], "by_group": [], "by_size": []}
-
-        report = self._reused(("report", revision.key), object(), among, work_out)
-        found = self._alarms.open(caller, name, None, CACHED)
-        return report | {
-            "drift": self._reports.drift(caller, name, revision.model_version),
-            "open_alarms": [alarm for alarm in found if alarm["model_version"] == revision.model_version],
-        }
-
-    def _coverage(self, watch: Watch, among: int) -> tuple[int, Coverage | None]:
-        def work_out() -> tuple[int, Coverage | None]:
-            labelled, covered = 0, 0.0
-            with self._database.read() as connection:
-                for some, _ in scans.labelled(connection, watch.caller, watch.wanted, range(MAX_KEY)):
-                    labelled, covered = (
-                        labelled + len(some),
-                        covered + float(some["covered"].sum(dtype=np.float64)),
-                    )
-            return labelled, coverage(covered, labelled)
-
-        subject = watch.project, watch.predictor, watch.calibration_id
-        return self._reused(subject, (watch.version, watch.floor), min(among, 20), work_out)
-
-    def _reused(self, subject: Hashable, version: object, among: int, work_out: Callable[[], T]) -> T:
-        """Works a figure out again if its version has changed, unless `among` such would take too long."""
+        `among` is how many reports are being asked for together.
+        """
+        name, model = revision.predictor, revision.model_version
         with self._lock:
-            until, known, value = self._kept.get(subject, (0.0, None, None))
-            if version != known and (start := time.monotonic()) >= until:
-                value = work_out()
-                cost = (time.monotonic() - start) * among
-                self._kept[subject] = start + REST * cost if cost > QUICK_SECONDS else 0.0, version, value
-        return value  # type: ignore[no-any-return]
+            until, report = self._reports_kept.get(revision.key, (0.0, None))
+            if (start := time.monotonic()) >= until or report is None:
+                report = self._reports.report(
+                    caller, name, ReportQuery(calibration_id=revision.calibration_id)
+                )
+                report |= {"by_class": [], "by_group": [], "by_size": []}
+                self._reports_kept[revision.key] = _reusable_until(start, among), report
+        found = [
+            alarm
+            for alarm in self._alarms.open(caller, name, None, CACHED)
+            if alarm["model_version"] == model
+        ]
+        return report | {"drift": self._reports.drift(caller, name, model), "open_alarms": found}
+
+    def _sums(self, caller: Caller, watches: dict[Pair, Watch]) -> dict[Pair, Any]:
+        """Adds outcomes up again where a watch has changed, unless doing so was lately slow."""
+        versions = {pair: (watch.version, watch.floor) for pair, watch in watches.items()}
+        with self._lock:
+            until, known, sums = self._sums_kept.get(caller.project, (0.0, {}, {}))
+            may_wait = (start := time.monotonic()) < until
+            stale = {p for p in versions if p not in known or (known[p] != versions[p] and not may_wait)}
+            if stale:
+                with self._database.read() as connection:
+                    sums = sums | scans.coverage_sums(connection, caller, stale)
+                until = max(until, _reusable_until(start))
+            known = {pair: versions[pair] if pair in stale else known[pair] for pair in versions}
+            self._sums_kept[caller.project] = until, known, (sums := {pair: sums[pair] for pair in versions})
+        return sums
+
+
+def _reusable_until(start: float, among: int = 1) -> float:
+    cost = (time.monotonic() - start) * among
+    return start + REST * cost if cost > QUICK_SECONDS else 0.0

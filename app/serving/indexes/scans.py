@@ -1,15 +1,16 @@
 """Finding a project's facts by the tags of their blocks. Blocks move, so each call needs one snapshot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from app.access.callers import Caller, filters
+from app.access.callers import Caller, filters, visible
 from app.conformal.batch import Array
 from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, matches, read, tag, unpack
-from app.serving.indexes.tables import block_tags
+from app.serving.indexes.tables import block_tags, fact_blocks
 from app.storage.backlog import require_indexes
 
 LABELLED_BLOCKS_AT_ONCE = 16
@@ -70,6 +71,30 @@ def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], k
     return range(0) if first is None else range(max(first, keys.start), min(last + 1, keys.stop))
 
 
+@cache
+def _has_outcomes(blocks: sa.Table) -> sa.Exists:
+    other, either = block_tags.alias(), [tag("covered", True), tag("covered", False)]
+    return sa.exists().where(other.c.tag.in_(either), other.c.last_key == blocks.c.last_key)
+
+
+def coverage_sums(
+    connection: sa.Connection, caller: Caller, wanted: Set[tuple[str, str]]
+) -> dict[Any, Array]:
+    """Counts the outcomes, and adds up their covered shares, for each pair of predictor and calibration."""
+    require_indexes(connection)
+    query = sa.select(*fact_blocks.c["predictor", "calibration_id", "last_key"])
+    found = connection.execute(query.where(visible(caller, fact_blocks), _has_outcomes(fact_blocks)))
+    last_keys, sums = (
+        [row.last_key for row in found if row[:2] in wanted],
+        {pair: np.zeros(2) for pair in wanted},
+    )
+    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
+        for block in read(connection, last_keys[start : start + BLOCKS_AT_ONCE]):
+            covered = unpack([block])["covered"].astype(np.float64)
+            sums[block.predictor, block.calibration_id] += (~np.isnan(covered)).sum(), np.nansum(covered)
+    return sums
+
+
 class Labelled(NamedTuple):
     facts: Array
     scanned: int
@@ -81,9 +106,7 @@ def labelled(
 ) -> Iterator[Labelled]:
     """Yields the labelled facts of whole revisions in exact order, in pieces of one or more requests."""
     require_indexes(connection)
-    other, either = block_tags.alias(), [tag("covered", True), tag("covered", False)]
-    has_outcomes = sa.exists().where(other.c.tag.in_(either), other.c.last_key == block_tags.c.last_key)
-    query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(has_outcomes)
+    query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(_has_outcomes(block_tags))
     blocks = sorted(connection.execute(query), key=lambda block: block.first_key)
     held, scanned, step = np.empty(0, FACT), 0, 1
     while blocks:
