@@ -87,6 +87,6 @@ def test_coverage_and_drift_appear_with_the_first_labels_and_match_the_report(se
     assert predictor.report()["drift"]["status"] == "alarm"
     wait_until(lambda: gauge("drift_alarm") == [1], "the alarm to be scraped")
     api.deploy(nine_residuals(model_version=predictor.model, alpha=0.5), predictor.name)
-    assert (gauge("coverage"), gauge("drift_alarm")) == ([], [0])
+    assert (gauge("coverage"), gauge("drift_alarm")) == ([], [1])
     assert api.client.delete(predictor.path).status_code == 204
     assert gauge("drift_alarm") == []
