@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from app.console import charts, formats
 from app.errors import Refusal
+from app.feedback.alarms.records import finding
 from app.web.problems import STATUS
 from app.web.root_path import root_of
 
@@ -43,7 +44,7 @@ def _templates(root: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters.update(formats.FILTERS)
+    templates.filters.update(formats.FILTERS, finding=finding)
     templates.globals.update(link=link, charts=charts)
     return templates
 

@@ -39,6 +39,7 @@ alarms = record_table(
     required("model_version", sa.Text),
     required("calibration_id", sa.Text),
     sa.Column("stratum", sa.Text),
+    required("cause", sa.Text),
     *(required(name, Key) for name in ("began_key", "tipped_key", "after_outcomes", "outcomes", "misses")),
     sa.Index("alarms_by_predictor", "project", "predictor", "key"),
 )

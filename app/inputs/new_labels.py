@@ -13,6 +13,7 @@ from app.inputs.layout import Layout
 
 OnNewLabel = Literal["error", "miss"]
 MAX_NEW_LABELS = 1000
+_MISSING = ("na", "n/a", "nan", "null", "<na>", "#n/a")
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.0+)?")
 
 
@@ -30,11 +31,13 @@ class OpenClasses(Classes):
         is_number = type(value) is not str or (type(self.names[0]) is int and by_meaning)
         if is_number and _WHOLE.fullmatch(text := str(value)):
             value = int(text.partition(".")[0])
-        if type(value) not in (str, int, bool) or not 0 < len(str(value).strip()) <= MAX_TEXT:
+        if not str(value).strip() or (by_meaning and str(value).lower() in _MISSING):
+            raise ValueError("is missing; leave out a row that has no label")
+        if type(value) not in (str, int, bool) or len(str(value)) > MAX_TEXT:
             raise ValueError(f"{quote(value)} cannot be a class, which is a string, an integer or a boolean")
         if (key := (type(value), value)) not in self.new and len(self.new) == self.room:
             raise ValueError(
-                f"is one of more than {self.room:,} different new labels; is this the right field?"
+                f"is one of more than {self.room:,} different new labels, so it may be the wrong field"
             )
         return self.new.setdefault(key, len(self) + len(self.new))
 

@@ -54,8 +54,8 @@ _LISTS = {
     "projects": "key created_at created_by project keep_days",
     "expiries": "key created_at created_by project setting first_key last_key predictions request_keys "
     "outcome_keys review_keys",
-    "alarms": "key created_at created_by project predictor model_version calibration_id stratum began_key "
-    "tipped_key after_outcomes outcomes misses",
+    "alarms": "key created_at created_by project predictor model_version calibration_id stratum cause "
+    "began_key tipped_key after_outcomes outcomes misses",
     "closings": "key created_at created_by project alarm status note",
     "erasures": "key created_at created_by project by counts",
     "redactions": "key created_at created_by project erasure record_table record_key public before after",

@@ -156,6 +156,7 @@ def create_alarms() -> None:
         "alarms",
         *columns(predictor=TEXT, model_version=TEXT, calibration_id=TEXT),
         *columns(stratum=TEXT, nullable=True),
+        *columns(cause=TEXT),
         *columns(began_key=KEY, tipped_key=KEY, after_outcomes=KEY, outcomes=KEY, misses=KEY),
     )
     op.create_index("alarms_by_predictor", "alarms", ["project", "predictor", "key"])

@@ -104,11 +104,11 @@ def test_a_stratum_is_tested_as_it_would_be_alone():
     alone.log_alarms = plan.log_alarms[-1:]
     missed, places = rng.random(3000) < 0.4, rng.zipf(1.3, 3000) % 40
     found = {
-        firing.place: firing[3:]
+        firing.place: firing[4:]
         for firing in after(plan, missed, places).firings()
         if firing.place is not None
     }
-    expected = {place: f[3:] for place in range(40) for f in after(alone, missed[places == place]).firings()}
+    expected = {place: f[4:] for place in range(40) for f in after(alone, missed[places == place]).firings()}
     assert (found, 5 < len(found) < 40) == (expected, True)
 
 

@@ -32,7 +32,7 @@ def _label(form: QueryParams, layout: Layout) -> Any:
             chosen += ["new"] * layout.score.several_labels
         names = list(dict.fromkeys(offered[position] for position in chosen))
         return names if layout.score.several_labels else names[0]
-    raise invalid_field("label", "choose a class" if layout.classes else "must be a number")
+    raise invalid_field("label", "is missing: choose a class" if layout.classes else "must be a number")
 
 
 def router(services: Services) -> APIRouter:

@@ -47,22 +47,17 @@ class Lifecycle:
             ):
                 self._fire_and_retract(connection, watch, earlier, calibration_id in serving)
         if still_open := connection.execute(records.select(caller, "open", predictor=name)).all():
-            newest = sa.select(
-                revisions.c.calibration_id, revisions.c.model_version, sa.func.max(revisions.c.revision)
+            pair = revisions.c["calibration_id", "model_version"]
+            newest = sa.select(*pair, sa.func.max(revisions.c.key)).where(
+                visible(caller, revisions, predictor=name)
             )
-            newest = newest.where(visible(caller, revisions, predictor=name)).group_by(
-                *newest.selected_columns[:2]
-            )
-            ranks = {
-                calibration_id: (model, number)
-                for calibration_id, model, number in connection.execute(newest)
-            }
+            published = {row[0]: (row[1], row[2]) for row in connection.execute(newest.group_by(*pair))}
             counts = cache(partial(_outcomes_by, connection, now))
             for alarm in still_open:
-                model, number = ranks[alarm.calibration_id]
-                later = (w for c, w in now.items() if ranks[c][0] == model and ranks[c][1] > number)
+                model, key = published[alarm.calibration_id]
+                later = (w for c, w in now.items() if published[c][0] == model and published[c][1] > key)
                 if model not in predictor.serving or any(
-                    self._has_proved_sound(w, alarm, counts) for w in later
+                    self._has_proved_sound(w, alarm, partial(counts, key)) for w in later
                 ):
                     self._records.close(connection, caller, alarm.key, "superseded")
 
@@ -82,25 +77,29 @@ class Lifecycle:
                 self._records.fire(connection, watch, stratum, firing)
 
     def _has_proved_sound(self, later: Watch, alarm: sa.Row[*tuple[Any, ...]], counts: Any) -> bool:
-        alpha = self._calibrations.load(later.calibration_id).recipe.alpha
-        needed = max(PROVING_OUTCOMES, math.ceil(PROVING_MISSES / alpha))
-        if later.firings or later.outcomes < needed:
+        """A calibration that rules nothing out is not being tested, and so proves nothing."""
+        calibration = self._calibrations.load(later.calibration_id)
+        needed = max(PROVING_OUTCOMES, math.ceil(PROVING_MISSES / calibration.recipe.alpha))
+        if (
+            later.firings
+            or later.outcomes < needed
+            or calibration.procedure.is_unbounded(calibration.examples)
+        ):
             return False
         column = self._calibrations.load(alarm.calibration_id).procedure.stratum_column
         if alarm.stratum is None or column is None:
-            return True
+            return bool(counts(later.calibration_id, "condition").total() >= needed)
         return bool(
             counts(later.calibration_id, column)[facts.tag(column, from_json(alarm.stratum))] >= needed
         )
 
 
 def _outcomes_by(
-    connection: sa.Connection, now: dict[str, Watch], calibration_id: str, column: str
+    connection: sa.Connection, now: dict[str, Watch], since: int, calibration_id: str, column: str
 ) -> Counter[int]:
-    """Counts the outcomes that a watch has read, by the tag of their label or group."""
+    """Counts a watch's outcomes by a field of their facts. Those from before a rollback say nothing."""
     watch, counts = now[calibration_id], Counter[int]()
-    for some, _ in scans.labelled(connection, watch.caller, watch.wanted, range(watch.read_until)):
-        counts.update(
-            dict(zip(*(each.tolist() for each in np.unique(some[column], return_counts=True)), strict=True))
-        )
+    for some, _ in scans.labelled(connection, watch.caller, watch.wanted, range(since, watch.read_until)):
+        values, times = np.unique(some[column], return_counts=True)
+        counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
     return counts

@@ -38,6 +38,14 @@ def select(caller: Caller, *statuses: Status | None, **equal: Any) -> sa.Select[
     )
 
 
+def finding(alarm: AlarmView) -> str:
+    """Says in words what an alarm saw. It holds no text of users'."""
+    share, count = alarm["coverage"], alarm["outcomes"]
+    if alarm["cause"] == "new_labels":
+        return f"{1 - share:.1%} of {count:,} outcomes had a label that is none of the classes"
+    return f"{share:.1%} of {count:,} outcomes were covered, for a target of {alarm['target']:.1%}"
+
+
 class AlarmRecords:
     def __init__(self, calibrations: Calibrations) -> None:
         self._calibrations = calibrations
@@ -71,6 +79,7 @@ class AlarmRecords:
             "model_version": row.model_version,
             "calibration_id": row.calibration_id,
             "stratum": row.stratum and from_json(row.stratum),
+            "cause": row.cause,
             "status": row.status,
             "fired_at": row.created_at,
             "began_at": time_of(row.began_key),
@@ -92,10 +101,7 @@ class AlarmRecords:
                 subject += f", {noun} {literal(alarm['stratum'])}"
             if alarm["status"] == "open":
                 since = alarm["began_at"][:16].replace("T", " ")
-                text = (
-                    f"Drift alarm for {subject}: {alarm['coverage']:.1%} of {alarm['outcomes']:,} outcomes "
-                    f"since {since} UTC were covered, for a target of {alarm['target']:.1%}."
-                )
+                text = f"Drift alarm for {subject}. Since {since} UTC, {finding(alarm)}."
             else:
                 text = f"The drift alarm for {subject} {_REASONS[alarm['status']]}."
             # A note is free text, which may name a person.

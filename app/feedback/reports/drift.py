@@ -40,10 +40,12 @@ class Drifts:
     def _view(self, calibration: Calibration | None, watch: Watch | None, delay: int) -> Drift:
         result: Drift = {
             "status": "no_outcomes",
-            "message": "No prediction is both labelled and older than label_delay_seconds yet.",
+            "message": "No prediction of this calibration is labelled, "
+            "and older than label_delay_seconds, yet.",
             "calibration_id": calibration.id if calibration else None,
             "outcomes": 0,
             "evidence": 0.0,
+            "began_at": None,
             "alarm_at": None,
             "alarm_after_outcomes": None,
             "false_alarm_rate": FALSE_ALARM_RATE,
@@ -63,10 +65,16 @@ class Drifts:
         strata = [from_json(stratum) for stratum in self._alarms.records.strata(watch) if stratum]
         where = f", in {calibration.procedure.stratum_noun} {quote_all(strata)}" if strata else ""
         first = next((firing for firing in watch.firings if firing.place is None), watch.firings[0])
+        message = f"Misses became more frequent than this calibration can explain{where}."
+        message += " Recalibrate on recent outcomes."
+        if first.cause == "new_labels" and not strata:
+            message = (
+                "Labels that are none of the classes became more frequent. Train a model that knows them."
+            )
         return result | {
             "status": "alarm",
-            "message": f"Misses became more frequent than this calibration can explain{where}. "
-            "Recalibrate on recent outcomes.",
+            "message": message,
+            "began_at": time_of(first.began_key),
             "alarm_at": time_of(first.tipped_key),
             "alarm_after_outcomes": first.after_outcomes,
         }

@@ -75,15 +75,15 @@ class Recalibrations:
         with self._database.read() as connection:
             keys, count, labelled = self._labelled_requests(connection, caller, name, model, request)
             batch = self._examples(connection, keys, newest, layout)
-            alarm_at = Drifts(self._alarms).newest(connection, caller, name, [newest], 0, request.keys.stop)[
-                "alarm_at"
+            began_at = Drifts(self._alarms).newest(connection, caller, name, [newest], 0, request.keys.stop)[
+                "began_at"
             ]
         notices = [_UNWEIGHTED] * ("weight" in newest.procedure.needs)
         notices += [_UNWATCHED] * ("unit" in layout.procedure.needs)
         notices += [_ERASED] * ("unit" in layout.procedure.needs and any(batch.erased or ()))
-        if alarm_at and time_of(keys[0]) < alarm_at:
+        if began_at and time_of(keys[0]) < began_at:
             message = (
-                f"The window begins before the drift alarm at {alarm_at}, so it may mix old and new data."
+                f"The window begins before the drift did, at about {began_at}, so it may mix old and new."
             )
             notices.append({"code": "window_spans_drift", "message": f"{message} Consider a later `since`."})
         with _naming_predictions(batch), validation.faults_within(layout.noun):

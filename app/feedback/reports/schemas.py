@@ -40,6 +40,7 @@ class Drift(TypedDict):
     outcomes: int
     evidence: float
     """From 0 to 1, where the alarm fires."""
+    began_at: str | None
     alarm_at: str | None
     alarm_after_outcomes: int | None
     false_alarm_rate: float

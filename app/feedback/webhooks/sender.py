@@ -5,6 +5,7 @@ if this one dies, the delivery falls due again.
 """
 
 import asyncio
+import logging
 import ssl
 import threading
 from contextlib import suppress
@@ -23,6 +24,9 @@ from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.record_keys import KEYS_A_SECOND, format_id, key_aged
 from app.web.loopback import is_loopback
+
+# httpx would log each URL, which for a chat tool is the credential.
+logging.getLogger("httpx").setLevel(logging.WARNING)
 
 TIMEOUT_SECONDS = 10
 CLAIM_SECONDS = TIMEOUT_SECONDS + 5

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app.feedback.alarms.watches import Watches
 from tests.feedback.reports.test_alarm import calibration_of, noise, observe
-from tests.support.api import Predictor
+from tests.support.api import Predictor, outcomes_of
 from tests.support.console import figures, signed_in, text
 from tests.support.data import classification, nine_residuals
 from tests.support.load import at_once
@@ -244,3 +244,24 @@ def test_every_predictor_in_service_has_its_gauges(api):
             observe(predictor, [0])
     team.client.delete("/v1/predictors/p0")
     assert (len(gauges(team, "drift_alarm")), len(gauges(team, "coverage"))) == (1004, 6)
+
+
+def test_old_outcomes_and_infinite_thresholds_prove_nothing(api):
+    first = sound(api)
+    observe(first, [HIT] * 500)
+    observe(api.deploy(calibration_of(range(900), model_version=first.model), first.name), [MISS] * 40)
+    observe(api.deploy(calibration_of(range(5), model_version=first.model), first.name), [HIT] * 300)
+    first.put()
+    observe(first, [HIT] * 199)
+    assert statuses(first) == ["open"]
+    observe(first, [HIT])
+    assert statuses(first) == ["superseded"]
+
+
+def test_an_alarm_says_if_new_labels_are_its_cause(api):
+    examples = [{"probabilities": [1, 0, 0], "label": "cat"}] * 1000
+    predictor = api.deploy(classification(examples, condition_on="class"))
+    outcomes = outcomes_of(predictor.predict(*[[1, 0, 0]] * 400), ["cat"] * 390 + ["owl"] * 10)
+    ok(predictor.try_outcomes(outcomes, on_new_label="miss"))
+    assert [(alarm["cause"], alarm["stratum"]) for alarm in alarms(predictor)] == [("new_labels", None)]
+    assert "none of the classes" in predictor.report()["drift"]["message"]

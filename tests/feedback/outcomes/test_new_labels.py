@@ -61,7 +61,8 @@ def test_a_file_can_bring_new_labels(api, classes, cell, stored):
         )
 
     problem(post(cell), 422, mentions=["Line 3", "on_new_label"])
-    problem(post("", on_new_label="miss"), 422, mentions=["Line 3"])
+    for missing in ("", "NA"):
+        problem(post(missing, on_new_label="miss"), 422, mentions=["Line 3"])
     ok(post(cell, on_new_label="miss"))
     assert [api.record(each)["outcome"]["label"] for each in made] == [classes[0], stored]
     assert send(predictor, made[1:], [stored]) == 0

@@ -160,6 +160,7 @@ def test_an_event_outlives_a_restart_and_replicas_send_it_once(serve, database, 
     sent = [headers["webhook-id"] for headers, _ in failing.calls[failures:]]
     assert sorted(sent) == sorted(delivery["id"] for delivery in deliveries(servers[0].api, hook))
     assert len(sent) == 11
+    assert [server for server in (first, *servers) if failing.url in server.logs()] == []
 
 
 @pytest.mark.one_database
