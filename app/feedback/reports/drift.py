@@ -31,9 +31,11 @@ class Drifts:
     ) -> Drift:
         """Gives the drift of the first of these calibrations that has outcomes, or else of the first."""
         watches = {watch.calibration_id: watch for watch in Watch.all(connection, caller, predictor=name)}
-        for calibration in (each for each in calibrations if each.id in watches):
-            watch = self._alarms.watches.as_of(connection, watches[calibration.id], until)
-            if watch.outcomes or calibration.procedure.drift_obstacle:
+        for calibration in calibrations:
+            watch = watches.get(calibration.id)
+            watch = watch and self._alarms.watches.as_of(connection, watch, until)
+            # One that can never be tested must not hide behind an earlier one's "ok".
+            if calibration.procedure.drift_obstacle or (watch and watch.outcomes):
                 return self._view(calibration, watch, delay)
         return self._view(next(iter(calibrations), None), None, delay)
 
