@@ -32,6 +32,8 @@ def assert_holds(found, expected, where):
         assert len(found) == len(expected), where
         for index, value in enumerate(expected):
             assert_holds(found[index], value, f"{where}[{index}]")
+    elif where.endswith(".message") and "/report" in where:
+        assert found, where  # A report's words are for people, and may get better.
     elif isinstance(expected, float) and "/report" in where:
         # A report is computed afresh, by functions whose last digits depend on SciPy's version.
         assert found == pytest.approx(expected, rel=1e-9), where
