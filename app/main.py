@@ -77,7 +77,7 @@ class Application:
         api.state.access, api.state.database = access, services.database
         api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
         for router in (
-            calibrations.router(services.calibrations, settings),
+            calibrations.router(services.calibrations, services.inspection, settings),
             predictors.router(services.predictors, services.previews),
             planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),

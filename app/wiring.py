@@ -12,6 +12,7 @@ from app.audit.retention import Retention
 from app.audit.search.search import Search
 from app.audit.search.service import Audit
 from app.audit.verify.service import Verifier
+from app.calibrating.calibrations.inspection import Inspection
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.comparisons.service import Comparisons
 from app.feedback.alarms.queue import enqueue
@@ -53,6 +54,7 @@ class Services:
         self.backlog = Backlog(database, INDEXES, steps, weigh)
         changes = Changes(database)
         self.calibrations = Calibrations(database, settings)
+        self.inspection = Inspection(database, self.calibrations)
         self.predictors = Predictors(database, changes, self.calibrations)
         self.alarms = Alarms(database, self.backlog, self.calibrations, self.predictors)
         self.retention = Retention(database, self.backlog, self.alarms.watches)

@@ -1,6 +1,7 @@
 """`coverset archive` writes a file, reads it back, and only then removes its requests from the database.
 
 The removal and its record are one transaction. If the command stops before that, the next run starts
+from app.storage.redaction import count_redactions
 from the same request and stops where the leftover file stops, so it makes the same file and keeps that.
 """
 
@@ -33,8 +34,8 @@ from app.storage.engine import Database
 from app.storage.formats import covered_values
 from app.storage.packing import pack_keys
 from app.storage.record_keys import MAX_KEY, key_at
+from app.storage.redaction import count_redactions
 from app.storage.room import Room
-from app.storage.tables import redactions
 from app.storage.wiping import wipe
 
 # These bound a file, and so keep the transaction that removes its records short.
@@ -161,6 +162,5 @@ class Archiver:
 
 def _state(connection: sa.Connection, keys: list[int]) -> tuple[int, int]:
     """Counts the requests that are still there, and their redactions."""
-    redacted = redactions.c.record_table == requests.name, one_of(connection, redactions.c.record_key, keys)
     held = count(connection, requests, one_of(connection, requests.c.key, keys))
-    return held, count(connection, redactions, *redacted)
+    return held, count_redactions(connection, requests, keys)

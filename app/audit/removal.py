@@ -18,6 +18,7 @@ ROW_BYTES = 200
 SIZE: Any = (
     sa.func.length(requests.c.outputs)
     + sa.func.coalesce(sa.func.length(requests.c.item_metadata), 0)
+    + 2 * sa.func.coalesce(sa.func.length(requests.c.item_candidates), 0)
     + ROW_BYTES * (requests.c["items"] + 1)
 )
 

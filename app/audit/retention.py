@@ -110,8 +110,8 @@ class Retention:
                 connection.execute(
                     table.delete().where(one_of(connection, table.c.key, (r.key for r in rows)))
                 )
-            if noted := [row.key for row in decisions]:
-                wiping.note(connection, reviews, min(noted), max(noted))
+                if rows:
+                    wiping.note(connection, table, min(row.key for row in rows), max(row.key for row in rows))
         return True
 
 

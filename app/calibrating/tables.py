@@ -42,6 +42,7 @@ example_chunks = sa.Table(
     required("texts", sa.Text),
     required("outputs", sa.LargeBinary),
     project(),
+    sa.Column("candidate_scores", sa.LargeBinary),
 )
 
 

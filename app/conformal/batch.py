@@ -22,10 +22,21 @@ Bools = NDArray[np.bool_]
 Texts = list[str | None]
 
 NEW_LABEL = -1
-"""In place of a position, for a label that is none of the classes. No set holds it."""
+"""In place of a position, for a label that is none of the classes or candidates. No set holds it."""
 
 # Large inputs are worked through in blocks of about this many numbers, which bounds temporary arrays.
 BLOCK_CELLS = 1 << 17
+
+
+@dataclass(slots=True)
+class Offer:
+    """The candidates that one row brings, best first."""
+
+    scores: list[float]
+    labels: list[Any] | None
+    """None once the row's person has been erased, as is `answer`."""
+    answer: Any = None
+    """An example's label as it was sent: the right answer, or a list of right ones."""
 
 
 @dataclass(slots=True)
@@ -47,6 +58,8 @@ class Batch:
     units: Texts | None = None
     metadata: list[Any] | None = None
     """Each item's object as JSON text, a `msgspec.Raw`; or None."""
+    offers: list[Offer] | None = None
+    """Under the score `candidates`. `outputs` then holds the best score, and `labels` a place here."""
     erased: list[bool | None] | None = None
     """True for a row whose person was erased. Its unit is then a stand-in, which only keeps rows together."""
 
@@ -120,7 +133,7 @@ def encode_texts(texts: Texts) -> tuple[list[str], Array]:
 
 @cache
 def draw_type(names: tuple[str, ...]) -> np.dtype[Any]:
-    """`own_mass` and `tie` are uniform on [0, 1); `sampled` marks the one row drawn from each unit."""
+    """`own_mass`, `tie` and `spot_check` are uniform on [0, 1); `sampled` marks one row of each unit."""
     return np.dtype([(name, "?" if name == "sampled" else "<f8") for name in names])
 
 

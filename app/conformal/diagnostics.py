@@ -50,6 +50,25 @@ def coverage(covered: float, labelled: float) -> Coverage | None:
     }
 
 
+class Errors(TypedDict):
+    """How often some answers are wrong: of those that are labelled, with a 95% interval."""
+
+    count: int
+    labelled: int
+    errors: int
+    error_rate: Coverage | None
+
+
+def single_class(by_size: Sequence[Slice]) -> Errors:
+    """Says how often the sets of one class are wrong, which plain coverage does not promise."""
+    count, labelled, covered = 0, 0, 0.0
+    for part in (part for part in by_size if part["name"] == 1):
+        count, labelled = part["count"], part["labelled"]
+        covered = part["coverage"]["estimate"] * labelled if part["coverage"] else 0.0
+    errors = round(labelled - covered)
+    return {"count": count, "labelled": labelled, "errors": errors, "error_rate": coverage(errors, labelled)}
+
+
 class Tally:
     """A tally counts the rows, the labelled rows and the covered rows under each integer key."""
 
@@ -103,6 +122,7 @@ class Diagnostics(TypedDict):
     by_class: list[Slice]
     by_group: list[Slice]
     by_size: list[Slice]
+    single_class: NotRequired[Errors]
     omitted: NotRequired[dict[str, int]]
     """By the name of each list that is cut short, how many slices it leaves out."""
 

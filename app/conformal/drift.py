@@ -11,7 +11,9 @@ equally by a bettor for each stratum.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import betainccinv
@@ -57,30 +59,48 @@ class Firing(NamedTuple):
     """These two count from the change's beginning to the outcome that tipped the test."""
 
 
+@dataclass(frozen=True)
 class Plan:
-    """A calibration's tests: 0 reads all outcomes, 1 the new labels, and each of the rest one stratum."""
+    """A calibration's tests. 0 reads all outcomes, 1 a second kind of event, and the rest a stratum each."""
 
-    def __init__(self, cutoffs: Sequence[Cutoff], has_strata: bool, new_labels: int | None = None) -> None:
+    bounds: Floats
+    """Upper bounds on the strata's miss rates, and last for the place -1. With 0, nothing is promised."""
+    budgets: list[float]
+    """Each test's share of the chance of a false alarm."""
+    has_strata: bool = False
+    new_label_bound: float = 0.0
+    """If this is not 0, test 1 reads whether each label is new."""
+    reads_spot_checks: bool = False
+    unsure: float = 0.0
+    """The chance that a bound which the calibration itself promised does not hold."""
+
+    @classmethod
+    def of(cls, cutoffs: Sequence[Cutoff], has_strata: bool, new_labels: int | None = None) -> Self:
         """`new_labels` counts the examples whose label is no class, if such rows belong to no stratum."""
         n, k = np.array([(cutoff.n, cutoff.k) for cutoff in cutoffs], np.float64).T
-        finite = np.isfinite([cutoff.threshold for cutoff in cutoffs])
-        self.bounds = np.zeros(len(cutoffs) + 1)
-        """Upper bounds on the miss rates. It is 0 where nothing is promised, and last for the place -1."""
+        finite, bounds = np.isfinite([cutoff.threshold for cutoff in cutoffs]), np.zeros(len(cutoffs) + 1)
         level = _FOR_THE_BOUNDS / max(finite.sum(), 1)
-        self.bounds[:-1][finite] = betainccinv((n + 1 - k)[finite], k[finite], level)
-
+        bounds[:-1][finite] = betainccinv((n + 1 - k)[finite], k[finite], level)
+        if not has_strata:
+            return cls(bounds, [_FOR_THE_BETS])
         # New labels take two shares: one to bound how often they come, and one to bet against that.
         share = _FOR_THE_BETS / 2 / max(finite.sum() + 2 * (new_labels is not None), 1)
-        self.new_label_bound = (
-            0.0 if new_labels is None else float(betainccinv(new_labels + 1, n.sum(), share))
-        )
-        budgets = [_FOR_THE_BETS / 2, share, *[share] * len(cutoffs)] if has_strata else [_FOR_THE_BETS]
-        self.log_alarms = np.log(len(_ODDS) / np.array(budgets))
-        self.has_strata = has_strata
+        new_label_bound = 0.0 if new_labels is None else float(betainccinv(new_labels + 1, n.sum(), share))
+        return cls(bounds, [_FOR_THE_BETS / 2, *[share] * (1 + len(cutoffs))], True, new_label_bound)
+
+    @classmethod
+    def against(cls, alpha: float, unsure: float) -> Self:
+        """Tests outcomes and spot checks against a promised bound, which needs none of the budget."""
+        return cls(np.array([alpha, 0]), [FALSE_ALARM_RATE / 2] * 2, reads_spot_checks=True, unsure=unsure)
+
+    @cached_property
+    def log_alarms(self) -> Floats:
+        return np.asarray(np.log(len(_ODDS) / np.array(self.budgets)))
 
     def false_alarm_rate(self, has_early_outcomes: bool) -> float:
         """See `early` in `DriftTests.read`."""
-        return FALSE_ALARM_RATE + _FOR_THE_BETS / 2 * (self.has_strata and has_early_outcomes)
+        early = _FOR_THE_BETS / 2 * (self.has_strata and has_early_outcomes)
+        return round(FALSE_ALARM_RATE + self.unsure + early, 12)
 
 
 class DriftTests:
@@ -98,7 +118,8 @@ class DriftTests:
 
     @property
     def outcomes(self) -> int:
-        return int(self._tests["outcomes"][0])
+        """An answer can have both an outcome and a spot check, so this is the larger of their counts."""
+        return int(self._tests["outcomes"][:2].max())
 
     @property
     def evidence(self) -> float:
@@ -106,7 +127,7 @@ class DriftTests:
         return float(self._tests["evidence"].max())
 
     def firings(self) -> list[Firing]:
-        """A test that has fired stays so. New labels speak for all outcomes, if they fire first."""
+        """A test that has fired stays so. Test 1 speaks for all outcomes, if it fires first."""
         found: dict[int | None, Firing] = {}
         fired = np.flatnonzero(self._tests["evidence"] == 1)
         for test in fired[np.argsort(self._tests["tipped"]["key"][fired], kind="stable")].tolist():
@@ -143,6 +164,12 @@ class DriftTests:
                 steps < counts[alike, None], order.take(firsts[alike, None] + steps, mode="clip"), -1
             )
             self._bet(strata[alike] + 2, rows, keys, missed, bounds)
+
+    def read_spot_checks(self, keys: Array, is_wrong: Bools) -> None:
+        """Under plain coverage, accepted answers may miss more often than alpha, so they are then ignored."""
+        if self._plan.reads_spot_checks and len(keys):
+            bounds = np.full(len(keys), self._plan.bounds[0])
+            self._bet(np.array([1]), np.arange(len(keys))[None], keys, is_wrong, bounds)
 
     def _bet(
         self,

@@ -34,12 +34,13 @@ class Examination:
             self.breakdown.add(
                 answers.size,
                 answers.empty,
-                score.covered(answers.regions, block.labels),
+                procedure.in_scope(score.covered(answers.regions, block.labels), answers.size),
                 block.labels if score.task == "classification" else None,
                 np.array(groups) if groups else np.full(len(block), -1),
             )
             if score.several_labels:
                 self.breakdown.by_class.add(block.labels.nonzero()[1], answers.regions[block.labels] * 1.0)
+            self.always_top_class &= procedure.promises_every_answer
             if self.always_top_class:
                 holds_top = score.covered(answers.regions, score.best_guess(block.outputs))
                 self.always_top_class = bool((answers.size == 1).all() and holds_top.all())

@@ -4,7 +4,7 @@ import math
 import sys
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
 from itertools import accumulate
@@ -32,7 +32,7 @@ class Sample:
     tolerance: float | Floats
     """How far apart two spellings of one score can be: one bound for all scores, or one for each."""
     examples: Batch
-    """Procedures read the labels, groups, units, weights and draws of these, and never the outputs."""
+    """Their outputs are there only for a procedure that `reads_outputs`."""
 
     @cached_property
     def offsets(self) -> Array:
@@ -40,6 +40,18 @@ class Sample:
         labels = self.examples.labels
         assert labels is not None
         return np.arange(len(labels) + 1) if labels.ndim == 1 else np.append(0, labels.sum(axis=1).cumsum())
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """What a cut accepts of its examples. The last digits of a bound may depend on SciPy's version."""
+
+    count: int
+    errors: int
+    error_at_most: float | None = field(compare=False)
+    lowest_alpha: float = field(compare=False)
+    """The lowest bound of any cut, and then the lowest share of errors below any."""
+    least_error: float = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,9 @@ class Cutoff:
     draw: float = 1.0
     """A candidate that ties with the threshold is in the set if its item's tie draw is at most this."""
     group: str | None = None
+    infinite: int = 0
+    """How many of the n scores are infinite, because no answer could hold their example's label."""
+    accepted: Acceptance | None = None
 
     @property
     def is_short(self) -> bool:
@@ -127,9 +142,9 @@ def order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
     n = len(rows)
     k = rule.rank(n)
     scores = sample.scores[rows]
-    if k > np.isfinite(scores).sum():
-        return Cutoff(n, k)
-    cutoff = cutoff_at(k - 1, np.sort(scores), rule, sample, rows)
+    if k > n - (infinite := int(np.isinf(scores).sum())):
+        return Cutoff(n, k, infinite=infinite)
+    cutoff = replace(cutoff_at(k - 1, np.sort(scores), rule, sample, rows), infinite=infinite)
     if rule.tie_rule == "inclusive":
         return cutoff
     # The k-th smallest pair (score, draw), where scores within the tolerance count as equal.

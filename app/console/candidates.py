@@ -7,6 +7,7 @@ import numpy as np
 from app.audit.search.schemas import PredictionRecord
 from app.conformal.scores import ClassScore
 from app.console.charts import Scale
+from app.inputs import offers
 from app.serving.predictions.answered import AnsweredItems
 
 # Of the classes outside the set, only the nearest are shown.
@@ -34,21 +35,26 @@ class Candidates(NamedTuple):
 def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates | None:
     """Lists the classes to show for one prediction, or returns None if its answer is an interval."""
     layout = answered.calibration.layout
-    if not isinstance(layout.score, ClassScore):
-        return None
     (block,) = answered.items.blocks()
-    scores, members = layout.score.candidates(block)[0], answered.regions[0]
+    if block.offers:
+        names, given = offers.spell(block.offers[0]), np.array(block.offers[0].scores)
+        scores, members = 0.0 - given, np.arange(len(given)) < answered.regions[0, 0]
+    elif isinstance(layout.score, ClassScore):
+        names, given = layout.class_names, block.outputs[0]
+        scores, members = layout.score.candidates(block)[0], answered.regions[0]
+    else:
+        return None
     recorded = answered.verdicts["threshold"].item()
-    thresholds = answered.calibration.procedure.class_thresholds(recorded, layout.width)
+    thresholds = answered.calibration.procedure.class_thresholds(recorded, len(names))
     label = record["outcome"]["label"] if record["outcome"] else []
-    true = label if isinstance(label, list) else [label]
-    order = np.lexsort((-block.outputs[0], scores, ~members)).tolist()
+    true = {str(each) for each in (label if isinstance(label, list) else [label]) if each is not None}
+    order = np.lexsort((-given, scores, ~members)).tolist()
     count = min(int(members.sum()) + OUTSIDE, MOST)
-    names, outputs, values = layout.class_names, block.outputs[0].tolist(), scores.tolist()
+    outputs, values = given.tolist(), scores.tolist()
     shown = [
-        Candidate(i, names[i], outputs[i], values[i], thresholds[i], bool(members[i]), names[i] in true)
+        Candidate(i, names[i], outputs[i], values[i], thresholds[i], bool(members[i]), str(names[i]) in true)
         for place, i in enumerate(order)
-        if place < count or names[i] in true
+        if place < count or str(names[i]) in true
     ]
     ends = [value for c in shown for value in (c.score, c.threshold) if np.isfinite(value)]
-    return Candidates(shown, len(order) - len(shown), Scale(min(0, *ends), max(ends)))
+    return Candidates(shown, len(order) - len(shown), Scale(min([0, *ends]), max([0, *ends])))

@@ -12,8 +12,8 @@ NOTHING = "–"
 
 def number(value: Any, digits: int = 4) -> str:
     """Rounds a number for easy reading. Pages that auditors work from use `exact` instead."""
-    if value is None or isinstance(value, str) or value == math.inf:
-        return exact("Infinity" if value == math.inf else value)
+    if value is None or isinstance(value, str) or abs(value) == math.inf:
+        return exact({math.inf: "Infinity", -math.inf: "-Infinity"}.get(value, value))
     if abs(value) < 1e15 and (value == int(value) or abs(value) >= 10**digits):
         return f"{round(value):,}".replace("-", "−")
     return f"{float(value):,.{digits}g}".replace("-", "−", value < 0)
@@ -38,7 +38,9 @@ def moment(stamp: str) -> str:
 
 
 def label(value: Any) -> str:
-    return ", ".join(map(text_of, value)) or "none" if isinstance(value, list) else text_of(value)
+    if value is None:
+        return "(erased)"
+    return ", ".join(map(label, value)) or "none" if isinstance(value, list) else text_of(value)
 
 
 def words(name: str) -> str:

@@ -21,7 +21,7 @@ _SHADES = str.maketrans({str(ink): 2 * shade for ink, shade in enumerate("░▒
 
 class Model(NamedTuple):
     name: str
-    """The name of the model's predictor, and of its CSV file."""
+    """The name of the model's predictor, and unless `file` is set of its CSV file."""
     description: str
     recipe: Json
     score: str
@@ -29,6 +29,7 @@ class Model(NamedTuple):
     read: Callable[[dict[str, str]], Json]
     rivals: tuple[str, ...] = ()
     """Scores to compare with `score`, on the development part."""
+    file: str = ""
 
     @property
     def version(self) -> str:
@@ -36,7 +37,7 @@ class Model(NamedTuple):
 
     def rows(self, part: Part, without: str = "") -> list[Json]:
         """Returns one part's rows. Leave out `label` to get items, or `metadata` to get examples."""
-        table = files("app.demo").joinpath(f"{self.name}.csv").read_text(encoding="utf-8")
+        table = files("app.demo").joinpath(f"{self.file or self.name}.csv").read_text(encoding="utf-8")
         return [
             {field: value for field, value in self.read(row).items() if field != without}
             for row in csv.DictReader(table.splitlines())
@@ -71,6 +72,15 @@ DIGITS = Model(
     policy={"on_empty": "review", "max_size": 1, "on_oversized": "abstain"},
     read=_image,
     rivals=("aps", "raps", "margin"),
+)
+TRIAGE = Model(
+    "triage",
+    "The same digits, read automatically where at most 5% of those readings are wrong",
+    recipe={"alpha": 0.05, "classes": CLASSES, "control": "accepted_error"},
+    score="lac",
+    policy={"on_empty": "review", "spot_check": 0.02},
+    read=_image,
+    file="digits",
 )
 DIABETES = Model(
     "diabetes",

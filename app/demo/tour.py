@@ -3,10 +3,10 @@
 import httpx
 
 from app.demo.client import Json, connect, send, service_url
-from app.demo.models import DIABETES, DIGITS, Model
+from app.demo.models import DIABETES, DIGITS, TRIAGE, Model
 
 # The console lists the newest first, so it opens on the last of these.
-MODELS = DIABETES, DIGITS
+MODELS = DIABETES, TRIAGE, DIGITS
 
 
 def run(url: str, key: str | None) -> None:
@@ -41,11 +41,19 @@ def _take_through(client: httpx.Client, model: Model) -> tuple[Json, Json]:
 def _summary(model: Model, calibration: Json, report: Json) -> str:
     measure = "width" if calibration["task"] == "regression" else "size"
     actions = ", ".join(f"{action}: {count}" for action, count in report["actions"].items() if count)
+    result = (
+        f"Coverage     {report['coverage']['estimate']:.1%} of {report['labelled']} predictions "
+        f"(the target is {report['target']:.0%} on average)"
+    )
+    if calibration["accepted"]:
+        result = (
+            f"Automated    {report['accepted_share']:.1%} of {report['predictions']} predictions, "
+            f"of which {1 - report['coverage']['estimate']:.1%} were wrong"
+        )
     return (
         f"{model.name}: {model.description}\n"
         f"  Calibration  {model.score} on {calibration['n']} examples, "
         f"threshold {calibration['threshold']:.4g}\n"
-        f"  Coverage     {report['coverage']['estimate']:.1%} of {report['labelled']} predictions "
-        f"(the target is {report['target']:.0%} on average)\n"
+        f"  {result}\n"
         f"  Answers      mean {measure} {float(report['sizes']['mean']):.2f}; {actions}"
     )

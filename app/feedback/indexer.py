@@ -18,16 +18,26 @@ from app.storage.packing import from_json
 
 LABEL_BYTES = 12  # An entry of `outcomes.labels` has about this many.
 # The records of each table set these fields of a fact.
-SETS = {outcomes: ("covered", "label"), reviews: ("reviewed",)}
+SETS = {outcomes: ("covered", "label"), reviews: ("review",)}
+_FLAGS = {
+    None: facts.DECIDED,
+    1: facts.DECIDED | facts.SPOT_CHECK,
+    0: facts.DECIDED | facts.SPOT_CHECK | facts.WRONG,
+}
+"""A fact's flags after a review, by the review's `was_right`."""
 
 
 def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[tuple[str, str, int], Array]:
     """Returns what these records change, oldest first, as an array (changes,) for each revision."""
-    content = outcomes.c.labels if table is outcomes else reviews.c.position
-    query = sa.select(*table.c["project", "predictor", "revision", "request_key"], content).where(*where)
+    content = [outcomes.c.labels, sa.null()] if table is outcomes else reviews.c["position", "was_right"]
+    query = sa.select(*table.c["project", "predictor", "revision", "request_key"], *content).where(*where)
     found: dict[tuple[str, str, int], list[Any]] = defaultdict(list)
-    for *revision, key, value in connection.execute(query.order_by(*table.c["request_key", "key"])).all():
-        found[tuple(revision)] += _labels(key, value) if table is outcomes else [(key, value, True)]
+    for *revision, key, value, was_right in connection.execute(
+        query.order_by(*table.c["request_key", "key"])
+    ).all():
+        found[tuple(revision)] += (
+            _labels(key, value) if table is outcomes else [(key, value, _FLAGS[was_right])]
+        )
     change = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", *SETS[table])])
     return {revision: np.array(entries, change) for revision, entries in found.items()}
 
@@ -41,7 +51,7 @@ def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int]]:
                 key,
                 position,
                 share,
-                facts.NONE if type(label) in (float, list) else facts.tag("label", label),
+                facts.NONE if type(label) in (float, list, dict) else facts.tag("label", label),
             )
 
 

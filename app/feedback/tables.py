@@ -2,7 +2,14 @@
 
 import sqlalchemy as sa
 
+from app.access.callers import Caller
 from app.storage.tables import Key, metadata, primary, record_table, required, salt
+
+
+def feedback_lock(caller: Caller) -> str:
+    """Whoever stores a personal text about a prediction takes this lock, and so does an erasure."""
+    return f"feedback in {caller.project}"
+
 
 # Each row holds labels that arrived together for one request. Of two for one position, the later holds.
 outcomes = record_table(
@@ -13,6 +20,9 @@ outcomes = record_table(
     # A JSON list of [position, label, share of the label that the answer covered], with true after
     # them if the label is none of the classes.
     required("labels", sa.Text),
+    # Under `candidates` a label above is only a place. This JSON list has their texts, which are personal.
+    sa.Column("answers", sa.Text),
+    salt(),
     sa.Index("outcomes_by_request", "request_key", "key"),
     sa.Index("outcomes_by_predictor", "project", "predictor"),
     sa.Index("outcomes_by_age", "project", "request_key"),
@@ -27,6 +37,10 @@ reviews = record_table(
     required("position", sa.Integer),
     required("label", sa.Text),
     sa.Column("note", sa.Text),
+    # For a spot check: 1 if the answer held the label, else 0.
+    sa.Column("was_right", sa.Integer),
+    # Under `candidates`, the label's JSON is here, since it is personal, and `label` is null.
+    sa.Column("answer", sa.Text),
     salt(),
     sa.UniqueConstraint("request_key", "position", name="reviews_unique"),
     sa.Index("reviews_by_age", "project", "request_key"),

@@ -12,7 +12,7 @@ import numpy as np
 from app.conformal.batch import Array, Batch, Texts
 from app.conformal.scores import Score
 from app.errors import Fault, Limit, Refusal, invalid, invalid_field
-from app.inputs import json_text, metadata, per_class, probabilities, sizes
+from app.inputs import json_text, metadata, offers, per_class, probabilities, sizes
 from app.inputs.classes import Classes
 from app.inputs.documents import decode
 from app.inputs.gathering import gather
@@ -105,21 +105,22 @@ def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
     """Makes a validated batch of rows that were decoded as `row_type`."""
     reads = layout.score.reads
     outputs = list(map(attrgetter(*reads), rows))
-    batch = Batch(
-        _class_outputs(rows, outputs, layout.classes, layout.score)
-        if layout.classes
-        else np.array(outputs, np.float64).reshape(len(rows), len(reads)),
-        ids=_texts([row.id for row in rows]),
-        groups=_texts([row.group for row in rows], layout.groups.read),
-        units=_texts([row.unit for row in rows]),
-    )
+    if layout.classes:
+        batch = Batch(_class_outputs(rows, outputs, layout.classes, layout.score))
+    elif layout.has_offers:
+        batch = offers.to_batch(each(offers.from_json, outputs, "candidates"))
+    else:
+        batch = Batch(np.array(outputs, np.float64).reshape(len(rows), len(reads)))
+    batch.ids, batch.units = _texts([row.id for row in rows]), _texts([row.unit for row in rows])
+    batch.groups = _texts([row.group for row in rows], layout.groups.read)
     weights = [row.weight for row in rows]
     if "weight" in layout.procedure.needs:
         batch.weights = np.array(weights, np.float64)
     elif weights.count(None) < len(rows):
         each(_no_weight, weights, "weight")
     if layout.labelled:
-        batch.labels = read_labels([row.label for row in rows], layout)
+        labels = read_labels([row.label for row in rows], layout)
+        batch.labels = offers.label(batch, labels.tolist()) if layout.has_offers else labels
     elif (texts := [row.metadata for row in rows]).count(None) < len(rows):
         batch.metadata = metadata.from_json(texts)
     check(batch, layout)

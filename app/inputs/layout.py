@@ -17,7 +17,7 @@ class Layout:
     score: Score
     procedure: Procedure
     classes: Classes | None
-    """The classes are None for regression."""
+    """The classes are None for regression and for candidates."""
     labelled: bool
     groups: Spellings = field(default_factory=Spellings)
     """The groups that the calibration has stored."""
@@ -26,6 +26,10 @@ class Layout:
     def noun(self) -> str:
         """The request field that holds the rows."""
         return "examples" if self.labelled else "items"
+
+    @property
+    def has_offers(self) -> bool:
+        return self.score.task == "candidates"
 
     @property
     def width(self) -> int:
@@ -58,4 +62,4 @@ class Layout:
 
     def new_labels(self, labels: Array) -> Array:
         """Says which examples' labels are none of the classes, as (rows,)."""
-        return labels == NEW_LABEL if self.score.task == "classification" else np.zeros(len(labels), bool)
+        return labels == NEW_LABEL if self.score.names_one_label else np.zeros(len(labels), bool)

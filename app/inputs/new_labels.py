@@ -1,13 +1,15 @@
 """True labels that may be none of a calibration's classes, as outcomes and reviews bring them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.conformal.batch import NEW_LABEL, Array, Bools, Floats
+from app.conformal.batch import NEW_LABEL, Array, Bools, Floats, Offer
 from app.errors import quote
+from app.inputs import offers
 from app.inputs.classes import MAX_TEXT, Classes
 from app.inputs.layout import Layout
 
@@ -47,23 +49,31 @@ def opened(layout: Layout, on_new_label: OnNewLabel) -> Layout:
     return replace(layout, classes=layout.classes and OpenClasses(layout.classes, on_new_label))
 
 
-def spell(layout: Layout, labels: Array) -> list[Any]:
-    """As `Layout.spell_labels`, for labels that were read under a layout from `opened`."""
-    if not (isinstance(classes := layout.classes, OpenClasses) and classes.new):
-        return layout.spell_labels(labels[:, : layout.width] if labels.ndim == 2 else labels)
-    names = np.array([*classes.names, *(value for _, value in classes.new)], object)
-    return [names[row.nonzero()].tolist() for row in labels] if labels.ndim == 2 else list(names[labels])
-
-
 class Judged(NamedTuple):
+    """Some true labels, held against the answers that they are for. Each part has an entry a row."""
+
+    labels: list[Any]
+    """As JSON values."""
     shares: Floats
-    """The share of each row's true labels that its answer holds."""
+    """The share of the row's true labels that its answer holds."""
     has_new: Bools
+    places: Array | None = None
+    """For candidates: the place of the best right one, or NEW_LABEL."""
 
 
-def judge(layout: Layout, regions: Array, labels: Array) -> Judged:
-    if labels.ndim == 2:
-        padded = np.pad(regions, [(0, 0), (0, labels.shape[1] - layout.width)])
-        return Judged(layout.score.covered(padded, labels), labels[:, layout.width :].sum(axis=1) > 0)
-    has_new = labels >= layout.width if layout.classes else np.zeros(len(labels), bool)
-    return Judged(layout.score.covered(regions, np.where(has_new, NEW_LABEL, labels)), has_new)
+def judge(layout: Layout, regions: Array, labels: Array, its_offers: Sequence[Offer] | None) -> Judged:
+    """Takes labels that were read under a layout from `opened`."""
+    covered, width = layout.score.covered, layout.width
+    if its_offers is not None:
+        places = offers.places(its_offers, labels.tolist())
+        return Judged(labels.tolist(), covered(regions, places), places == NEW_LABEL, places)
+    if not isinstance(classes := layout.classes, OpenClasses):
+        return Judged(labels.tolist(), covered(regions, labels), np.zeros(len(labels), bool))
+    names = np.append(classes.array, np.array([value for _, value in classes.new], object))
+    if labels.ndim == 1:
+        known = np.where(labels < width, labels, NEW_LABEL)
+        return Judged(names[labels].tolist(), covered(regions, known), labels >= width)
+    shares = covered(np.pad(regions, [(0, 0), (0, classes.room)]), labels)
+    return Judged(
+        [names[row.nonzero()].tolist() for row in labels], shares, labels[:, width:].sum(axis=1) > 0
+    )

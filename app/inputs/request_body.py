@@ -20,7 +20,7 @@ MULTIPART = "multipart/form-data"
 MAX_FIELDS = 100
 # These stay text even where they look like JSON: a model may be called 2.
 _TEXT_FIELDS = ("model_version", "description")
-_LIST_FIELDS = ("classes", "include", "scores")
+_LIST_FIELDS = ("classes", "include", "only", "scores")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 _BOOLEANS = ("true", "false", "True", "False")
 
@@ -134,7 +134,7 @@ def _list_as_json(name: str, texts: Sequence[str]) -> str:
     """A list comes as one field of JSON text, or as the same field once for each element."""
     if len(texts) == 1 and (texts[0].lstrip().startswith("[") or texts[0].strip() == "null"):
         return texts[0]
-    if name != "classes":
+    if name not in ("classes", "only"):
         elements = [text if text.lstrip().startswith(("{", '"')) else _quoted(text) for text in texts]
     elif all(_WHOLE.fullmatch(text) for text in texts) or all(text in _BOOLEANS for text in texts):
         # A form has no types, and classes are all of one type, so they decide it together.

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from app.inputs.classes import MAX_TEXT
+from app.inputs.offers import Candidates
 
 Text = Annotated[str, msgspec.Meta(max_length=MAX_TEXT)]
 
@@ -24,6 +25,7 @@ OUTPUT_FIELDS: dict[str, Any] = {
     "lower": float,
     "upper": float,
     "scores": PerClass,
+    "candidates": Candidates,
 }
 Label = Text | int | float | bool | list[Text | int | float | bool]
 

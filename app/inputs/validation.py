@@ -9,7 +9,7 @@ import numpy as np
 
 from app.conformal.batch import Array, Batch, Bools, Texts
 from app.errors import Fault, Refusal, invalid, quote
-from app.inputs import probabilities
+from app.inputs import offers, probabilities
 from app.inputs.layout import Layout
 
 T = TypeVar("T")
@@ -53,7 +53,10 @@ def refuse_rows(bad: Bools, field: str, message: Callable[[int], str]) -> None:
 
 
 def read_labels(values: Sequence[Any], layout: Layout) -> Array:
+    """Under `candidates` this gives the answers themselves, since their places depend on each row."""
     classes = layout.classes
+    if layout.has_offers:
+        return np.fromiter(each(offers.read_answer, values, "label"), object, len(values))
     if classes is None:
         return np.array(each(_true_value, values, "label"), np.float64)
     if not layout.score.several_labels:

@@ -6,13 +6,20 @@ import msgspec
 from typing_extensions import TypedDict
 
 from app.conformal.batch import Batch
+from app.inputs import offers
 from app.inputs.layout import Layout
+
+
+class CandidateView(TypedDict):
+    label: str | int | None
+    score: float
 
 
 class RowView(TypedDict, total=False):
     id: str
     probabilities: list[float]
     scores: list[float]
+    candidates: list[CandidateView]
     prediction: float
     scale: float
     lower: float
@@ -27,6 +34,7 @@ class Draws(TypedDict, total=False):
     own_mass: float
     tie: float
     sampled: bool
+    spot_check: float
 
 
 def draws_of(batch: Batch) -> list[Any]:
@@ -57,6 +65,11 @@ def as_rows(batch: Batch, layout: Layout) -> list[Any]:
         rows, () if batch.labels is None else layout.spell_examples(batch.labels), strict=False
     ):
         row["label"] = label
+    for row, offer in zip(rows, batch.offers or (), strict=False):
+        pairs = zip(offers.spell(offer), offer.scores, strict=True)
+        row["candidates"] = [{"label": label, "score": score} for label, score in pairs]
+        if "label" in row:
+            row["label"] = offer.answer
     for row, is_erased in zip(rows, batch.erased or (), strict=False):
         for field in ("id", "unit") if is_erased else ():
             row.pop(field, None)

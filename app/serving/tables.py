@@ -51,6 +51,9 @@ requests = record_table(
     required("regions", sa.LargeBinary),
     required("outputs", sa.LargeBinary),
     sa.Column("item_erased", sa.Text),
+    sa.Column("spot_checks", sa.LargeBinary),
+    sa.Column("candidate_scores", sa.LargeBinary),
+    sa.Column("item_candidates", sa.Text),
     salt(),
 )
 

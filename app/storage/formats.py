@@ -22,7 +22,7 @@ _LISTS = {
     "example_chunks": "calibration_key first_row examples scores inexact labels weights draws fingerprints "
     "texts outputs",
     "example_chunks/2": "calibration_key first_row project examples scores inexact labels weights draws "
-    "outputs | fingerprints texts",
+    "candidate_scores outputs | fingerprints texts",
     "comparisons": "key created_at created_by model_version findings unit_fingerprints fingerprints",
     "comparisons/2": "key created_at created_by project model_version findings "
     "| unit_fingerprints fingerprints salt",
@@ -36,13 +36,13 @@ _LISTS = {
     "oversized with_p_values idempotency verdicts item_ids item_groups item_units item_metadata weights "
     "draws regions outputs",
     "requests/2": "key created_at created_by project predictor revision model_version calibration_id items "
-    "empty oversized with_p_values verdicts item_groups weights draws regions outputs "
-    "| idempotency item_ids item_units item_metadata item_erased salt",
+    "empty oversized with_p_values verdicts item_groups weights draws regions spot_checks candidate_scores "
+    "outputs | idempotency item_ids item_units item_metadata item_erased item_candidates salt",
     "outcomes": "key created_at created_by predictor revision request_key labels",
-    "outcomes/2": "key created_at created_by project predictor revision request_key labels",
+    "outcomes/2": "key created_at created_by project predictor revision request_key labels | answers salt",
     "reviews": "key created_at created_by predictor revision request_key position label note",
     "reviews/2": "key created_at created_by project predictor revision request_key position label "
-    "| note salt",
+    "was_right | note answer salt",
     "api_keys": "key created_at created_by name scopes secret_sha256",
     "api_keys/2": "key created_at created_by project name scopes secret_sha256",
     "revocations": "key created_at created_by api_key",

@@ -8,13 +8,14 @@ A record of version 1 has a single hash. Its first redaction names that, and mov
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from app.storage import records, wiping
+from app.storage.bulk import one_of
 from app.storage.formats import FORMATS, erasable, format_of
 from app.storage.record_keys import new_keys
 from app.storage.records import SALT_BYTES, digest, joined
@@ -59,6 +60,12 @@ class Redactor:
             after=digest([new[column] for column in form.personal]),
         )
         wiping.note(connection, table, old["key"])
+
+
+def count_redactions(connection: sa.Connection, table: sa.Table, keys: Collection[int]) -> int:
+    """Whoever copies from these records checks before storing that this has not changed."""
+    own = redactions.c.record_table == table.name, one_of(connection, redactions.c.record_key, keys)
+    return (connection.scalar(sa.select(sa.func.count()).where(*own)) or 0) if keys else 0
 
 
 def salted(changes: Values) -> dict[str, Any]:

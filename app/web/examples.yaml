@@ -41,9 +41,10 @@ POST /v1/calibrations 201:
       id: &calibration cal_331fec93b945f623, created_at: "2027-01-01T08:03:15.422398Z", created_by: admin,
       description: null, task: classification, score: &lac {name: lac, version: 1}, classes_declared: true,
       <<: [*recipe,
-        &rule {tie_rule: inclusive, condition_on: null, confidence: null, weighted: false, per_unit: null},
+        &rule {tie_rule: inclusive, condition_on: null, confidence: null, weighted: false, per_unit: null,
+          control: coverage, only: null},
         &cutoff {n: 4, k: 4, threshold: 0.625, tied_at_threshold: 1, tie_tolerance: 0.0}],
-      example_count: 4, strata: null,
+      example_count: 4, strata: null, accepted: null,
       guarantee: {
         target: outcome, conditional_on: null, confidence: null, coverage_at_least: 0.8,
         coverage_at_most: null, realised_coverage_90: [0.4729, 0.9873], min_n: 4,
@@ -59,6 +60,7 @@ POST /v1/calibrations 201:
         by_size: [
           {name: 1, count: 3, labelled: 3, coverage: {estimate: 1.0, lower: 0.2924, upper: 1.0}},
           {name: 2, count: 1, labelled: 1, coverage: {estimate: 1.0, lower: 0.025, upper: 1.0}}],
+        single_class: {count: 3, labelled: 3, errors: 0, error_rate: {estimate: 0.0, lower: 0.0, upper: 0.7076}},
         mean_size: 1.25},
       warnings: [], digest: "sha256:145fb26cba5a803445b4796ec66e3fc45adadebf0da2fe6031da35109437b313"}
   Numbers:

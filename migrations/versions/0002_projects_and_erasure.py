@@ -25,8 +25,9 @@ ERASABLE = {
     "calibrations": "digest examples_sha256 names_sha256 salt",
     "example_chunks": "fingerprints texts",
     "comparisons": "unit_fingerprints fingerprints salt",
-    "requests": "idempotency item_ids item_units item_metadata item_erased salt",
-    "reviews": "note salt",
+    "requests": "idempotency item_ids item_units item_metadata item_erased item_candidates salt",
+    "outcomes": "answers salt",
+    "reviews": "note answer salt",
 }
 _HOLDS = (
     "EXISTS (SELECT 1 FROM {} "
@@ -77,6 +78,7 @@ def upgrade() -> None:
     create_bookkeeping()
     create_projects()
     create_erasure()
+    add_candidates_and_spot_checks()
     create_alarms()
     create_webhooks()
     for table in f"{OLD_RECORDS} {NEW_RECORDS}".split():
@@ -149,6 +151,13 @@ def create_erasure() -> None:
     op.create_index("fact_blocks_by_age", "fact_blocks", ["project", "first_key"])
     for table in ("outcomes", "reviews"):
         op.create_index(f"{table}_by_age", table, ["project", "request_key"])
+
+
+def add_candidates_and_spot_checks() -> None:
+    add("example_chunks", candidate_scores=BYTES)
+    add("requests", spot_checks=BYTES, candidate_scores=BYTES, item_candidates=TEXT)
+    add("outcomes", answers=TEXT, salt=BYTES)
+    add("reviews", was_right=INT, answer=TEXT)
 
 
 def create_alarms() -> None:

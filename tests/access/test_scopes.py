@@ -59,6 +59,7 @@ GUARDED = {
     "GET /v1/keys": (),
     "DELETE /v1/keys/{id}": (),
     "GET /v1/calibrations/{id}/slices": READERS,
+    "GET /v1/calibrations/{id}/tradeoff": READERS,
     "GET /v1/predictors/{name}/report/slices": ("audit",),
     "GET /v1/alarms": READERS,
     "GET /v1/alarms/{id}": READERS,

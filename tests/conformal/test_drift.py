@@ -15,11 +15,11 @@ def calibrated(rng, *sizes, new_labels=None):
     """The true miss rates of strata that are calibrated on uniform scores at α = 0.1, and their plan."""
     cutoffs = [Cutoff(n, math.ceil((n + 1) * 9 / 10), 1.0) for n in sizes]
     rates = np.array([1 - np.sort(rng.random(cutoff.n))[cutoff.k - 1] for cutoff in cutoffs])
-    return rates, Plan(cutoffs, len(sizes) > 1, new_labels)
+    return rates, Plan.of(cutoffs, len(sizes) > 1, new_labels)
 
 
 def at_bounds(*bounds):
-    plan = Plan([Cutoff(99, 90, 1.0)] * len(bounds), len(bounds) > 1)
+    plan = Plan.of([Cutoff(99, 90, 1.0)] * len(bounds), len(bounds) > 1)
     plan.bounds[:-1] = bounds
     return plan
 
@@ -101,7 +101,7 @@ def test_reading_in_pieces_equals_reading_at_once(later_rate, pieces):
 
 def test_a_stratum_is_tested_as_it_would_be_alone():
     rng, plan, alone = np.random.default_rng(5), at_bounds(*[0.1] * 40), at_bounds(0.1)
-    alone.log_alarms = plan.log_alarms[-1:]
+    alone.budgets[0] = plan.budgets[-1]
     missed, places = rng.random(3000) < 0.4, rng.zipf(1.3, 3000) % 40
     found = {
         firing.place: firing[4:]

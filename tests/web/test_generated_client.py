@@ -120,6 +120,7 @@ def test_every_operation(call, models, api):
     assert (call("list_erasures").items[0], call("get_prediction", sure.id).erased) == (receipt, True)
     assert call("put_project", name, body=models.ProjectChange(keep_days=30)).expiring == 0
     assert call("list_projects").items[0].keep_days == 30
+    assert call("get_tradeoff", calibration.id).points[-1].share == 1
     change = models.PredictorChange(calibration.id)
     assert call("put_predictor", name, body=change, dry_run=True).after.target == 0.8
     assert (

@@ -114,6 +114,8 @@ def _calibration(connection: sa.Connection, erasure: Erasure, key: int) -> Step 
             erased.setdefault(first_row, []).append(row)
             chunks[first_row]["ids"][row] = None if its_id is None else new_stand_in()
             chunks[first_row]["erased"][row] = True
+            if offered := chunks[first_row].get("candidates"):
+                offered[row] = None
     # A threshold depends on which rows share a unit, so a unit keeps its name until all its rows are erased.
     sharing = [(first_row, row, unit) for first_row, row, _, unit in _rows(chunks) if unit in units]
     kept = {unit for first_row, row, unit in sharing if not chunks[first_row]["erased"][row]}

@@ -126,7 +126,12 @@ def _erased(erasure: Erasure, table: Any, places: Places, changed: list[tuple[Va
             changed.append((old, new))
         if position in places.get(key, ()):
             kept = {k: v for k, v in from_json(row["input"]).items() if k not in ("id", "unit", "metadata")}
-            review = row["review"] and to_json(from_json(row["review"]) | {"note": None})
+            gone: dict[str, None] = {"note": None}
+            if "candidates" in kept:
+                kept["candidates"] = [candidate | {"label": None} for candidate in kept["candidates"]]
+                row.update(set=to_json([None] * row["size"]), best_guess=None, label=None)
+                gone["label"] = None
+            review = row["review"] and to_json(from_json(row["review"]) | gone)
             row.update(item_id=None, unit=None, input=to_json(kept), review=review, erased=True)
     return pa.Table.from_pylist(rows, SCHEMA)
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from app.access.callers import visible
 from app.audit.erasure.steps import RECORD_BYTES, TRANSACTION_BYTES, Erasure, Overtaken, Step
 from app.audit.removal import SIZE
-from app.feedback.tables import reviews
+from app.feedback.tables import outcomes, reviews
 from app.serving.indexes import items
 from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.stored import joined_texts
@@ -66,6 +66,9 @@ def changes_to(erasure: Erasure, request: Values, positions: Sequence[int]) -> d
         units[position] = erasure.stand_ins[ids[position] if units[position] is None else units[position]]
         ids[position], metadata[position], erased[position] = None, None, True
     columns = {"item_ids": ids, "item_units": units, "item_metadata": metadata, "item_erased": erased}
+    if request["item_candidates"]:
+        offered = enumerate(_listed(request, "item_candidates", msgspec.Raw))
+        columns["item_candidates"] = [None if erased[position] else labels for position, labels in offered]
     return {name: to_json(values) for name, values in columns.items()} | {"idempotency": None}
 
 
@@ -112,20 +115,30 @@ def _forget_key(connection: sa.Connection, request: Values, names: Sequence[str 
 
 
 def notes_on(connection: sa.Connection, places: Places) -> list[sa.RowMapping]:
-    noted = reviews.select().where(
-        one_of(connection, reviews.c.request_key, places), reviews.c.note.is_not(None)
-    )
+    return _reviews_with(connection, places, reviews.c.note.is_not(None))
+
+
+def _reviews_with(connection: sa.Connection, places: Places, condition: Any) -> list[sa.RowMapping]:
+    noted = reviews.select().where(one_of(connection, reviews.c.request_key, places), condition)
     return [
         row for row in connection.execute(noted).mappings() if row["position"] in places[row["request_key"]]
     ]
 
 
 def erase_feedback(connection: sa.Connection, erasure: Erasure, places: Places, notes: int) -> None:
-    """Erases these predictions' review notes, and the digests of the bodies that brought their feedback."""
-    if len(found := notes_on(connection, places)) != notes:
+    """Erases these predictions' notes and answers' texts, and the digests of the bodies that brought them."""
+    if len(notes_on(connection, places)) != notes:
         raise Overtaken
-    for review in found:
-        erasure.redactor.update(connection, reviews, review, {"note": None})
+    for review in _reviews_with(
+        connection, places, reviews.c.note.is_not(None) | reviews.c.answer.is_not(None)
+    ):
+        erasure.redactor.update(connection, reviews, review, {"note": None, "answer": None})
+    named = one_of(connection, outcomes.c.request_key, places), outcomes.c.answers.is_not(None)
+    for row in connection.execute(outcomes.select().where(*named)).mappings().all():
+        pairs = zip(from_json(row["labels"]), from_json(row["answers"]), strict=True)
+        answers = to_json([None if entry[0] in places[row["request_key"]] else text for entry, text in pairs])
+        if answers != row["answers"]:
+            erasure.redactor.update(connection, outcomes, row, {"answers": answers})
     idempotency.forget_bodies(connection, erasure.caller.project, sorted(places))
 
 

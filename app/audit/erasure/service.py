@@ -17,7 +17,7 @@ from app.audit.erasure.schemas import Counts, ErasureView, Person
 from app.audit.erasure.steps import TRANSACTION_BYTES, Erasure, Overtaken, Step
 from app.audit.verify.checks import count
 from app.calibrating.calibrations.examples import LOCK as CALIBRATIONS_LOCK
-from app.feedback.reviews.service import lock_of
+from app.feedback.tables import feedback_lock
 from app.serving.tables import archives, is_current_archive
 from app.storage.backlog import INDEX_LOCK, Backlog, require_indexes
 from app.storage.bulk import batches
@@ -104,7 +104,7 @@ class Erasures:
                 time.sleep(REST_SECONDS if number else 0)
                 with self._database.write(lock=INDEX_LOCK) as connection:
                     also_lock(connection, CALIBRATIONS_LOCK)
-                    also_lock(connection, lock_of(erasure.caller))
+                    also_lock(connection, feedback_lock(erasure.caller))
                     require_indexes(connection)
                     for step in steps:
                         step.apply(connection)

@@ -82,7 +82,9 @@ def _matches(
     """Returns which of these whole requests' predictions match, (n,), by facts made from the records."""
     batch = stored.answered.items
     groups = encode_texts(batch.groups if batch.groups and "group" in wanted else [])
-    found = facts.new(stored.keys, stored.positions, stored.answered.verdicts, *groups)
+    found = facts.new(
+        stored.keys, stored.positions, stored.answered.verdicts, *groups, stored.answered.spot_checks
+    )
     for table, fields in feedback.SETS.items():
         if wanted.keys() & fields:
             own = one_of(connection, table.c.request_key, set(stored.keys.tolist()))

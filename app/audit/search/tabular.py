@@ -40,7 +40,7 @@ _COLUMNS: list[tuple[str, Any, str | None]] = [
     ("k", INTEGER, None),
     *((name, NUMBER, None) for name in ("threshold", "tie_tolerance", "threshold_draw")),
     *((name, TEXT, None) for name in ("tie_rule", "score", "policy", "input", "draws", "p_values", "review")),
-    ("erased", FLAG, None),
+    *((name, FLAG, None) for name in ("erased", "spot_check")),
 ]
 SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
 

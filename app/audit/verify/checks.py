@@ -16,7 +16,7 @@ Progress = Callable[[str, int, int], None]
 
 PAGE_ROWS = 2000
 PAGE_BYTES = 8 << 20
-_LONG_TEXTS = ("findings", "labels", "item_metadata")
+_LONG_TEXTS = ("findings", "labels", "item_metadata", "item_candidates", "answers")
 _PREFIXES = {
     "requests": "pred",
     "calibrations": "cal",

@@ -116,6 +116,8 @@ class Verifier:
                 differs = (again.verdicts != recorded.verdicts) | (again.regions != recorded.regions).any(
                     axis=1
                 )
+                if recorded.spot_checks is not None or again.spot_checks is not None:
+                    differs |= np.asarray(again.spot_checks != recorded.spot_checks)
                 if differs.any():
                     raise Broken(f"the prediction {stored[np.flatnonzero(differs)].ids()[0]} does not replay")
             progress("Replay", len(page), total)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from app.calibrating.calibrations.recipe import Recipe, unpack_recipe
 from app.calibrating.calibrations.schemas import CalibrationView, Findings, Options
-from app.conformal.diagnostics import number
+from app.conformal.diagnostics import number, single_class
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Cutoff
 from app.inputs.classes import Classes
@@ -37,7 +37,7 @@ class Calibration:
         cutoffs = msgspec.json.decode(row.cutoffs, type=list[Cutoff], strict=False)
         groups = [part["name"] for part in from_json(row.findings)["diagnostics"]["by_group"]]
         groups += [cutoff.group for cutoff in cutoffs if cutoff.group is not None]
-        procedure = recipe.procedure(cutoffs)
+        procedure = recipe.procedure(cutoffs, classes)
         layout = Layout(recipe.score, procedure, classes, labelled=False, groups=Spellings(groups))
         return cls(row.key, row.id, row.description, row.examples, recipe, layout, procedure)
 
@@ -57,6 +57,8 @@ def view(row: sa.Row[Any]) -> CalibrationView:
     calibration = Calibration.from_row(row)
     recipe, procedure = calibration.recipe, calibration.procedure
     findings: Findings = from_json(row.findings)
+    if recipe.score.names_one_label:
+        findings["diagnostics"]["single_class"] = single_class(findings["diagnostics"]["by_size"])
     return {
         "id": row.id,
         "created_at": row.created_at,
@@ -72,6 +74,7 @@ def view(row: sa.Row[Any]) -> CalibrationView:
         "example_count": calibration.examples,
         **procedure.overall(calibration.examples),
         "strata": procedure.strata(calibration.class_names),
+        "accepted": procedure.accepted(),
         **findings,
         "digest": row.digest,
     }

@@ -13,8 +13,9 @@ import sqlalchemy as sa
 from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.tables import calibrations, example_chunks
-from app.conformal.batch import Array, Batch, blocks, draw_type
+from app.conformal.batch import Array, Batch, Offer, blocks, draw_type
 from app.conformal.thresholds import Sample
+from app.inputs import offers, sizes
 from app.inputs.layout import Layout
 from app.storage import bulk, wiping
 from app.storage.engine import Database
@@ -25,6 +26,7 @@ from app.storage.record_keys import key_aged
 FORMAT = "example_chunks/2"
 LOCK = "calibrations"
 CHUNK_CELLS = 1 << 19
+CANDIDATE_BYTES = 20
 _chunk = example_chunks.c
 
 
@@ -63,14 +65,17 @@ def write(
             packable(part.labels, _label_type(layout)).tobytes(),
             None if part.weights is None else part.weights.astype("<f8").tobytes(),
             None if part.draws is None else part.draws.tobytes(),
+            part.offers and offers.pack_scores(part.offers),
             narrowed(part.outputs).data.cast("B"),
             None if prints is None else prints[rows].tobytes(),
-            to_json({"ids": part.ids, "groups": part.groups, "units": part.units, "erased": part.erased}),
+            to_json(_texts(part)),
         )
         hashes.add(dict(zip(columns, chunk, strict=True)))
         return chunk
 
     spans = list(blocks(len(sample.examples), layout.width, CHUNK_CELLS))
+    if its_offers := sample.examples.offers:
+        spans = list(sizes.steps(CANDIDATE_BYTES * np.array([1 + len(offer.scores) for offer in its_offers])))
     with ThreadPoolExecutor(1) as packer:  # Packs the next chunk while this one is being written.
         packing = packer.submit(pack, spans[0])
         for following in [*spans[1:], None]:
@@ -82,8 +87,15 @@ def write(
     return hashes
 
 
+def _texts(examples: Batch) -> dict[str, Any]:
+    texts: dict[str, Any] = {name: getattr(examples, name) for name in ("ids", "groups", "units", "erased")}
+    if examples.offers:
+        texts["candidates"] = [None if o.labels is None else (o.labels, o.answer) for o in examples.offers]
+    return texts
+
+
 def _label_type(layout: Layout) -> str:
-    return "?" if layout.score.several_labels else "<i4" if layout.classes else "<f8"
+    return "?" if layout.score.several_labels else "<i4" if layout.score.names_one_label else "<f8"
 
 
 def stored_chunks(connection: sa.Connection, key: int, *columns: Any) -> Iterator[sa.RowMapping]:
@@ -134,13 +146,18 @@ def read(database: Database, calibration: Calibration, rows: range, outputs: boo
     outputs = outputs or layout.score.task == "regression"
     draws = draw_type(layout.procedure.example_draws)
     for chunk in chunks(database, calibration.key, rows, outputs):
+        texts = from_json(chunk.texts)
+        named = texts.pop("candidates", None) or [None] * chunk.examples
         examples = Batch(
             unpack_floats(chunk.outputs, chunk.examples, width) if outputs else np.empty((chunk.examples, 0)),
             labels=unpack_array(chunk.labels, _label_type(layout), layout.width),
             weights=unpack_array(chunk.weights, "<f8"),
             draws=unpack_array(chunk.draws, draws),
-            **from_json(chunk.texts),
+            **texts,
         )
+        if chunk.candidate_scores:
+            pairs = zip(offers.unpack_scores(chunk.candidate_scores), named, strict=True)
+            examples.offers = [Offer(scores, *(its_texts or [None])) for scores, its_texts in pairs]
         whole = Sample(np.frombuffer(chunk.scores, "<f8"), np.frombuffer(chunk.inexact, bool), 0, examples)
         start, stop = max(rows.start - chunk.first_row, 0), min(rows.stop - chunk.first_row, chunk.examples)
         scored = slice(*whole.offsets[[start, stop]])

@@ -9,18 +9,21 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from app.conformal.acceptance import DEFAULT_CONFIDENCE
 from app.conformal.batch import Batch, blocks
 from app.conformal.procedures.base import Procedure
 from app.conformal.procedures.kinds import choose
-from app.conformal.procedures.rule import ConditionOn, PerUnit, Rule, TieRule
+from app.conformal.procedures.rule import ConditionOn, Control, PerUnit, Rule, TieRule
 from app.conformal.scores import SCORE_TYPES, Score
 from app.conformal.thresholds import Cutoff
+from app.errors import invalid_field
 from app.inputs.classes import Classes
 from app.inputs.fields import StoredLevel
 from app.storage.packing import to_json
 
 _encode = msgspec.json.Encoder(order="sorted").encode
 _TEXT_ROWS = 65_536
+_OFFER_ROWS = 256
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -37,15 +40,39 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     confidence: Decimal | None = None
     weighted: bool = False
     per_unit: PerUnit | None = None
+    control: Control = "coverage"
+    only: list[Any] | None = None
     score: Score
     assume_missing_at_random: bool = False
     found_classes: list[Any] | None = None
     """The classes that the examples named, in a stored recipe that declared none."""
 
-    def procedure(self, cutoffs: Sequence[Cutoff] = ()) -> Procedure:
+    def procedure(self, cutoffs: Sequence[Cutoff] = (), classes: Classes | None = None) -> Procedure:
+        """Until the `classes` are known, it is good only for asking what rows must hold."""
         confidence = None if self.confidence is None else Fraction(self.confidence)
         options = self.tie_rule, self.condition_on, confidence, self.weighted, self.per_unit
-        return choose(self.score, Rule(Fraction(self.alpha), *options, self.score.several_labels), cutoffs)
+        only = tuple(map(classes.position, self.only or ())) if classes else ()
+        kind = self.score.several_labels, self.score.task == "candidates", self.control, only
+        return choose(self.score, Rule(Fraction(self.alpha), *options, *kind), cutoffs)
+
+    def conflict(self) -> str | None:
+        if self.only and not (self.control == "accepted_error" and self.score.has_classes):
+            return (
+                'only names classes to accept, so it needs a score for classes and control: "accepted_error"'
+            )
+        return self.procedure().conflict()
+
+    def settled(self, classes: Classes | None) -> "Recipe":
+        """Fills in the default confidence, and spells `only` as the classes are, in their order."""
+        changes: dict[str, Any] = {}
+        if self.control == "accepted_error" and self.confidence is None:
+            changes["confidence"] = Decimal(DEFAULT_CONFIDENCE.numerator) / DEFAULT_CONFIDENCE.denominator
+        if self.only and classes:
+            try:
+                changes["only"] = [classes.names[at] for at in sorted(set(map(classes.position, self.only)))]
+            except ValueError as error:
+                raise invalid_field("only", str(error)) from None
+        return msgspec.structs.replace(self, **changes)
 
     def fields(self) -> dict[str, Any]:
         """Returns the settings under the names that a request gives them."""
@@ -53,13 +80,19 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
         del fields["found_classes"]
         return fields
 
-    def carried_over(self) -> dict[str, Any]:
-        """Returns the fields of a request for the same calibration, with its score's newest version."""
-        return self.fields() | {
+    def carried_over(self, control: object = None) -> dict[str, Any]:
+        """Returns the fields of a request for the same calibration, with its score's newest version.
+
+        A request that goes back to the `control` "coverage" does not inherit what belongs to the other.
+        """
+        fields = self.fields() | {
             "score": self.score.newest().model_dump(),
             "alpha": StoredLevel(self.alpha),
             "confidence": self.confidence and StoredLevel(self.confidence),
         }
+        return (
+            fields | {"confidence": None, "only": None} if control == "coverage" != self.control else fields
+        )
 
     def pack(self, classes: Classes | None) -> str:
         found = {"found_classes": classes.names} if classes and not classes.declared else {}
@@ -86,6 +119,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
             texts = getattr(examples, name) or []
             for start in range(0, len(texts), _TEXT_ROWS):
                 state.update(_encode([name, texts[start : start + _TEXT_ROWS]]))
+        for start in range(0, len(examples.offers or ()), _OFFER_ROWS):
+            state.update(_encode(["offers", (examples.offers or [])[start : start + _OFFER_ROWS]]))
         return f"sha256:{state.hexdigest()}"
 
 

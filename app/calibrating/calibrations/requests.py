@@ -42,7 +42,9 @@ def _derive(
 ) -> tuple[NewCalibration, Examples]:
     """Keeps the stored examples and draws, and changes only the fields that were sent."""
     source = calibrations.referenced(caller, "from", changes.pop("from"))
-    fields = source.recipe.carried_over() | {"description": source.description} | changes
+    fields = (
+        source.recipe.carried_over(changes.get("control")) | {"description": source.description} | changes
+    )
     new = documents.validate(NewCalibration, fields)
     old = source.recipe.score
     erasures_seen = calibrations.erasures(caller)

@@ -7,12 +7,14 @@ from fastapi import APIRouter, Query, Request, Response
 
 from app.access.authentication import Calibrator, CalibratorOrAuditor
 from app.access.retries import Once
+from app.calibrating.calibrations.inspection import Inspection
 from app.calibrating.calibrations.requests import read_request
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,
     CalibrationView,
     ExampleView,
     NewCalibration,
+    TradeOff,
 )
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.slices import SliceQuery
@@ -49,7 +51,7 @@ def _body() -> dict[str, Any]:
     return extra
 
 
-def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
+def router(calibrations: Calibrations, inspection: Inspection, settings: Settings) -> APIRouter:
     routes = new_router("Calibrations")
 
     @routes.post(
@@ -84,13 +86,18 @@ def router(calibrations: Calibrations, settings: Settings) -> APIRouter:
     @routes.get("/v1/calibrations/{id}/examples", response_model=Page[ExampleView])
     def list_examples(caller: CalibratorOrAuditor, id: str, paging: Annotated[Paging, Query()]) -> Response:
         """Each example with its score, in upload order."""
-        return reply(calibrations.examples(caller, id, paging))
+        return reply(inspection.examples(caller, id, paging))
 
     @routes.get("/v1/calibrations/{id}/slices", response_model=Page[Slice])
     def list_calibration_slices(
         caller: CalibratorOrAuditor, id: str, query: Annotated[SliceQuery, Query()]
     ) -> Response:
         """Every group or class of the diagnostics, which themselves show at most 1,000."""
-        return reply(calibrations.slices(caller, id, query))
+        return reply(inspection.slices(caller, id, query))
+
+    @routes.get("/v1/calibrations/{id}/tradeoff", response_model=TradeOff)
+    def get_tradeoff(caller: CalibratorOrAuditor, id: str) -> Response:
+        """How much could be accepted at which error. Send a point's `error_at_most` as alpha, with `from`."""
+        return reply(inspection.trade_off(caller, id))
 
     return routes

@@ -7,8 +7,8 @@ from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.recipe import Recipe
 from app.conformal.diagnostics import ClassName, Diagnostics, Number
-from app.conformal.procedures.rule import ConditionOn, PerUnit, TieRule
-from app.conformal.procedures.wording import CutoffView, Guarantee, Stratum
+from app.conformal.procedures.rule import ConditionOn, Control, PerUnit, TieRule
+from app.conformal.procedures.wording import Accepted, CutoffView, Guarantee, Stratum
 from app.conformal.scores import AnyScore, Task
 from app.inputs.classes import check_classes
 from app.inputs.fields import Fields, Level, Name, Prose, Share
@@ -37,6 +37,12 @@ class RecipeBase(Fields):
     confidence: Level | None = None
     weighted: bool = False
     per_unit: PerUnit | None = None
+    control: Control = Field(
+        "coverage", description="What alpha bounds: missed labels, or wrong accepted answers."
+    )
+    only: Annotated[list[ClassName], Field(min_length=1)] | None = Field(
+        None, description="Under `accepted_error`: the classes that may be accepted."
+    )
 
 
 class NewCalibration(RecipeBase):
@@ -52,7 +58,7 @@ class NewCalibration(RecipeBase):
 
     @model_validator(mode="after")
     def _has_a_guarantee(self) -> Self:
-        if conflict := self.recipe.procedure().conflict():
+        if conflict := self.recipe.conflict():
             raise ValueError(conflict)
         return self
 
@@ -78,6 +84,8 @@ class Options(TypedDict):
     confidence: Share | None
     weighted: bool
     per_unit: PerUnit | None
+    control: Control
+    only: list[ClassName] | None
 
 
 class CalibrationView(CutoffView, Options, Findings):
@@ -93,8 +101,20 @@ class CalibrationView(CutoffView, Options, Findings):
     classes_declared: bool
     example_count: int
     strata: list[Stratum] | None
+    accepted: Accepted | None
     digest: str | None
     """Null once one of its examples was erased."""
+
+
+class PointView(Accepted):
+    threshold: Number
+
+
+class TradeOff(TypedDict):
+    n: int
+    confidence: float
+    """All the points' bounds hold together with this probability."""
+    points: list[PointView]
 
 
 class ExampleView(RowView):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,27 +17,23 @@ from app.calibrating.calibrations.findings import examine
 from app.calibrating.calibrations.schemas import (
     CalibrationQuery,
     CalibrationView,
-    ExampleView,
     NewCalibration,
     Notice,
 )
-from app.calibrating.calibrations.slices import SliceQuery
 from app.calibrating.calibrations.uploads import Examples, check_independence
 from app.calibrating.tables import calibrations
 from app.conformal.batch import NEW_LABEL, Array, Batch, draw
-from app.conformal.diagnostics import ClassName, Slice, number
-from app.conformal.examination import Examination
+from app.conformal.diagnostics import ClassName
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Sample
 from app.errors import Fault, Refusal, invalid, invalid_field, quote
-from app.inputs.views import as_rows, draws_of, erased_marks
 from app.settings import Settings
 from app.storage.cache import Cache
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.idempotency import Attempt, Receipt
 from app.storage.packing import from_json, to_json
-from app.storage.paging import Page, Paging, bad_cursor, cursor_at, page, rows_per_page
+from app.storage.paging import Page, page
 from app.storage.record_keys import format_id, new_keys, parse_id
 from app.storage.tables import erasures
 
@@ -71,7 +66,7 @@ def finite_scores(procedure: Procedure, examples: Batch) -> Sample:
     draws = draw(procedure.example_draws, examples)
     sample = procedure.score.sample(replace(examples, draws=draws))
     is_bad = ~np.isfinite(sample.scores)
-    if procedure.score.task == "classification":
+    if procedure.score.names_one_label:
         is_bad &= examples.labels != NEW_LABEL
     if len(overflows := np.flatnonzero(is_bad)):
         message = "has a score that overflows float64; rescale the labels and the outputs"
@@ -120,7 +115,8 @@ class Calibrations:
     def _create(
         self, caller: Caller, new: NewCalibration, sent: Examples, attempt: Attempt
     ) -> tuple[CalibrationView, bool]:
-        layout, examples, recipe = sent.layout, sent.batch, new.recipe
+        examples, recipe = sent.batch, new.recipe.settled(sent.layout.classes)
+        layout = replace(sent.layout, procedure=recipe.procedure(classes=sent.layout.classes))
         check_independence(examples, layout.procedure)
         if "group" in layout.procedure.needs:
             self._settings.limit("max_classes")._replace(what="groups").check(len(set(examples.groups or ())))
@@ -203,36 +199,12 @@ class Calibrations:
         own = visible(caller, calibrations, model_version=query.model_version)
         return page(self._database, sa.select(calibrations).where(own), calibrations.c.key, query, view)
 
-    def examples(self, caller: Caller, calibration_id: str, paging: Paging) -> Page[ExampleView]:
-        calibration = self.named(caller, calibration_id)
-        start = paging.position() or 0
-        if start >= calibration.examples:
-            raise bad_cursor()
-        stop = min(start + rows_per_page(paging.limit, calibration.layout.width), calibration.examples)
-        sample = stored_examples.read(self._database, calibration, range(start, stop))
-        scores: list[Any] = [*map(number, sample.scores.tolist())]
-        if calibration.recipe.score.several_labels:
-            scores = [scores[a:b] for a, b in pairwise(sample.offsets)]
-        batch = sample.examples
-        columns = as_rows(batch, calibration.layout), scores, draws_of(batch), erased_marks(batch)
-        items: list[Any] = [
-            {"id": str(position), **row, "score": score, **erased} | ({"draws": draws} if draws else {})
-            for position, row, score, draws, erased in zip(range(start, stop), *columns, strict=True)
-        ]
-        return {"items": items, "next": cursor_at(stop) if stop < calibration.examples else None}
-
-    def slices(self, caller: Caller, calibration_id: str, query: SliceQuery) -> Page[Slice]:
-        calibration = self.named(caller, calibration_id)
-        examples = self.all_examples(calibration)
-        examination = Examination(calibration.layout.score, calibration.class_names, examples.groups)
-        examination.add(self.ready(calibration_id, with_p_values=False).procedure, examples)
-        return query.page(examination.breakdown, examination.group_names)
-
     def all_examples(self, calibration: Calibration) -> Batch:
         return stored_examples.read(self._database, calibration, range(calibration.examples)).examples
 
     def sample(self, calibration: Calibration) -> Sample:
-        return stored_examples.read(self._database, calibration, range(calibration.examples), outputs=False)
+        rows, outputs = range(calibration.examples), calibration.procedure.reads_outputs
+        return stored_examples.read(self._database, calibration, rows, outputs)
 
     def ready(self, calibration_id: str, with_p_values: bool) -> Calibration:
         """Loads a calibration with all that it needs to answer items, which may include its sorted scores."""

@@ -37,8 +37,10 @@ class Examples:
 
 def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
     most_classes, most_examples = settings.limit("max_classes"), settings.limit("max_examples")
-    if recipe.classes and recipe.score.task == "regression":
-        raise invalid_field("classes", f"does not apply to {recipe.score.name}, which scores numbers")
+    if recipe.classes and not recipe.score.has_classes:
+        raise invalid_field(
+            "classes", f"does not apply to {recipe.score.name}, which scores numbers or candidates"
+        )
     most_classes.check(len(recipe.classes or ()))
     classes = Classes(recipe.classes, declared=True) if recipe.classes else None
     layout = Layout(recipe.score, recipe.procedure(), classes, labelled=True)
@@ -52,7 +54,7 @@ def read_examples(recipe: Recipe, rows: Rows, settings: Settings) -> Examples:
         return Examples(table.layout, batch, notices, table.locate_errors, are_numbered)
 
     listed = json_rows.split(rows, "examples", most_examples)
-    if classes is None and recipe.score.task != "regression":
+    if classes is None and recipe.score.has_classes:
         layout = replace(layout, classes=json_rows.infer_classes(listed, recipe.score, most_classes))
     batch = json_rows.read(listed, layout)
     validation.check_ends(batch, layout)

@@ -22,7 +22,10 @@ class Result(TypedDict):
     """Averages over the splits, on examples that did not set the threshold."""
 
     score: dict[str, Any]
-    coverage: float
+    coverage: float | None
+    """Under `accepted_error`, that of the accepted answers; null if there were none."""
+    accepted_share: NotRequired[float]
+    omitted: NotRequired[dict[str, int]]
     mean_size: NotRequired[Number]
     mean_width: NotRequired[Number]
     empty_rate: float

@@ -38,7 +38,9 @@ class Comparisons:
         fields, rows = sent.split("examples")
         new = documents.validate(NewComparison, fields)
         if len({score.task for score in new.scores}) > 1:
-            raise invalid_field("scores", "must all be for one task: classes, multilabel or numbers")
+            raise invalid_field(
+                "scores", "must all be for one task: classes, multilabel, candidates or numbers"
+            )
         shared = new.model_dump(include=set(RecipeBase.model_fields))
         recipes = [documents.validate(NewCalibration, shared | {"score": s}).recipe for s in new.scores]
         # Scores that read and check the same fields share one reading.
@@ -47,11 +49,14 @@ class Comparisons:
         first = next(iter(read.values()))
         halves = _split(first)
 
+        recipes = [recipe.settled(first.layout.classes) for recipe in recipes]
         results = [_result(r, read[r.score.reads, r.score.positive], halves) for r in recipes]
+        results.sort(key=lambda result: -result.get("accepted_share", 0))
         prints = [p for e in read.values() if (p := fingerprints.of_examples(e.batch, e.layout)) is not None]
         units = distinct_texts(first.batch.units or [])
         findings = {
-            **new.model_dump(include={"description", "model_version", "alpha", *Options.__annotations__}),
+            **new.model_dump(include={"description", "model_version", "alpha"}),
+            **{name: getattr(recipes[0], name) for name in Options.__annotations__},
             "task": first.layout.score.task,
             "classes": first.layout.class_names or None,
             "n": len(first.batch),
@@ -130,9 +135,16 @@ def _split(examples: Examples) -> list[Bools]:
 def _result(recipe: Recipe, examples: Examples, halves: list[Bools]) -> dict[str, Any]:
     with examples.locate_errors():
         finite_scores(recipe.procedure(), examples.batch)
-    found = cross_examine(recipe.procedure(), examples.layout.class_names, examples.batch, halves)
-    assert found["coverage"] is not None
-    return {"score": recipe.score.model_dump(), **found, "coverage": found["coverage"]["estimate"]}
+    procedure = recipe.procedure(classes=examples.layout.classes)
+    found = cross_examine(procedure, examples.layout.class_names, examples.batch, halves)
+    result = {
+        "score": recipe.score.model_dump(),
+        **found,
+        "coverage": found["coverage"] and found["coverage"]["estimate"],
+    }
+    if not procedure.promises_every_answer:
+        result["accepted_share"] = 1 - (found["empty_rate"] or 0)
+    return result
 
 
 def _too_few(examples: Examples, units: int) -> Iterable[Notice]:
@@ -147,4 +159,4 @@ def _too_few(examples: Examples, units: int) -> Iterable[Notice]:
 
 def _view(row: sa.Row[Any]) -> ComparisonView:
     head = {"id": format_id("cmp", row.key), "created_at": row.created_at, "created_by": row.created_by}
-    return cast(ComparisonView, head | from_json(row.findings))
+    return cast(ComparisonView, head | {"control": "coverage", "only": None} | from_json(row.findings))

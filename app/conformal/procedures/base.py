@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from app.conformal import drift, thresholds
+from app.conformal import acceptance, drift, thresholds
+from app.conformal.acceptance import Point
 from app.conformal.batch import Array, Batch, Bools, Floats
 from app.conformal.diagnostics import ClassName, Diagnostics, number
 from app.conformal.procedures import wording
 from app.conformal.procedures.rule import Rule
-from app.conformal.procedures.wording import CutoffView, Guarantee, Stratum, spread, view_cutoff
+from app.conformal.procedures.wording import Accepted, CutoffView, Guarantee, Stratum, spread, view_cutoff
 from app.conformal.scores import ClassScore, Score
 from app.conformal.thresholds import Cutoff, Sample, SortedScores, Thresholds
 
@@ -28,6 +30,8 @@ class Answers(NamedTuple):
     threshold: Floats
     """Where each class has its own threshold this is the lowest, so it is infinite only if all are."""
     tolerance: Floats
+    unbounded: Bools
+    """Whether an infinite threshold has kept the answer from ruling anything out."""
 
 
 class Procedure:
@@ -36,16 +40,20 @@ class Procedure:
     stratum_column: Literal["label", "group"] | None = None
     """The column whose value picks a row's cutoff, if there are several."""
     needs_sorted_scores = False
+    reads_outputs = False
+    """Whether fitting needs more of the examples' outputs than their scores."""
+    promises_every_answer = True
+    """If not, the guarantee is for the answers that are not empty, and no policy may accept the others."""
     uncalibrated: Bools | None = None
     """(classes,): which classes had too few examples ever to be ruled out, if that can happen."""
     drift_obstacle: str | None = None
     """Why no bound on the drift test's false alarms is known, if none is."""
-    _target: Literal["outcome", "labels"] = "outcome"
+    _target: Literal["outcome", "labels", "accepted_answers"] = "outcome"
     _premise = "are exchangeable"
     _claim = "holds the true outcome with probability at least {level}"
     _examples_must_be = ""
     _if_new_labels = (
-        " No set holds a label that is none of the classes. So that probability is of an answer that "
+        " No set holds a label that the model did not offer. So that probability is of an answer that "
         "either holds the true outcome or has an infinite threshold."
     )
 
@@ -102,7 +110,7 @@ class Procedure:
         threshold, tolerance = np.empty(len(items)), np.empty(len(items))
         threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
         regions, size, empty = self.score.regions(items, limits)
-        return Answers(regions, size, empty, threshold, tolerance)
+        return Answers(regions, size, empty, threshold, tolerance, threshold == np.inf)
 
     def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
         threshold, tolerance, inexact, draw = columns or self._columns
@@ -111,7 +119,7 @@ class Procedure:
 
     def p_value_obstacle(self) -> str | None:
         """Names what keeps this procedure from giving p-values, if anything does."""
-        return next(iter(self.rule.options), None) if isinstance(self.score, ClassScore) else "intervals"
+        return "intervals" if self.score.task == "regression" else next(iter(self.rule.options), None)
 
     def p_values(self, items: Batch) -> Array:
         """Returns the p-value of every class, as (items, classes)."""
@@ -119,12 +127,39 @@ class Procedure:
         assert isinstance(self.score, ClassScore)
         return np.concatenate([self.sorted_scores.p_values(self.score.candidates(b)) for b in items.blocks()])
 
+    def in_scope(self, covered: Array, size: Floats) -> Array:
+        """Gives `covered` with NaN for the answers of which nothing is promised. All are (rows,)."""
+        return covered if self.promises_every_answer else np.where(size > 0, covered, np.nan)
+
+    def trade_off(self, sample: Sample) -> list[Point]:
+        """Gives the cuts among which the error of accepted answers could be chosen, for these examples."""
+        found = [self.score.doubts(block, self.rule.only) for block in sample.examples.blocks()]
+        best, doubts = map(np.concatenate, zip(*found, strict=True))
+        _, rows = thresholds.counted_rows(self.rule, sample)
+        is_error = (best != sample.examples.labels)[rows]
+        return acceptance.trade_off(doubts[rows], is_error, self.score.leeway, self.trade_off_confidence)
+
+    @property
+    def trade_off_confidence(self) -> Fraction:
+        return self.rule.confidence or acceptance.DEFAULT_CONFIDENCE
+
+    def trade_off_obstacle(self) -> str | None:
+        if not self.score.has_doubts:
+            return f"it takes the scores lac, margin, precomputed and candidates, not {self.score.name}"
+        if self.rule.weighted or self.rule.per_unit == "max":
+            return "its examples are not independent draws from the inputs that it will answer"
+        return None
+
+    def accepted(self) -> Accepted | None:
+        """Says what is accepted of the examples, if the guarantee is about that."""
+        return None
+
     def missed(self, covered: Floats) -> Bools:
         """Says which outcomes are misses, given what `Score.covered` found. Both are (outcomes,)."""
         return covered < 1
 
     def drift_plan(self, examples: int) -> drift.Plan:
-        return drift.Plan(self.cutoffs, has_strata=bool(self.stratum_column))
+        return drift.Plan.of(self.cutoffs, has_strata=bool(self.stratum_column))
 
     def is_unbounded(self, examples: int) -> bool:
         """Whether every threshold is infinite, so that no answer rules anything out."""
@@ -140,7 +175,7 @@ class Procedure:
             **spread(rule, self._only),
             "min_n": rule.min_n,
             "statement": wording.statement(rule, self._premise, self._claim, missing_at_random)
-            + self._if_new_labels * has_new_labels,
+            + self._if_new_labels * (has_new_labels or rule.has_candidates),
         }
 
     def warnings(
@@ -150,7 +185,9 @@ class Procedure:
         if shortage := self._shortage(examples, classes):
             rows = ("units" if self.rule.per_unit else "examples") + self._examples_must_be
             yield "too_few_examples", f"A finite threshold needs at least {self.rule.min_n} {rows}{shortage}"
-        if new_labels:
+        if self.rule.has_candidates:
+            yield from wording.too_few_right_candidates(self.rule, self.cutoffs)
+        elif new_labels:
             yield "new_labels", self._new_labels(new_labels, examples)
         yield from wording.warnings(self.rule, self.cutoffs, found)
 

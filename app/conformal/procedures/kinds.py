@@ -8,6 +8,7 @@ import numpy as np
 
 from app.conformal import drift, thresholds
 from app.conformal.batch import Array, Batch, encode_texts
+from app.conformal.procedures.accepted import AcceptedError
 from app.conformal.procedures.base import Answers, Procedure
 from app.conformal.procedures.rule import Rule
 from app.conformal.procedures.wording import CutoffView, view_cutoff
@@ -81,7 +82,9 @@ class ByClass(Stratified):
         return self._cutoffs(sample, sample.examples.labels, classes)
 
     def drift_plan(self, examples: int) -> drift.Plan:
-        return drift.Plan(self.cutoffs, True, new_labels=examples - sum(cutoff.n for cutoff in self.cutoffs))
+        return drift.Plan.of(
+            self.cutoffs, True, new_labels=examples - sum(cutoff.n for cutoff in self.cutoffs)
+        )
 
     def _new_labels(self, count: int, examples: int) -> str:
         return (
@@ -93,7 +96,8 @@ class ByClass(Stratified):
         regions, size, _ = self.score.regions(items, limits)
         # Classes that could not be ruled out are no evidence for any of them.
         empty = (size == self.uncalibrated.sum()) & (size < len(self.uncalibrated))
-        return Answers(regions, size, empty, np.full(len(size), limits.threshold.min()), np.zeros(len(size)))
+        lowest = np.full(len(size), limits.threshold.min())
+        return Answers(regions, size, empty, lowest, np.zeros(len(size)), lowest == np.inf)
 
     def explain(self, items: Batch, used: Array, examples: int, classes: list[Any]) -> list[dict[str, Any]]:
         return [{**self.overall(examples), "strata": self.strata(classes)}] * len(items)
@@ -149,7 +153,9 @@ class RiskControlByGroup(RiskControl, ByGroup):
 def choose(score: Score, rule: Rule, cutoffs: Sequence[Cutoff] = ()) -> Procedure:
     """Builds the procedure that a rule asks for. Without stored `cutoffs`, it has yet to be fitted."""
     kind: type[Procedure] = Weighted if rule.weighted else Procedure
-    if rule.condition_on == "class":
+    if rule.control == "accepted_error":
+        kind = AcceptedError
+    elif rule.condition_on == "class":
         kind = ByClass
     elif rule.condition_on == "group":
         kind = RiskControlByGroup if rule.multilabel else ByGroup

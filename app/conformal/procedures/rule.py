@@ -6,17 +6,27 @@ from functools import cached_property
 from itertools import combinations
 from typing import Literal
 
-from app.conformal import rank
+from app.conformal import acceptance, rank
 
 TieRule = Literal["inclusive", "randomized"]
 ConditionOn = Literal["group", "class"]
 PerUnit = Literal["sample", "max"]
+Control = Literal["coverage", "accepted_error"]
 
 _MAX, _MULTILABEL = 'per_unit: "max"', "the score multilabel"
+_ACCEPTED, _CANDIDATES = 'control: "accepted_error"', "the score candidates"
 # Options not listed here combine freely. These have a proof only with the partners that are named.
 _RESTRICTED = {
     "weighted": ((), "each item has its own threshold, and the proof for that covers no other option"),
     _MAX: (("confidence",), "a unit's rows can differ in class, group and draw, but share one score"),
+    _ACCEPTED: (
+        ("confidence", 'per_unit: "sample"', _CANDIDATES),
+        "its bound is for independent examples under one threshold, which no tie passes",
+    ),
+    _CANDIDATES: (
+        (_ACCEPTED, 'condition_on: "group"', "confidence", 'per_unit: "sample"'),
+        "rows have no classes in common, and some of their scores are infinite",
+    ),
     _MULTILABEL: (
         ('condition_on: "group"', 'per_unit: "sample"'),
         "it bounds a share of missed labels, so its threshold is not the k-th of n scores",
@@ -34,18 +44,26 @@ class Rule:
     per_unit: PerUnit | None = None
     multilabel: bool = False
     """Whether an example has any number of true labels, each with a score."""
+    has_candidates: bool = False
+    control: Control = "coverage"
+    only: tuple[int, ...] = ()
+    """The positions of the classes that may be accepted; empty for all."""
 
     def rank(self, n: int) -> int:
         return rank.rank(n, self.alpha, self.confidence)
 
     @cached_property
     def min_n(self) -> int:
+        if self.control == "accepted_error":
+            return acceptance.min_n(self.alpha, self.confidence or acceptance.DEFAULT_CONFIDENCE)
         return rank.min_n(self.alpha, self.confidence)
 
     @cached_property
     def options(self) -> list[str]:
         """The options in use, as a caller would write them. The plain rule has none."""
         in_use = {
+            _ACCEPTED: self.control == "accepted_error",
+            _CANDIDATES: self.has_candidates,
             'tie_rule: "randomized"': self.tie_rule == "randomized",
             f'condition_on: "{self.condition_on}"': self.condition_on,
             "confidence": self.confidence,

@@ -1,6 +1,7 @@
 """How a procedure's thresholds, guarantee and warnings are shown to callers, as numbers and in words."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -11,14 +12,14 @@ from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Diagnostics, Number, Slice, number
 from app.conformal.procedures.rule import ConditionOn, Rule
-from app.conformal.rank import realised_coverage_90
+from app.conformal.rank import rank, realised_coverage_90
 from app.conformal.thresholds import Cutoff
 from app.errors import listing, quote
 
 # The chance that any of a list of well-covered classes, or of groups, is called undercovered.
 FALSE_WARNING_RATE = 0.01
 LIKELY_A_COVERAGE = Fraction(4, 5)
-_MISSING_AT_RANDOM = (
+MISSING_AT_RANDOM = (
     " It also assumes that outcomes were missing at random: that whether a prediction got its label had "
     "nothing to do with its input or with that label."
 )
@@ -32,7 +33,7 @@ class Spread(TypedDict):
 
 
 class Guarantee(Spread):
-    target: Literal["outcome", "unit", "labels"]
+    target: Literal["outcome", "unit", "labels", "accepted_answers"]
     conditional_on: ConditionOn | None
     confidence: float | None
     coverage_at_least: float
@@ -49,6 +50,14 @@ class CutoffView(TypedDict):
     tied_at_threshold: int | None
     tie_tolerance: float | None
     threshold_draw: NotRequired[float]
+
+
+class Accepted(TypedDict):
+    count: int
+    errors: int
+    share: float
+    error_at_most: float | None
+    """With the calibration's confidence, the error among accepted answers is at most this."""
 
 
 class Stratum(CutoffView, Spread):
@@ -103,7 +112,39 @@ def statement(rule: Rule, premise: str, claim: str, missing_at_random: bool) -> 
     return (
         f"If {data} {premise}{within}, {claim}{within}, {scope}. "
         f"This promises nothing for one input, {others}or the answers that a policy accepts."
-    ) + (_MISSING_AT_RANDOM if missing_at_random else "")
+    ) + (MISSING_AT_RANDOM if missing_at_random else "")
+
+
+def _may_be_lucky(rule: Rule, cutoffs: Sequence[Cutoff]) -> bool:
+    """Whether a finite threshold has a share of infinite scores that is not clearly below alpha."""
+    return not rule.confidence and any(
+        betainc(cutoff.infinite + 1, cutoff.n - cutoff.infinite, float(rule.alpha)) < 1 - FALSE_WARNING_RATE
+        for cutoff in cutoffs
+        if cutoff.infinite and math.isfinite(cutoff.threshold)
+    )
+
+
+def too_few_right_candidates(rule: Rule, cutoffs: Sequence[Cutoff]) -> Iterator[tuple[str, str]]:
+    beyond = [cutoff for cutoff in cutoffs if math.isinf(cutoff.threshold) and not cutoff.is_short]
+    if not (beyond or _may_be_lucky(rule, cutoffs)):
+        return
+    worst = max(beyond or [c for c in cutoffs if not c.is_short], key=lambda c: c.infinite / c.n)
+    right, within = worst.n - worst.infinite, f" in group {quote(worst.group)}" * (worst.group is not None)
+    # The highest coverage, in hundredths of a percent, whose rank is that of a finite score.
+    steps = bisect_left(
+        range(1, 10_000), True, key=lambda c: rank(worst.n, 1 - Fraction(c, 10_000), rule.confidence) > right
+    )
+    effect = (
+        "So the threshold is infinite, and answers are oversized."
+        if beyond
+        else "That is so close that this finite threshold may be a lucky draw which covers too little; "
+        "`confidence` would rule that out."
+    )
+    message = (
+        f"Only {right:,} of {worst.n:,} examples{within} have a right candidate, so the highest coverage "
+        f"within reach is {percent(Fraction(steps, 10_000))}. {effect} Offer more candidates, or raise alpha."
+    )
+    yield "too_few_right_candidates", message
 
 
 def new_labels(rule: Rule, count: int, examples: int, cutoffs: Sequence[Cutoff]) -> str:
@@ -115,8 +156,7 @@ def new_labels(rule: Rule, count: int, examples: int, cutoffs: Sequence[Cutoff])
     if any(math.isinf(cutoff.threshold) and not cutoff.is_short for cutoff in cutoffs):
         which = f"a {rule.condition_on}'s" if rule.condition_on else "the"
         return f"{message} That makes {which} threshold infinite. Train a model that knows these labels."
-    is_clear = betainc(count + 1, examples - count, float(rule.alpha)) > 1 - FALSE_WARNING_RATE
-    if is_clear or rule.confidence:
+    if not _may_be_lucky(rule, cutoffs):
         return f"{message} The threshold allows for that, with larger sets."
     return (
         f"{message} Their share is not clearly below alpha, so this finite threshold may be a lucky draw "
@@ -148,6 +188,10 @@ def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Itera
                 remedy += ", but does not combine with this calibration's options"
             message = f"Coverage is clearly below {percent(1 - rule.alpha)} for {kind} {listing(low)}."
             yield "undercovered", f"{message} The guarantee is an average; {remedy}."
+    yield from large_alpha(rule)
+
+
+def large_alpha(rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.alpha >= LIKELY_A_COVERAGE:
         message = f"alpha is the share of misses, so only {percent(1 - rule.alpha)} coverage is promised."
         yield "large_alpha", f"{message} For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."

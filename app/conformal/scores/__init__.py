@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 from pydantic import Field
 
-from app.conformal.scores import classes, numbers
+from app.conformal.scores import candidates, classes, numbers
 from app.conformal.scores.base import Score, Task
 from app.conformal.scores.classes import ClassScore
 
@@ -17,6 +17,7 @@ AnyScore = Annotated[
     | classes.Margin
     | classes.Precomputed
     | classes.Multilabel
+    | candidates.Candidates
     | numbers.AbsoluteResidual
     | numbers.NormalizedResidual
     | numbers.RelativeResidual

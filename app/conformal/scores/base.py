@@ -1,22 +1,23 @@
 """The `Score` interface. A score rates how badly a label fits, and turns a threshold into an answer."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from app.conformal.batch import Array, Batch, Bools, Floats
-from app.conformal.thresholds import Sample, Thresholds
+from app.conformal.thresholds import TIE_TOLERANCE, Sample, Thresholds
 
-Task = Literal["classification", "multilabel", "regression"]
+Task = Literal["classification", "multilabel", "regression", "candidates"]
 
 
 class Score(BaseModel):
     """A score's fields are its parameters. Larger scores mean a worse fit.
 
     A `block` is one of `Batch.blocks`. A *region* is one row's answer: a boolean for each class, or the
-    numbers (lower, upper, closed).
+    numbers (lower, upper, closed), or the number of its best candidates that are kept.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
@@ -30,13 +31,23 @@ class Score(BaseModel):
     """The output fields that the score uses."""
     positive: ClassVar[tuple[str, ...]] = ()
     """The output fields that must be above 0."""
+    least_size: ClassVar[float] = 1.0
+    """A score such as 1 − p has the rounding error of a number of this size, however small it is itself."""
     one_sided: ClassVar[bool] = False
     several_labels: ClassVar[bool] = False
+    has_classes: ClassVar[bool] = False
+    has_doubts: ClassVar[bool] = False
+    """Whether `doubts` and `alone` apply, so that the error among accepted answers can be bounded."""
 
     @property
     def draws(self) -> tuple[str, ...]:
         """The random draws that the score needs for each row."""
         return ()
+
+    @property
+    def names_one_label(self) -> bool:
+        """Whether a label is one position among a row's classes or candidates."""
+        return self.task in ("classification", "candidates")
 
     @property
     def sums_to_one(self) -> bool:
@@ -65,6 +76,21 @@ class Score(BaseModel):
     @abstractmethod
     def covered(self, regions: Array, labels: Array) -> Floats:
         """Returns the share of each row's true labels that its region holds, as (rows,)."""
+
+    def doubts(self, block: Batch, only: Sequence[int]) -> tuple[Array, Floats]:
+        """Returns the position of each row's best answer, and its score, which is infinite after a tie.
+
+        Both are (rows,). If `only` is not empty, the best answer is sought among those positions.
+        """
+        raise NotImplementedError
+
+    def alone(self, block: Batch, best: Array, is_kept: Bools) -> Array:
+        """Returns the regions that hold just the best answer in some rows, and nothing in the others."""
+        raise NotImplementedError
+
+    def leeway(self, scores: Floats) -> Floats:
+        """How far from these scores another spelling of the same float32 outputs can lead."""
+        return np.where(np.isfinite(scores), TIE_TOLERANCE * np.maximum(np.abs(scores), self.least_size), 0.0)
 
     @abstractmethod
     def best_guess(self, outputs: Array) -> Array:

@@ -1,6 +1,7 @@
 """Scores for classes: those of a class's own output, then those of where it stands among the others."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class ClassScore(Score):
     task: ClassVar[Task] = "classification"
     reads: ClassVar[tuple[str, ...]] = ("probabilities",)
     tolerance: ClassVar[float] = TIE_TOLERANCE
+    has_classes: ClassVar[bool] = True
 
     def candidates(self, block: Batch) -> Floats:
         """Scores every class, as (rows, classes), for calibration and prediction alike. By default, 1 − p."""
@@ -52,11 +54,24 @@ class ClassScore(Score):
     def best_guess(self, outputs: Array) -> Array:
         return np.asarray(outputs.argmax(axis=1))
 
+    def doubts(self, block: Batch, only: Sequence[int]) -> tuple[Array, Floats]:
+        places = np.array(only) if only else np.arange(block.outputs.shape[1])
+        scores = self.candidates(block)[:, places] if only else self.candidates(block)
+        lowest = scores.min(axis=1)
+        is_tied = (scores <= (lowest + self.leeway(lowest))[:, None]).sum(axis=1) > 1
+        return places[scores.argmin(axis=1)], np.where(is_tied, np.inf, lowest)
+
+    def alone(self, block: Batch, best: Array, is_kept: Bools) -> Array:
+        members = np.zeros(block.outputs.shape, bool)
+        members[np.arange(len(block)), best] = is_kept
+        return members
+
 
 class Lac(ClassScore):
     """1 − p. Sadinle, Lei and Wasserman (2019)."""
 
     name: Literal["lac"] = "lac"
+    has_doubts: ClassVar[bool] = True
 
 
 class Multilabel(ClassScore):
@@ -78,6 +93,7 @@ class Margin(ClassScore):
     """The largest other probability − p."""
 
     name: Literal["margin"] = "margin"
+    has_doubts: ClassVar[bool] = True
 
     def candidates(self, block: Batch) -> Floats:
         p = block.outputs
@@ -95,6 +111,8 @@ class Precomputed(ClassScore):
     """The caller's name and version for the score, kept for auditors."""
     reads: ClassVar[tuple[str, ...]] = ("scores",)
     tolerance: ClassVar[float] = 0.0
+    least_size: ClassVar[float] = 0.0
+    has_doubts: ClassVar[bool] = True
 
     def candidates(self, block: Batch) -> Floats:
         return block.outputs

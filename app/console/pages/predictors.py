@@ -50,6 +50,7 @@ def router(services: Services) -> APIRouter:
             report = services.reports.report(caller, name, query)
             if report["drift"]["status"] == "no_outcomes" and query.calibration_id == current.calibration_id:
                 report["drift"] = services.reports.drift(caller, name, current.model_version)
+        shown = (report and report["drift"]["calibration_id"]) or current.calibration_id
         alarms = services.alarms.open(caller, name, None, PAGE)
         return render(
             request,
@@ -58,6 +59,7 @@ def router(services: Services) -> APIRouter:
             models=list(found.latest),
             query=query,
             current=current,
+            is_for_accepted=not services.calibrations.load(shown).procedure.promises_every_answer,
             report=report,
             alarms=alarms,
             revisions=services.predictors.history(

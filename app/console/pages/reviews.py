@@ -12,27 +12,32 @@ from app.console.rendering import redirect, render
 from app.console.routing import FORM, PAGE, filled, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.feedback.reviews.schemas import NewReview, ReviewQuery
-from app.inputs import documents
-from app.inputs.layout import Layout
+from app.inputs import documents, offers
+from app.serving.predictions.answered import AnsweredItems
 from app.storage.idempotency import Attempt
 from app.wiring import Services
 
 UP_NEXT = 6
 
 
-def _label(form: QueryParams, layout: Layout) -> Any:
+def _label(form: QueryParams, answered: AnsweredItems) -> Any:
     """Reads the reviewer's label. Classes come by position, since a form may alter their names."""
+    layout, its_offers = answered.calibration.layout, answered.items.offers
+    known = offers.spell(its_offers[0]) if its_offers else layout.class_names
     with suppress(ValueError, LookupError):
-        if layout.classes is None:
+        if layout.score.task == "regression":
             return float(form.get("label", ""))
         chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
-        offered = {str(position): name for position, name in enumerate(layout.class_names)}
+        offered: dict[str, Any] = {str(position): name for position, name in enumerate(known)} | (
+            {"none": []} if its_offers else {}
+        )
         if new := form.get("new", "").strip():
-            offered["new"] = int(new) if type(layout.class_names[0]) is int and new.isdecimal() else new
+            offered["new"] = int(new) if known and type(known[0]) is int and new.isdecimal() else new
             chosen += ["new"] * layout.score.several_labels
-        names = list(dict.fromkeys(offered[position] for position in chosen))
+        names = [offered[position] for position in dict.fromkeys(chosen)]
         return names if layout.score.several_labels else names[0]
-    raise invalid_field("label", "is missing: choose a class" if layout.classes else "must be a number")
+    wanted = "must be a number" if layout.score.task == "regression" else "is missing: choose a class"
+    raise invalid_field("label", wanted)
 
 
 def router(services: Services) -> APIRouter:
@@ -73,7 +78,7 @@ def router(services: Services) -> APIRouter:
         form: Annotated[QueryParams, FORM],
     ) -> Response:
         try:
-            label = _label(form, services.reader.one(caller, id).answered.calibration.layout)
+            label = _label(form, services.reader.one(caller, id).answered)
             review = documents.validate(
                 NewReview, {"label": label, "note": form.get("note") or None, "on_new_label": "miss"}
             )

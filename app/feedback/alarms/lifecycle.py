@@ -100,6 +100,6 @@ def _outcomes_by(
     """Counts a watch's outcomes by a field of their facts. Those from before a rollback say nothing."""
     watch, counts = now[calibration_id], Counter[int]()
     for some, _ in scans.labelled(connection, watch.caller, watch.wanted, range(since, watch.read_until)):
-        values, times = np.unique(some[column], return_counts=True)
+        values, times = np.unique(some[column][~np.isnan(some["covered"])], return_counts=True)
         counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
     return counts

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from app.feedback.tables import outcomes, watch_queue, watches
+from app.feedback.tables import outcomes, reviews, watch_queue, watches
 from app.serving.tables import retirements, revisions
 from app.storage import bulk
 from app.storage.backlog import Work
@@ -13,11 +13,13 @@ from app.storage.backlog import Work
 def enqueue(connection: sa.Connection, work: Work) -> None:
     """A step of the backlog. It comes with the facts, so the queue never asks for more than they hold."""
     rows: list[Any] = []
-    for table in (outcomes, revisions, retirements):
+    for table in (outcomes, reviews, revisions, retirements):
         if keys := work.get(table.name):
-            about = ("project", "predictor", "revision") if table is outcomes else ("project", "predictor")
-            rest = [sa.func.min(outcomes.c.request_key)] if table is outcomes else [sa.null(), sa.null()]
+            has_labels = "request_key" in table.c
+            about = ("project", "predictor", "revision") if has_labels else ("project", "predictor")
+            rest = [sa.func.min(table.c.request_key)] if has_labels else [sa.null(), sa.null()]
             query = sa.select(sa.func.max(table.c.key), *table.c[about], *rest).group_by(*table.c[about])
+            query = query.where(reviews.c.was_right.is_not(None)) if table is reviews else query
             rows += connection.execute(query.where(bulk.one_of(connection, table.c.key, keys)))
     if rows:
         # After a rebuild of the indexes, a key may be waiting already. It is then tested from the start.

@@ -20,7 +20,7 @@ import sqlalchemy as sa
 from app.access.callers import Caller, acting_in, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.drift import DriftTests, Firing, Plan
-from app.feedback.tables import outcomes, watch_states, watches
+from app.feedback.tables import outcomes, reviews, watch_states, watches
 from app.serving.indexes import facts, scans
 from app.serving.tables import revisions
 from app.storage.bulk import one_of
@@ -47,7 +47,7 @@ class Watch:
     version: int = 0
     """It rises with each update, so that of two processes that work one out, only one stores it."""
     last_outcome: int = 0
-    """The key of the newest record of outcomes."""
+    """The key of the newest record of outcomes, or of a decided spot check."""
     read_until: int = 0
     """The tests have read the outcomes of the predictions before this key. A longer delay unreads none."""
     floor: int = 0
@@ -162,12 +162,18 @@ class Watches:
     def raise_floors(self, connection: sa.Connection, caller: Caller, keys: Sequence[int]) -> None:
         """Call this in the transaction that removes these requests, while their facts are still there."""
         also_lock(connection, LOCK)
-        same = (outcomes.c[name] == revisions.c[name] for name in ("project", "predictor", "revision"))
-        query = sa.select(
-            *revisions.c["predictor", "calibration_id"], sa.func.max(outcomes.c.request_key).label("last")
-        )
-        query = query.where(one_of(connection, outcomes.c.request_key, keys), *same)
-        for row in connection.execute(query.group_by(*revisions.c["predictor", "calibration_id"])).all():
+        labelled = sa.union_all(
+            *(
+                sa.select(*table.c["predictor", "revision", "request_key"]).where(
+                    one_of(connection, table.c.request_key, keys)
+                )
+                for table in (outcomes, reviews)
+            )
+        ).subquery()
+        pairs = revisions.c["predictor", "calibration_id"]
+        query = sa.select(*pairs, sa.func.max(labelled.c.request_key).label("last")).group_by(*pairs)
+        own = visible(caller, revisions, predictor=labelled.c.predictor, revision=labelled.c.revision)
+        for row in connection.execute(query.where(own)).all():
             blank, last = Watch(caller.project, row.predictor, row.calibration_id), row.last
             (watch,) = Watch.all(connection, caller, **blank.wanted) or [blank]
             if last < watch.floor:
@@ -201,15 +207,15 @@ class Watches:
             self.plan(watch.calibration_id),
         )
         for some, scanned in scans.labelled(connection, watch.caller, watch.wanted, keys):
-            column = procedure.stratum_column
-            places = facts.places_of(some[column], tags) if column else np.zeros(len(some), int)
-            tests.read(
-                some["key"],
-                places,
-                procedure.missed(some["covered"]),
-                some["label"] == facts.NEW,
-                watch.early,
+            covered, column = procedure.in_scope(some["covered"], some["size"]), procedure.stratum_column
+            judged, checked = (
+                some.compress(~np.isnan(covered)),
+                some.compress(facts.matches(some, {"checked": True})),
             )
+            places = facts.places_of(judged[column], tags) if column else np.zeros(len(judged), int)
+            is_new = judged["label"] == facts.NEW
+            tests.read(judged["key"], places, procedure.missed(judged["covered"]), is_new, watch.early)
+            tests.read_spot_checks(checked["key"], checked["review"] & facts.WRONG > 0)
             yield int(some["key"][-1]) + 1, scanned
 
 

@@ -41,7 +41,10 @@ class Changes:
             for key, revision in some:
                 news = self._news(key, labelled[key, revision], before)
                 while kept := list(islice(news, LABELS_A_ROW)):
-                    rows.append((*caller.stamp, predictor, revision, key, to_json(kept)))
+                    answers = (
+                        to_json([e[1].pop("answer") for e in kept]) if type(kept[0][1]) is dict else None
+                    )
+                    rows.append((*caller.stamp, predictor, revision, key, to_json(kept), answers))
                     weights.append(ROW_WEIGHT + len(kept))
         self._runs = [
             records.Run(
@@ -65,7 +68,7 @@ class Changes:
         for entry in chain.from_iterable(map(from_json, texts if changed else ())):
             position, label, *_ = entry
             if position in changed and held.get(position) != label:
-                held[position] = label
+                held[position] = dict(label) if type(label) is dict else label
                 yield entry
 
     def still_hold(self, connection: sa.Connection) -> bool:

@@ -15,6 +15,7 @@ from app.storage.record_keys import time_of
 
 class Entry(NamedTuple):
     label: Any
+    """Under `candidates`: an object with the `answer`, and the `place` of the best right candidate."""
     share: float
     key: int
     created_by: str | None
@@ -41,12 +42,15 @@ def newest(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple
 def _entries(
     connection: sa.Connection, request_keys: Iterable[int]
 ) -> Iterator[tuple[tuple[int, int], Entry]]:
-    query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels"])
+    query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels", "answers"])
     query = query.where(one_of(connection, outcomes.c.request_key, request_keys))
-    for request_key, key, caller, labels in connection.execute(
+    for request_key, key, caller, labels, answers in connection.execute(
         query.order_by(*outcomes.c["request_key", "key"])
     ).all():
-        for position, label, share, *is_new in from_json(labels):
+        entries = from_json(labels)
+        for entry, answer in zip(entries, from_json(answers) if answers else (), strict=False):
+            entry[1]["answer"] = answer
+        for position, label, share, *is_new in entries:
             yield (request_key, position), Entry(label, share, key, caller, any(is_new))
 
 
@@ -57,13 +61,15 @@ def view(entries: Sequence[Entry]) -> OutcomeView:
 
 def _label_view(entry: Entry) -> LabelView:
     found: LabelView = {
-        "label": entry.label,
+        "label": entry.label["answer"] if (has_place := isinstance(entry.label, dict)) else entry.label,
         "covered": entry.share == 1,
         "created_at": time_of(entry.key),
         "created_by": entry.created_by,
     }
     if isinstance(entry.label, list):
         found["covered_share"] = entry.share
-    if entry.is_new:
+    if has_place:
+        found["offered"] = not entry.is_new
+    elif entry.is_new:
         found["new_label"] = True
     return found

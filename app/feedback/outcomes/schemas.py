@@ -40,6 +40,8 @@ class LabelView(TypedDict):
     label: Any
     covered: bool
     covered_share: NotRequired[float]
+    offered: NotRequired[bool]
+    """Under `candidates`: whether a right answer was among them at all."""
     new_label: NotRequired[Literal[True]]
     created_at: str
     created_by: str | None

@@ -11,12 +11,13 @@ import numpy as np
 
 from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.batch import Array, Bools, blocks
-from app.errors import Fault, invalid, quote
+from app.conformal.batch import Array, Bools, blocks, take
+from app.errors import Fault, Refusal, invalid, quote
 from app.feedback.outcomes.changes import Changes, Labelled
 from app.feedback.outcomes.matching import match
 from app.feedback.outcomes.schemas import OutcomeFields, Recorded
 from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes
+from app.feedback.tables import feedback_lock
 from app.inputs import documents, new_labels
 from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
@@ -28,10 +29,11 @@ from app.serving.predictors.service import Predictors
 from app.serving.tables import requests
 from app.settings import Settings
 from app.storage.backlog import Backlog
-from app.storage.engine import Database
+from app.storage.engine import Database, also_lock
 from app.storage.idempotency import Attempt
 from app.storage.packing import to_json
 from app.storage.record_keys import MAX_KEY
+from app.storage.redaction import count_redactions
 
 ITEMS_AT_ONCE = 20_000
 CELLS_A_MATCH = 20
@@ -58,13 +60,17 @@ class Outcomes:
             matches = match(
                 self._database, self._backlog, caller, predictor, outcome_rows, options, bounds.rows
             )
+            # A label's text must not be stored after an erasure of its prediction that came in between.
+            guarded = np.unique(matches[:, 0]).tolist() if newest.layout.has_offers else []
+            with self._database.read() as connection:
+                redactions = count_redactions(connection, requests, guarded)
             labelled, known = self._judge(caller, predictor, outcome_rows, matches, options.on_new_label)
             if options.on_unknown == "error" and not known.all():
                 raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
 
         work_out = partial(Changes, predictor=predictor, labelled=labelled, caller=caller)
         subjects: list[int] = []
-        if any(item_id is not None for item_id in outcome_rows.item_ids):
+        if guarded or any(item_id is not None for item_id in outcome_rows.item_ids):
             # An id that was skipped may be anybody's.
             subjects = [min(labelled)[0], max(labelled)[0]] if labelled and known.all() else [0, MAX_KEY]
         tries = 0
@@ -77,6 +83,10 @@ class Outcomes:
                     if (tries := tries + 1) < TRIES_OUTSIDE_THE_LOCK:
                         continue
                     changes = work_out(connection)
+                if guarded:
+                    also_lock(connection, feedback_lock(caller))
+                    if count_redactions(connection, requests, guarded) != redactions:
+                        raise Refusal("storage_unavailable", "Someone was erased meanwhile. Try again.")
                 changes.append(connection)
                 result: Recorded = {"recorded": changes.relabelled}
                 if options.on_unknown == "skip":
@@ -106,6 +116,10 @@ class Outcomes:
             for stored in chunk:
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
                 found = places(stored.keys, keys[near], positions[near])
+                if stored.answered.items.offers and (erased := stored.answered.items.erased):
+                    found[
+                        np.array(erased, bool)[found]
+                    ] = -1  # No label can be held against erased candidates.
                 near, found = near[found >= 0], found[found >= 0]
                 answered, calibration = stored.answered, stored.answered.calibration
                 layout = layouts.setdefault(
@@ -115,15 +129,16 @@ class Outcomes:
                 for block in blocks(len(near), layout.width + spare + CELLS_A_MATCH):
                     some = near[block]
                     labels = outcome_rows.labels(rows[some], layout)
-                    shares, has_new = new_labels.judge(layout, answered.regions[found[block]], labels)
-                    listed: list[Any] = [
-                        *zip(
-                            positions[some].tolist(),
-                            new_labels.spell(layout, labels),
-                            shares.tolist(),
-                            strict=True,
-                        )
-                    ]
+                    its_offers = take(answered.items.offers, found[block])
+                    spelt, shares, has_new, at = new_labels.judge(
+                        layout, answered.regions[found[block]], labels, its_offers
+                    )
+                    if at is not None:
+                        spelt = [
+                            {"place": place, "answer": text}
+                            for place, text in zip(at.tolist(), spelt, strict=True)
+                        ]
+                    listed: list[Any] = [*zip(positions[some].tolist(), spelt, shares.tolist(), strict=True)]
                     for row in has_new.nonzero()[0]:
                         listed[row] += (True,)
                     entries = iter(listed)
@@ -142,5 +157,6 @@ def _unknown(predictor: str, outcome_rows: OutcomeRows, known: Bools) -> Iterato
         yield Fault(
             (NOUN, row, field),
             f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived "
-            'and expired ones take no outcomes); "on_unknown": "skip" skips it',
+            "and expired ones take no outcomes, nor do erased candidates); "
+            '"on_unknown": "skip" skips it',
         )

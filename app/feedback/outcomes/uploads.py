@@ -16,7 +16,7 @@ from app.feedback.outcomes.schemas import Outcome
 from app.inputs import documents, json_rows, sizes, validation
 from app.inputs.files import cells, nested
 from app.inputs.files.columns import Columns
-from app.inputs.files.labels import from_flags, read_labels
+from app.inputs.files.labels import from_flags, read_answers, read_labels
 from app.inputs.files.locations import placed
 from app.inputs.files.missing import missing_columns
 from app.inputs.files.selection import label_flags
@@ -93,9 +93,9 @@ def _from_file(upload: Upload, newest: Layout, bounds: FileLimits) -> OutcomeRow
     if missing:
         remark = "A prediction_id does as well as an item_id." * ("item_id" in missing)
         raise missing_columns(columns, missing, newest.classes, newest.score.task, remark)
-    count, parts = table.read(
-        sorted({*fields.values(), *flags.values()}), [] if newest.classes else [fields["label"]]
-    )
+    is_json = newest.has_offers and table.keep_as_json(fields["label"])
+    numbers = [fields["label"]] if newest.score.task == "regression" else []
+    count, parts = table.read(sorted({*fields.values(), *flags.values()}), numbers)
     if not count:
         raise file_fault("has no rows; send at least one outcome")
     ids: dict[str, Texts] = {"prediction_id": [], "item_id": []}
@@ -109,10 +109,16 @@ def _from_file(upload: Upload, newest: Layout, bounds: FileLimits) -> OutcomeRow
                     texts = cells.texts(part[fields[field]], field) if field in fields else None
                     found += texts or [None] * len(pieces[-1])
     column, is_untyped = pa.concat_arrays(pieces), not flags and table.is_untyped(fields["label"])
+
+    def read(some: Array, layout: Layout) -> Array:
+        if layout.has_offers:
+            return read_answers(column.take(some), layout, is_json, is_untyped)
+        return read_labels(column.take(some), layout, is_untyped)
+
     return OutcomeRows(
         ids["prediction_id"],
         ids["item_id"],
-        lambda some, layout: read_labels(column.take(some), layout, is_untyped),
+        read,
         nested.sizes_of(column),
         locate_errors,
         columns.inferred,

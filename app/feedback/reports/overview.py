@@ -126,7 +126,8 @@ class Overview:
             stale = {p for p in versions if p not in known or (known[p] != versions[p] and not may_wait)}
             if stale:
                 with self._database.read() as connection:
-                    sums = sums | scans.coverage_sums(connection, caller, stale)
+                    procedures = {pair: self._calibrations.load(pair[1]).procedure for pair in stale}
+                    sums = sums | scans.coverage_sums(connection, caller, procedures)
                 until = max(until, _reusable_until(start))
             known = {pair: versions[pair] if pair in stale else known[pair] for pair in versions}
             self._sums_kept[caller.project] = until, known, (sums := {pair: sums[pair] for pair in versions})

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
+from scipy.special import bdtr
 
 from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
@@ -14,6 +15,8 @@ from app.calibrating.calibrations.schemas import CalibrationView, NewCalibration
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.uploads import Examples
 from app.conformal.batch import NEW_LABEL, Batch
+from app.conformal.policy import ACCEPT
+from app.conformal.procedures.base import Procedure
 from app.errors import Fault, Refusal, invalid_field, quote, quote_all
 from app.feedback.alarms.service import Alarms
 from app.feedback.outcomes import history
@@ -31,6 +34,8 @@ from app.storage.idempotency import Attempt
 from app.storage.record_keys import time_of
 
 COMPLETE_PERCENT = 99
+# Labels that are missing at random are taken for biased ones this often.
+BIAS_LEVEL = 0.001
 ITEMS_AT_ONCE = 20_000
 _UNWEIGHTED: Notice = {
     "code": "weights_dropped",
@@ -73,7 +78,9 @@ class Recalibrations:
         erasures_seen = self._calibrations.erasures(caller)
         self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
-            keys, count, labelled = self._labelled_requests(connection, caller, name, model, request)
+            keys, count, labelled = self._labelled_requests(
+                connection, caller, name, model, request, newest.procedure
+            )
             batch = self._examples(connection, keys, newest, layout)
             began_at = Drifts(self._alarms).newest(connection, caller, name, [newest], 0, request.keys.stop)[
                 "began_at"
@@ -98,15 +105,24 @@ class Recalibrations:
         return self._calibrations.create(caller, new, examples, attempt)
 
     def _labelled_requests(
-        self, connection: sa.Connection, caller: Caller, name: str, model: str, request: Recalibration
+        self,
+        connection: sa.Connection,
+        caller: Caller,
+        name: str,
+        model: str,
+        request: Recalibration,
+        procedure: Procedure,
     ) -> tuple[list[int], int, int]:
         limit = self._settings.limit("max_examples")._replace(what="labelled predictions in its window")
-        keys, count, labelled = [], 0, 0
+        keys, count, labelled, table = [], 0, 0, np.zeros(4, np.int64)
         for some in scans.scan(connection, caller, {"model_version": model, "predictor": name}, request.keys):
             found = some["key"][~np.isnan(some["covered"])]
             count, labelled = count + len(some), labelled + len(found)
             limit.check(labelled)
+            table += np.bincount(2 * (some["action"] == ACCEPT) + ~np.isnan(some["covered"]), minlength=4)
             keys += np.unique(found).tolist()
+        if labelled and not procedure.promises_every_answer:
+            _check_labelled_alike(table.reshape(2, 2))
         if not labelled or (
             100 * labelled < COMPLETE_PERCENT * count and not request.assume_missing_at_random
         ):
@@ -132,14 +148,42 @@ class Recalibrations:
                 known = history.newest(connection, np.unique(stored.keys).tolist())
                 rows = [row for row, address in enumerate(stored.addresses()) if address in known]
                 labelled = stored[np.array(rows, np.int64)]
-                labels = _labels([known[address] for address in labelled.addresses()], layout)
+                entries = [known[address] for address in labelled.addresses()]
+                for offer, entry in zip(labelled.answered.items.offers or (), entries, strict=False):
+                    offer.answer = entry.label["answer"]
+                labels = _labels(entries, layout)
                 parts.append(_as_examples(labelled, labels, newest))
                 addresses.append(np.stack([labelled.positions, labelled.keys]))
         return Batch.join(parts)[np.lexsort(np.hstack(addresses))]
 
 
+def _check_labelled_alike(table: np.ndarray) -> None:
+    """Refuses labels that depend on what was accepted. Those of accepted items alone would accept everything.
+
+    `table` counts predictions: others and accepted ones in its rows, unlabelled and labelled in its columns.
+    """
+    (others, accepted), counts = table[:, 1].tolist(), table.sum(axis=1).tolist()
+    # If labels are missing at random, the share of either kind that is accepted is a fair draw from all.
+    share = counts[1] / sum(counts)
+    chance = min(
+        min(bdtr(k, k + rest, share), bdtr(rest, k + rest, 1 - share))
+        for rest, k in table.T.tolist()
+        if k + rest
+    )
+    if all(counts) and (not (others and accepted) or chance < BIAS_LEVEL / 4):
+        raise Refusal(
+            "incomplete_outcomes",
+            f"{accepted:,} of {counts[1]:,} accepted predictions are labelled, and {others:,} of the "
+            f"{counts[0]:,} others. A bound on accepted errors needs items that were labelled whether they "
+            "were accepted or not. Label a random sample of all, or all of a shorter window. Spot checks and "
+            "reviews do not count.",
+        )
+
+
 def _labels(entries: list[history.Entry], layout: Layout) -> np.ndarray:
     """A label that is none of the classes gets an infinite score, since no set can hold it."""
+    if layout.has_offers:
+        return np.array([entry.label["place"] for entry in entries], np.int32)
     if not any(entry.is_new for entry in entries):
         return validation.read_labels([entry.label for entry in entries], layout)
     if layout.score.several_labels:
@@ -176,4 +220,12 @@ def _as_examples(stored: Stored, labels: np.ndarray, newest: Calibration) -> Bat
     names = zip(items.units or nothing, items.ids or nothing, ids, strict=True)
     # An item that was predicted twice is one unit, unless the caller said otherwise.
     units = [next(name for name in choices if name is not None) for choices in names]
-    return Batch(outputs, labels, ids=[*ids], groups=items.groups, units=[*units], erased=items.erased)
+    return Batch(
+        outputs,
+        labels,
+        ids=[*ids],
+        groups=items.groups,
+        units=[*units],
+        offers=items.offers,
+        erased=items.erased,
+    )

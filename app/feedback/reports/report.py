@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import sqlalchemy as sa
 
 from app.access.callers import Caller, visible
@@ -12,18 +11,19 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.calibrations.slices import omissions
-from app.conformal.diagnostics import Breakdown, ClassName, Slice, Tally, each
-from app.conformal.policy import ACTIONS, EMPTY
+from app.conformal.diagnostics import Breakdown, Slice, each, single_class
+from app.conformal.policy import ACCEPT, ACTIONS
 from app.errors import invalid_field, quote
 from app.feedback.alarms.service import Alarms
 from app.feedback.reports.drift import Drifts
 from app.feedback.reports.schemas import Drift, Report, ReportQuery, ReportSliceQuery
+from app.feedback.reports.totals import Totals
 from app.serving.indexes import facts, scans
 from app.serving.predictors.service import Predictors
 from app.serving.tables import revisions
 from app.storage.engine import Database
 from app.storage.paging import Page
-from app.storage.record_keys import KEYS_A_SECOND, MAX_KEY, time_of
+from app.storage.record_keys import KEYS_A_SECOND, MAX_KEY
 
 MAX_ALARMS = 20
 MAX_PERIODS = 60
@@ -45,7 +45,7 @@ class Reports:
             found = totals.breakdown.result(partial(facts.names_of_groups, connection))
             drift = Drifts(self._alarms).newest(connection, caller, name, in_view, delay, query.keys.stop)
             alarms = self._alarms.open(caller, name, [calibration.id for calibration in in_view], MAX_ALARMS)
-        count, labelled = (int(total) for total in totals.by_action.sums[:2].sum(axis=1))
+        count, labelled = int(totals.by_action.sums[0].sum()), totals.labelled
         by_action = totals.by_action.slices(each(ACTIONS.__getitem__))
         report: Report = {
             "predictor": name,
@@ -55,6 +55,8 @@ class Reports:
             "new_labels": totals.new_labels,
             "target": float(1 - in_view[0].procedure.rule.alpha) if in_view else None,
             "coverage": found["coverage"],
+            "accepted_share": by_action[ACCEPT]["count"] / count if count else None,
+            "spot_checks": totals.spot_checks(),
             "sizes": {
                 "mean": found.get("mean_size", found.get("mean_width")),
                 "empty_rate": found["empty_rate"],
@@ -70,10 +72,18 @@ class Reports:
             "drift": drift,
             "open_alarms": alarms,
             "warnings": [
-                *_warnings(count, labelled, totals.new_labels, in_view, drift),
+                *_warnings(count, totals, in_view, drift),
                 *omissions(found, f"/v1/predictors/{name}/report"),
             ],
         }
+        for score in (calibration.layout.score for calibration in in_view[:1]):
+            if score.names_one_label:
+                report["single_class"] = single_class(found["by_size"])
+            if score.task == "candidates":
+                report["misses"] = {
+                    "never_offered": totals.new_labels,
+                    "dropped": totals.misses - totals.new_labels,
+                }
         return report | {"omitted": found["omitted"]} if "omitted" in found else report
 
     def slices(self, caller: Caller, name: str, query: ReportSliceQuery) -> Page[Slice]:
@@ -93,16 +103,20 @@ class Reports:
 
     def _add_up(
         self, connection: sa.Connection, caller: Caller, name: str, query: ReportQuery
-    ) -> tuple[list[Calibration], "_Totals"]:
+    ) -> tuple[list[Calibration], Totals]:
         score = self._calibrations.load(self._predictors.get(caller, name).newest.calibration_id).layout.score
         chosen = query.model_dump(include={"model_version", "revision", "calibration_id"}, exclude_none=True)
         wanted = {"predictor": name} | chosen
         in_view = self._in_view(connection, caller, wanted, query.keys)
         models = {c.recipe.model_version: c.class_names for c in in_view if not score.several_labels}
         classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
-        totals = _Totals(Breakdown(score, classes), classes, _period(connection, caller, wanted, query.keys))
-        for some in scans.scan(connection, caller, wanted, query.keys):
-            totals.add(some)
+        totals = Totals(Breakdown(score, classes), classes, _period(connection, caller, wanted, query.keys))
+        # Facts do not name their calibration, so those whose guarantees differ in scope are read apart.
+        is_mixed = len({calibration.procedure.promises_every_answer for calibration in in_view}) > 1
+        for calibration in in_view if is_mixed else in_view[:1]:
+            own = {"calibration_id": calibration.id} if is_mixed else {}
+            for some in scans.scan(connection, caller, own | wanted, query.keys):
+                totals.add(some, calibration.procedure)
         return in_view, totals
 
     def _in_view(
@@ -118,33 +132,19 @@ class Reports:
         return [self._calibrations.load(calibration_id) for calibration_id in ids]
 
 
-class _Totals:
-    def __init__(self, breakdown: Breakdown, classes: Sequence[ClassName], period: int) -> None:
-        self.breakdown, self.period = breakdown, period
-        self._class_tags = [facts.tag("label", name) for name in classes]
-        self.by_action, self._over_time = Tally(range(len(ACTIONS))), Tally()
-        self.new_labels = 0
-
-    def add(self, some: np.ndarray) -> None:
-        covered = some["covered"].astype(np.float64)
-        labels = facts.places_of(some["label"], self._class_tags) if self._class_tags else None
-        self.breakdown.add(some["size"], some["condition"] == EMPTY, covered, labels, some["group"])
-        self.new_labels += int((some["label"] == facts.NEW).sum())
-        self.by_action.add(some["action"].astype(np.int64), covered)
-        self._over_time.add(some["key"] // (self.period * KEYS_A_SECOND), covered)
-
-    def periods(self) -> list[Slice]:
-        return self._over_time.slices(each(lambda index: time_of(index * self.period * KEYS_A_SECOND)))
-
-
 def _period(connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range) -> int:
     seconds = len(scans.span(connection, caller, wanted, keys)) / KEYS_A_SECOND
     return next((period for period in _PERIODS if seconds <= MAX_PERIODS * period), _PERIODS[-1])
 
 
-def _warnings(
-    count: int, labelled: int, new_labels: int, in_view: Sequence[Calibration], drift: Drift
-) -> Iterator[Notice]:
+def _warnings(count: int, totals: Totals, in_view: Sequence[Calibration], drift: Drift) -> Iterator[Notice]:
+    labelled, checks = totals.labelled, totals.spot_checks()
+    if 0 < checks["decided"] < checks["count"]:
+        yield {
+            "code": "spot_checks_undecided",
+            "message": f"Only {checks['decided']:,} of {checks['count']:,} spot checks are decided. "
+            "They are a fair sample once all are.",
+        }
     if 0 < labelled < count:
         yield {
             "code": "partly_labelled",
@@ -158,7 +158,7 @@ def _warnings(
             f"{in_view[0].id}, and the drift that of {drift['calibration_id']}. Ask for one "
             "calibration_id or model_version to see them apart.",
         }
-    if new_labels:
+    if (new_labels := totals.new_labels) and not in_view[0].layout.has_offers:
         yield {
             "code": "new_labels",
             "message": f"{new_labels:,} labels are none of the classes, and count as misses.",

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.slices import SliceQuery
-from app.conformal.diagnostics import Coverage, Number, Slice
+from app.conformal.diagnostics import Coverage, Errors, Number, Slice
 from app.conformal.policy import Action
 from app.conformal.procedures.rule import PerUnit
 from app.feedback.alarms.schemas import AlarmView
@@ -55,6 +55,21 @@ class Sizes(TypedDict):
     counts: dict[str, int]
 
 
+class SpotChecks(TypedDict):
+    count: int
+    decided: int
+    errors: int
+    error_rate: Coverage | None
+    """Among those that are decided, with a 95% interval."""
+
+
+class Misses(TypedDict):
+    never_offered: int
+    """No candidate was right."""
+    dropped: int
+    """A right one was offered, and is not in the set."""
+
+
 class Report(TypedDict):
     predictor: str
     predictions: int
@@ -64,6 +79,11 @@ class Report(TypedDict):
     """How many of the outcomes are none of the classes."""
     target: float | None
     coverage: Coverage | None
+    accepted_share: float | None
+    """The share of the predictions whose action is `accept`."""
+    single_class: NotRequired[Errors]
+    spot_checks: SpotChecks
+    misses: NotRequired[Misses]
     sizes: Sizes
     actions: dict[Action, int]
     by_class: list[Slice]

@@ -25,7 +25,7 @@ def router(reviews: Reviews, queue: Callable[[Caller, ReviewQuery], Any], entry:
     def list_reviews(
         caller: Annotated[Caller, needs("review", "audit")], query: Annotated[ReviewQuery, Query()]
     ) -> Response:
-        """The predictions whose action is `review`."""
+        """The predictions whose action is `review`, and the spot checks."""
         return reply(queue(caller, query))
 
     @routes.post(

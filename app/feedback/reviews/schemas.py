@@ -43,6 +43,6 @@ class ReviewQuery(Paging):
         wanted = {"reviewed": self.status == "resolved"} if self.status else {}
         return (
             wanted
-            | {"action": "review"}
+            | {"queued": True}
             | self.model_dump(include={"predictor", "model_version"}, exclude_none=True)
         )

@@ -8,7 +8,7 @@ from app.access.callers import Caller, append, visible
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewView
-from app.feedback.tables import reviews
+from app.feedback.tables import feedback_lock, reviews
 from app.inputs import new_labels
 from app.inputs.validation import read_labels
 from app.serving.predictions.ids import format_prediction_id
@@ -27,17 +27,13 @@ def decisions(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tu
     return {
         (row.request_key, row.position): {
             "prediction_id": format_prediction_id(row.request_key, row.position),
-            "label": from_json(row.label),
+            "label": from_json(row.answer or row.label),
             "note": row.note,
             "created_at": row.created_at,
             "created_by": row.created_by,
         }
         for row in connection.execute(query)
     }
-
-
-def lock_of(caller: Caller) -> str:
-    return f"reviews of {caller.project}"
 
 
 class Reviews:
@@ -48,21 +44,27 @@ class Reviews:
     def decide(self, caller: Caller, prediction_id: str, review: NewReview, attempt: Attempt) -> ReviewView:
         stored = self._reader.one(caller, prediction_id)
         answered, address = stored.answered, (int(stored.keys[0]), int(stored.positions[0]))
-        if (action := ACTIONS[answered.verdicts["action"][0]]) != "review":
+        is_spot_check = answered.spot_checks is not None and answered.spot_checks[0]
+        if (action := ACTIONS[answered.verdicts["action"][0]]) != "review" and not is_spot_check:
             raise Refusal(
                 "not_in_review", f"This prediction's action is {action}, so it is not up for review."
             )
         layout = new_labels.opened(answered.calibration.layout, review.on_new_label)
         try:
-            (label,) = new_labels.spell(layout, read_labels([review.label], layout))
+            labels = read_labels([review.label], layout)
         except Refusal as refusal:
             raise invalid_field("label", refusal.faults[0].message) from None
-        with self._database.write(lock=lock_of(caller)) as connection:
+        judged = new_labels.judge(layout, answered.regions, labels, answered.items.offers)
+        label, is_personal = to_json(judged.labels[0]), bool(review.note) or layout.has_offers
+        with self._database.write(lock=feedback_lock(caller)) as connection:
             # Under the lock, so that no erasure can come between this and the note.
             own = visible(caller, requests, key=address[0])
             marks = connection.scalar(sa.select(requests.c.item_erased).where(own))
-            if review.note and marks and from_json(marks)[address[1]]:
-                raise invalid_field("note", "cannot be kept, since this prediction's person was erased")
+            if is_personal and marks and from_json(marks)[address[1]]:
+                raise invalid_field(
+                    "label" if layout.has_offers else "note",
+                    "cannot be kept, since this prediction's person was erased",
+                )
             if first := decisions(connection, address[:1]).get(address):
                 name = quote((answered.items.ids or [None])[0] or prediction_id)
                 by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
@@ -80,11 +82,13 @@ class Reviews:
                 revision=answered.revision.number,
                 request_key=address[0],
                 position=address[1],
-                label=to_json(label),
+                label="null" if layout.has_offers else label,
+                answer=label if layout.has_offers else None,
+                was_right=int(judged.shares[0] == 1) if is_spot_check else None,
                 note=review.note,
             )
             attempt.settle(
-                connection, address[:1] if review.note else (), request_key=address[0], position=address[1]
+                connection, address[:1] if is_personal else (), request_key=address[0], position=address[1]
             )
             return decisions(connection, address[:1])[address]
 

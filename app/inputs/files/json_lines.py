@@ -24,6 +24,7 @@ class JsonLines(Table):
         self._data = text.as_utf8(data, limits.expanded_bytes)
         self._span = text.trimmed(self._data, 0, b" \t\r\n")
         self._with_strings: set[int] = set()
+        self._as_json: set[int] = set()
         self._find_rows(limits)
         # A key may first appear on any line.
         names: dict[str, Any] = {}
@@ -59,13 +60,17 @@ class JsonLines(Table):
     def is_untyped(self, column: int) -> bool:
         return column not in self._with_strings
 
+    def keep_as_json(self, column: int) -> bool:
+        self._as_json.add(column)
+        return True
+
     def _column(self, rows: list[dict[str, msgspec.Raw]], column: int) -> Any:
         name = self.names[column]
         values = [bytes(row.get(name, b"null")) for row in rows]
         # A string inside a list counts too, since it may be a label.
         if b'"' in b"".join(values):
             self._with_strings.add(column)
-        return pa.array(list(map(_cell, values)), pa.string())
+        return pa.array(values if column in self._as_json else list(map(_cell, values)), pa.string())
 
     def row_lines(self) -> Iterator[int]:
         return (number for number, _ in self._lines())

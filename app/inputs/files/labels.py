@@ -1,6 +1,7 @@
 """Reads a file's labels, for examples and for outcomes. A fault's place is (row, "label")."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,25 @@ def read_labels(column: Any, layout: Layout, is_untyped: bool, any_case: bool = 
     labels: Array = positions.take(places)
     validation.refuse_rows(labels < 0, "label", lambda row: faults[places[row]])
     return labels
+
+
+def read_answers(column: Any, layout: Layout, is_json: bool, is_untyped: bool) -> Array:
+    """Reads the labels for `candidates`. An untyped cell is a list if it reads as one, and else a string."""
+
+    def read(some: Any) -> Array:
+        if is_json or not cells.is_text(some):
+            return validation.read_labels(nested.values(some, "label"), layout)
+        texts = cells.scalars(some, cells.in_column("label"), cells.MAX_CELL_BYTES).to_pylist()
+        return validation.read_labels([*map(_list_or_text, texts)] if is_untyped else texts, layout)
+
+    return np.concatenate(nested.in_steps(read, column, "label"))
+
+
+def _list_or_text(text: str | None) -> Any:
+    with suppress(ValueError):
+        if text and text.startswith("[") and isinstance(listed := nested.from_text(text), list):
+            return listed
+    return text or None
 
 
 def _position(value: Any, classes: Classes, by_meaning: bool, any_case: bool) -> int | None:

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.conformal.batch import Array
+from app.conformal.batch import Array, Offer
 from app.errors import quote
-from app.inputs import metadata, sizes
+from app.inputs import metadata, offers, sizes
 from app.inputs.files import cells
 from app.inputs.validation import each, faults_within, refuse_rows
 
@@ -84,18 +84,25 @@ def read_metadata(column: Any) -> list[msgspec.Raw | None]:
     return [text for part in parts for text in part]
 
 
+def read_offers(column: Any) -> list[Offer]:
+    parts = in_steps(
+        lambda some: each(offers.from_cell, values(some, "candidates"), "candidates"), column, "candidates"
+    )
+    return [offer for part in parts for offer in part]
+
+
 def values(column: Any, field: str) -> list[Any]:
     """Returns the cells as Python values. Call it only on a slice that `in_steps` gives."""
     locate = cells.in_column(field)
     if cells.is_text(column):
-        return each(_from_text, cells.scalars(column, locate, cells.MAX_CELL_BYTES).to_pylist(), field)
+        return each(from_text, cells.scalars(column, locate, cells.MAX_CELL_BYTES).to_pylist(), field)
     try:
         return list(msgspec.to_builtins(column.to_pylist(maps_as_pydicts="strict")))
     except (pa.ArrowException, KeyError, ValueError, TypeError, OverflowError):
         raise cells.wrong_type(column, locate, "values that JSON can hold") from None
 
 
-def _from_text(text: str | None) -> Any:
+def from_text(text: str | None) -> Any:
     if not text:
         return None
     if len(text) > sizes.MAX_VALUES and sizes.most_values(text.encode()) > sizes.MAX_VALUES:

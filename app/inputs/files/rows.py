@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
 from app.errors import Refusal, invalid, quote
-from app.inputs import validation
+from app.inputs import offers, validation
 from app.inputs.files import cells, labels, names, nested, outputs
 from app.inputs.files.class_outputs import ClassOutputs
 from app.inputs.files.columns import Columns
@@ -33,6 +33,7 @@ class FileRows:
         self._columns = Columns(table, options.columns, FIELDS)
         self._chosen = select(self._columns, layout)
         self.layout, self._limits = layout, limits
+        self._label_is_json = False
         self.inferred = self._columns.inferred
         self.per_class = ClassOutputs(self._columns, self._chosen, layout)
 
@@ -59,7 +60,14 @@ class FileRows:
 
     def _read(self) -> Batch:
         score, chosen = self.layout.score, self._chosen
-        numeric = [*score.reads, "logits", "weight", *(["label"] if score.task == "regression" else [])]
+        if self.layout.has_offers and self.layout.labelled:
+            self._label_is_json = self._table.keep_as_json(chosen.single["label"])
+        numeric = [
+            *(score.reads * (not self.layout.has_offers)),
+            "logits",
+            "weight",
+            *(["label"] if score.task == "regression" else []),
+        ]
         numbers = {*(chosen.single[f] for f in numeric if f in chosen.single), *chosen.by_class.values()}
         wanted = sorted(
             {*chosen.single.values(), *numbers, *chosen.flags.values(), *self.per_class.may_list_classes}
@@ -69,7 +77,7 @@ class FileRows:
             raise file_fault("has no rows (with curl, use --data-binary: -d removes line ends)")
         with self.locate_errors():
             first = next(parts)
-            if score.task != "regression":
+            if score.has_classes:
                 with validation.faults_within(self.layout.noun):
                     classes = self.per_class.settle(first, self._limits.classes)
                 self.layout = replace(self.layout, classes=classes)
@@ -122,6 +130,8 @@ class FileRows:
         column = {field: block[index] for field, index in single.items()}
         if layout.classes:
             batch = Batch(self.per_class.read(block, layout.classes))
+        elif layout.has_offers:
+            batch = offers.to_batch(nested.read_offers(column["candidates"]))
         else:
             reads = layout.score.reads
             headers = [table.names[single[field]] for field in reads]
@@ -129,6 +139,11 @@ class FileRows:
         if self._chosen.flags:
             listed = labels.from_flags(table, self._chosen.flags, block)
             batch.labels = labels.read_labels(listed, layout, is_untyped=False)
+        elif layout.labelled and layout.has_offers:
+            found = labels.read_answers(
+                column["label"], layout, self._label_is_json, table.is_untyped(single["label"])
+            )
+            batch.labels = offers.label(batch, found.tolist())
         elif layout.labelled:
             is_untyped = table.is_untyped(single["label"])
             batch.labels = labels.read_labels(column["label"], layout, is_untyped, self.per_class.any_case)

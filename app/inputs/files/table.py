@@ -58,6 +58,10 @@ class Table(ABC):
         """Whether the column's texts may stand for numbers or booleans. Ask once its block has been read."""
         return False
 
+    def keep_as_json(self, column: int) -> bool:
+        """Asks that a column's cells come as JSON text, with strings in quotes. Returns whether they will."""
+        return False
+
     def row_lines(self) -> Iterator[int]:
         """Yields the line on which each row starts, from 1. Only text files have lines."""
         return iter(())

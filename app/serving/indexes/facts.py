@@ -13,7 +13,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.conformal.batch import Array, Bools
-from app.conformal.policy import ACTIONS, CONDITIONS
+from app.conformal.policy import ACTIONS, CONDITIONS, REVIEW
 from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
 from app.serving.predictions.stored import places
 from app.storage import bulk
@@ -30,11 +30,12 @@ FACT = np.dtype(
         # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
         ("covered", "<f4"),
         ("label", "<i8"),  # This is the true class's tag, NEW if it is none of the classes, or NONE.
-        ("reviewed", "?"),
+        ("review", "u1"),  # This holds the flags DECIDED, SPOT_CHECK and WRONG.
     ]
 )
 NONE = -1
 NEW = -2
+DECIDED, SPOT_CHECK, WRONG = 1, 2, 4
 BLOCK_FACTS = 2048
 BLOCKS_AT_ONCE = 64
 
@@ -55,6 +56,8 @@ class Source(NamedTuple):
 
 @lru_cache(maxsize=16384, typed=True)
 def tag(field: str, value: object) -> int:
+    if field == "queued":  # A block with a spot check has this tag too, so it finds the whole queue.
+        field, value = "action", "review"
     return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
 
 
@@ -72,11 +75,17 @@ def names_of_groups(connection: sa.Connection, tags: list[int]) -> list[str]:
     return [from_json(found[its_tag]) for its_tag in tags]
 
 
-def new(keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array) -> Array:
+def new(
+    keys: Array, positions: Array, verdicts: Array, groups: Sequence[str], codes: Array, checked: Array | None
+) -> Array:
     """Returns facts with no outcome or review yet. Arrays are (n,); `codes` index `groups`, or are -1."""
     facts, shared = np.empty(len(keys), FACT), ["condition", "action", "size"]
     facts["key"], facts["position"], facts[shared] = keys, positions, verdicts[shared]
-    facts["covered"], facts["label"], facts["reviewed"] = np.nan, NONE, False
+    facts["covered"], facts["label"], facts["review"] = (
+        np.nan,
+        NONE,
+        0 if checked is None else checked * SPOT_CHECK,
+    )
     facts["group"] = np.array([*(tag("group", name) for name in groups), NONE])[codes] if groups else NONE
     return facts
 
@@ -86,8 +95,10 @@ def tags_of(source: Source, facts: Array) -> set[int]:
     conditions, taken = facts["condition"].tobytes(), facts["action"].tobytes()
     tags.update(tag("condition", name) for code, name in enumerate(CONDITIONS) if code in conditions)
     actions = {name for code, name in enumerate(ACTIONS) if code in taken}
+    actions |= {"review"} if (has_spot_checks := (facts["review"] & SPOT_CHECK).any()) else set()
     tags.update(tag("action", action) for action in actions)
     later = [("reviewed", True), ("reviewed", False)] if "review" in actions else []
+    later += [("checked", True)] if has_spot_checks else []
     later += [] if np.isnan(facts["covered"]).all() else [("covered", True), ("covered", False)]
     tags.update(tag(field, value) for field, value in later if matches(facts, {field: value}).any())
     return tags.union(facts["group"][facts["group"] != NONE].tolist())
@@ -103,8 +114,11 @@ def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
             mask &= facts["group"] == tag("group", value)
         elif field == "covered":
             mask &= facts["covered"] == 1 if value else facts["covered"] < 1
-        elif field == "reviewed":
-            mask &= (facts["action"] == ACTIONS.index("review")) & (facts["reviewed"] == value)
+        elif field in ("queued", "reviewed"):
+            mask &= (facts["action"] == REVIEW) | (facts["review"] & SPOT_CHECK > 0)
+            mask &= field == "queued" or (facts["review"] & DECIDED > 0) == value
+        elif field == "checked":
+            mask &= facts["review"] & (SPOT_CHECK | DECIDED) == SPOT_CHECK | DECIDED
     return mask
 
 

@@ -17,7 +17,17 @@ from app.storage.backlog import Work
 from app.storage.bulk import one_of
 
 _COLUMNS = requests.c[
-    ("key", "items", "verdicts", "item_groups", "item_ids", "item_units", "item_erased", *Source._fields)
+    (
+        "key",
+        "items",
+        "verdicts",
+        "item_groups",
+        "item_ids",
+        "item_units",
+        "item_erased",
+        "spot_checks",
+        *Source._fields,
+    )
 ]
 
 
@@ -32,15 +42,22 @@ def derive(connection: sa.Connection, request_keys: Sequence[int]) -> Derived:
     query = sa.select(*_COLUMNS).where(one_of(connection, requests.c.key, request_keys))
     by_source, by_project = defaultdict(list), defaultdict(list)
     for row in connection.execute(query.order_by(requests.c.key)).all():
-        by_source[row[7:]].append(row)
+        by_source[row[8:]].append(row)
         if row[4] or row[5]:
-            by_project[row[7]].append(row)
+            by_project[row[8]].append(row)
     if not by_source:
         return Derived({}, np.empty(0, items.ENTRY), [])
-    keys, counts, verdicts, groups, *_ = zip(*(r for rows in by_source.values() for r in rows), strict=True)
+    columns = [*zip(*(row for rows in by_source.values() for row in rows), strict=True)]
+    (keys, counts, verdicts, groups), flags, checked = columns[:4], columns[7], None
+    if any(flags):
+        checked = np.frombuffer(
+            b"".join(some or bytes(n) for some, n in zip(flags, counts, strict=True)), bool
+        )
 
     names, codes = encode_texts(joined_texts(groups, counts) or [])
-    found = facts.new(*addresses(keys, counts), np.frombuffer(b"".join(verdicts), VERDICT), names, codes)
+    found = facts.new(
+        *addresses(keys, counts), np.frombuffer(b"".join(verdicts), VERDICT), names, codes, checked
+    )
     ends = np.cumsum([sum(row[1] for row in rows) for rows in by_source.values()])
     entries = [some for project, rows in by_project.items() for some in _entries(project, rows)]
     return Derived(

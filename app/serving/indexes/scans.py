@@ -1,6 +1,6 @@
 """Finding a project's facts by the tags of their blocks. Blocks move, so each call needs one snapshot."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from app.access.callers import Caller, filters, visible
 from app.conformal.batch import Array
+from app.conformal.procedures.base import Procedure
 from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, matches, read, tag, unpack
 from app.serving.indexes.tables import block_tags, fact_blocks
 from app.storage.backlog import require_indexes
@@ -73,12 +74,12 @@ def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], k
 
 @cache
 def _has_outcomes(blocks: sa.Table) -> sa.Exists:
-    other, either = block_tags.alias(), [tag("covered", True), tag("covered", False)]
+    other, either = block_tags.alias(), [tag("covered", True), tag("covered", False), tag("checked", True)]
     return sa.exists().where(other.c.tag.in_(either), other.c.last_key == blocks.c.last_key)
 
 
 def coverage_sums(
-    connection: sa.Connection, caller: Caller, wanted: Set[tuple[str, str]]
+    connection: sa.Connection, caller: Caller, wanted: Mapping[tuple[str, str], Procedure]
 ) -> dict[Any, Array]:
     """Counts the outcomes, and adds up their covered shares, for each pair of predictor and calibration."""
     require_indexes(connection)
@@ -90,8 +91,9 @@ def coverage_sums(
     )
     for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
         for block in read(connection, last_keys[start : start + BLOCKS_AT_ONCE]):
-            covered = unpack([block])["covered"].astype(np.float64)
-            sums[block.predictor, block.calibration_id] += (~np.isnan(covered)).sum(), np.nansum(covered)
+            facts, pair = unpack([block]), (block.predictor, block.calibration_id)
+            covered = wanted[pair].in_scope(facts["covered"].astype(np.float64), facts["size"])
+            sums[pair] += (~np.isnan(covered)).sum(), np.nansum(covered)
     return sums
 
 
@@ -104,7 +106,10 @@ class Labelled(NamedTuple):
 def labelled(
     connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
 ) -> Iterator[Labelled]:
-    """Yields the labelled facts of whole revisions in exact order, in pieces of one or more requests."""
+    """Yields whole revisions' facts that have an outcome or a decided spot check, in exact order.
+
+    Each piece holds one or more whole requests.
+    """
     require_indexes(connection)
     query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(_has_outcomes(block_tags))
     blocks = sorted(connection.execute(query), key=lambda block: block.first_key)
@@ -112,7 +117,12 @@ def labelled(
     while blocks:
         facts, blocks = unpack(read(connection, [block.last_key for block in blocks[:step]])), blocks[step:]
         is_inside = (facts["key"] >= keys.start) & (facts["key"] < keys.stop)
-        held = np.concatenate([held, facts.compress(is_inside & ~np.isnan(facts["covered"]))])
+        held = np.concatenate(
+            [
+                held,
+                facts.compress(is_inside & (~np.isnan(facts["covered"]) | matches(facts, {"checked": True}))),
+            ]
+        )
         held = held.take(np.argsort(held["key"], kind="stable"))
         scanned, step = scanned + int(is_inside.sum()), min(2 * step, LABELLED_BLOCKS_AT_ONCE)
         # Blocks overlap in time, so only what lies before the next one is settled.

@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks
+from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks, take
 from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
+from app.inputs import offers
 from app.serving.predictions.schemas import Interval, Prediction
 from app.serving.predictors.predictor import Revision
 
@@ -31,6 +32,8 @@ class AnsweredItems:
     regions: Array
     with_p_values: bool
     """P-values are not stored, since the stored scores and input give them again exactly."""
+    spot_checks: Array | None = None
+    """(items,) booleans; None if the policy checks no answers."""
 
     @classmethod
     def compute(cls, revision: Revision, calibration: Calibration, items: Batch, with_p_values: bool) -> Self:
@@ -39,24 +42,36 @@ class AnsweredItems:
         verdicts["condition"], verdicts["action"] = revision.policy.judge(answers)
         verdicts["size"] = answers.size
         verdicts["threshold"], verdicts["tolerance"] = answers.threshold, answers.tolerance
-        return cls(revision, calibration, items, verdicts, answers.regions, with_p_values)
+        checked = revision.policy.spot_checks(items, verdicts["action"])
+        return cls(revision, calibration, items, verdicts, answers.regions, with_p_values, checked)
 
     def __getitem__(self, rows: slice | Array) -> Self:
-        return replace(self, items=self.items[rows], verdicts=self.verdicts[rows], regions=self.regions[rows])
+        return replace(
+            self,
+            **{
+                name: take(getattr(self, name), rows)
+                for name in ("items", "verdicts", "regions", "spot_checks")
+            },
+        )
 
     def views(self, ids: Sequence[str]) -> list[Any]:
         """Returns each item as a `Prediction`, which callers see in a reply and in the audit record alike."""
         layout, procedure = self.calibration.layout, self.calibration.procedure
         conditions, actions = self.verdicts["condition"].tobytes(), self.verdicts["action"].tobytes()
-        kind = _SetView if layout.classes else _IntervalView
-        regions, sizes = self._sets() if layout.classes else self._intervals(conditions)
+        has_sets = layout.score.task != "regression"
+        kind = _SetView if has_sets else _IntervalView
+        regions, sizes = self._sets() if has_sets else self._intervals(conditions)
         names = [CONDITIONS[code] for code in conditions], [ACTIONS[code] for code in actions]
         views: list[Any] = list(map(kind, ids, self.items.ids or repeat(None), regions, sizes, *names))
         if _BEST_GUESS in actions:
             rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
             guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
+            if its_offers := self.items.offers:
+                guesses = [next(iter(offers.spell(its_offers[row], 1)), None) for row in rows]
             for row, guess in zip(rows.tolist(), guesses, strict=True):
                 views[row].best_guess = guess
+        for row in () if self.spot_checks is None else self.spot_checks.nonzero()[0].tolist():
+            views[row].spot_check = True
         if procedure.uncalibrated is not None:
             uncalibrated = layout.spell(procedure.uncalibrated)
             for view in views:
@@ -67,6 +82,9 @@ class AnsweredItems:
         return views
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
+        if self.items.offers is not None:
+            counts = self.verdicts["size"].astype(int).tolist()
+            return [*map(offers.spell, self.items.offers, counts)], counts
         if self.regions.size > BLOCK_CELLS and len(self.regions) > 1:
             # This works in blocks, since the positions of all members would take more room than the sets.
             parts = [self[rows]._sets() for rows in blocks(*self.regions.shape)]

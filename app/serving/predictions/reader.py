@@ -53,14 +53,16 @@ class Reader:
         self, keys: Sequence[int], items: int, *where: Any, outputs: bool = True
     ) -> Iterator[list[Stored]]:
         """Reads the requests with these keys, newest first, about `items` predictions at a time."""
-        sizes = sa.select(requests.c.key, requests.c["items"], sa.func.length(requests.c.outputs))
+        size_of: Any = sa.func.length(requests.c.outputs) if outputs else sa.literal(0)
+        size_of += sa.func.coalesce(sa.func.length(requests.c.item_candidates), 0)
+        sizes = sa.select(requests.c.key, requests.c["items"], size_of)
         with self._database.read() as connection:
             query = sizes.where(one_of(connection, requests.c.key, keys), *where)
             found = connection.execute(query.order_by(requests.c.key.desc())).all()
         chunk, count, size = [], 0, 0
         for index, (key, its_items, its_size) in enumerate(found, 1):
             chunk.append(key)
-            count, size = count + its_items, size + its_size * outputs
+            count, size = count + its_items, size + its_size
             if count >= items or size >= MAX_CHUNK_BYTES or index == len(found):
                 yield self.unpack(self.rows(chunk, outputs=outputs))
                 chunk, count, size = [], 0, 0

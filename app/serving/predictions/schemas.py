@@ -40,13 +40,15 @@ class Interval(TypedDict):
 class Prediction(TypedDict):
     id: str
     item_id: str | None
-    set: NotRequired[list[ClassName]]
+    set: NotRequired[list[ClassName | None]]
+    """In an erased record, candidates are null."""
     size: NotRequired[int]
     interval: NotRequired[Interval | None]
     width: NotRequired[Number]
     condition: Condition
     action: Action
-    best_guess: NotRequired[ClassName | float]
+    spot_check: NotRequired[Literal[True]]
+    best_guess: NotRequired[ClassName | float | None]
     p_values: NotRequired[list[float]]
     uncalibrated: NotRequired[list[ClassName]]
 

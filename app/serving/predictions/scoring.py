@@ -42,7 +42,7 @@ def score(
     good, items = _join(readable, layout)
     if items is None:
         return None
-    items.draws = draw(calibration.procedure.draws, items)
+    items.draws = draw(calibration.procedure.draws + revision.policy.draws, items)
     answered = AnsweredItems.compute(revision, calibration, items, with_p_values)
     counts, stamps = [len(job.items) for job in good], [job.caller.stamp for job in good]
     for job, row in zip(good, pack(answered, counts, stamps, [job.digest for job in good]), strict=True):

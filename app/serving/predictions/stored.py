@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise, repeat
 from typing import Any, Self
 
 import msgspec
@@ -10,8 +10,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.conformal.batch import Array, Batch, draw_type
+from app.conformal.batch import Array, Batch, Offer, draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
+from app.inputs import offers
 from app.serving.predictions.answered import VERDICT, AnsweredItems
 from app.serving.predictions.ids import format_prediction_id
 from app.serving.predictors.predictor import Revision
@@ -66,9 +67,12 @@ def pack(
             split(items.weights),
             split(items.draws),
             split(regions),
+            split(answered.spot_checks),
+            [offers.pack_scores(items.offers[a:b]) for a, b in spans] if items.offers else split(None),
             split(outputs),
             digests,
             *map(texts, (items.ids, items.units, items.metadata, None)),
+            texts(items.offers and [offer.labels for offer in items.offers]),
             strict=True,
         )
     )
@@ -121,11 +125,19 @@ class Stored:
             return unpack_array(b"".join(filter(None, column[name])), dtype, width)
 
         items.weights = array("weights", "<f8")
-        items.draws = array("draws", draw_type(calibration.procedure.draws))
+        items.draws = array("draws", draw_type(calibration.procedure.draws + revision.policy.draws))
+        if calibration.layout.has_offers:
+            scores = chain.from_iterable(map(offers.unpack_scores, column["candidate_scores"]))
+            items.offers = [
+                *map(Offer, scores, joined_texts(column["item_candidates"], counts) or repeat(None))
+            ]
+        checked = np.frombuffer(b"".join(column["spot_checks"]), bool) if revision.policy.spot_check else None
         regions = array("regions", "?" if calibration.layout.classes else "<f8").reshape(len(items), -1)
         verdicts = array("verdicts", VERDICT)
         return cls(
-            AnsweredItems(revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values)),
+            AnsweredItems(
+                revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values), checked
+            ),
             *addresses(column["key"], counts),
             np.repeat(np.array(column["created_by"], object), counts),
         )

@@ -273,6 +273,6 @@ def _policy(sent: Policy | None, before: Predictor | None, calibration: Calibrat
         sent = before.latest.get(calibration.recipe.model_version, before.newest).policy
         note = " (this is the predictor's last policy; send another)"
     policy = (sent or Policy()).spelt_out(score, len(calibration.class_names))
-    if misfits := policy.misfits(score):
+    if misfits := policy.misfits(calibration.procedure):
         raise invalid(Fault(("policy", field), why + note) for field, why in misfits.items())
     return policy
