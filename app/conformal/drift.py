@@ -49,7 +49,7 @@ class Firing(NamedTuple):
     place: int | None
     """The position of the stratum's cutoff; None for all outcomes together."""
     cause: str
-    """What was tested: "outcomes", or "new_labels"."""
+    """What was tested: "outcomes", "new_labels" or "spot_checks"."""
     began_key: int
     """The key of the outcome at which the change most likely began."""
     tipped_key: int
@@ -133,7 +133,8 @@ class DriftTests:
         for test in fired[np.argsort(self._tests["tipped"]["key"][fired], kind="stable")].tolist():
             began, tipped = self._tests[test]["began"].item(), self._tests[test]["tipped"].item()
             place, counts = test - 2 if test > 1 else None, (tipped[1] - began[1], tipped[2] - began[2])
-            cause = "new_labels" if test == 1 else "outcomes"
+            second = "spot_checks" if self._plan.reads_spot_checks else "new_labels"
+            cause = second if test == 1 else "outcomes"
             found.setdefault(place, Firing(place, cause, began[0], tipped[0], tipped[1], *counts))
         return list(found.values())
 

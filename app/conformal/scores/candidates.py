@@ -44,7 +44,8 @@ class Candidates(Score):
         reach = np.broadcast_to(limits.threshold + limits.tolerance, (len(block), 1))[:, 0].tolist()
         kept = [bisect_right(o.scores, most, key=neg) for o, most in zip(_offers(block), reach, strict=True)]
         size = np.array(kept, np.float64)
-        return size[:, None], size, size == 0
+        # Under an infinite threshold even an answer without candidates is oversized, for it promises nothing.
+        return size[:, None], size, (size == 0) & (limits.threshold[:, 0] < math.inf)
 
     def covered(self, regions: Array, labels: Array) -> Floats:
         return np.asarray((labels != NEW_LABEL) & (labels < regions[:, 0]), np.float64)

@@ -43,6 +43,8 @@ def finding(alarm: AlarmView) -> str:
     share, count = alarm["coverage"], alarm["outcomes"]
     if alarm["cause"] == "new_labels":
         return f"{1 - share:.1%} of {count:,} outcomes had a label that is none of the classes"
+    if alarm["cause"] == "spot_checks":
+        return f"{share:.1%} of {count:,} spot checks were right, for a target of {alarm['target']:.1%}"
     return f"{share:.1%} of {count:,} outcomes were covered, for a target of {alarm['target']:.1%}"
 
 
