@@ -20,7 +20,7 @@ from benchmarks import report
 
 ROWS, CLASSES, SPLITS, CONFIDENCE = 55_000, 10, 60, "0.95"
 # By name: how far the true class stands out from the noise, and the factor by which the model overstates it.
-MODELS = {"weak": (2.0, 1), "strong": (3.0, 1), "overconfident": (2.0, 4)}
+MODELS = {"good": (3.0, 1), "better": (3.5, 1), "overconfident": (3.0, 4)}
 
 
 def _simulated(signal: float, boldness: float) -> tuple[Array, Array]:

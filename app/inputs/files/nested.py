@@ -97,7 +97,9 @@ def values(column: Any, field: str) -> list[Any]:
     if cells.is_text(column):
         return each(from_text, cells.scalars(column, locate, cells.MAX_CELL_BYTES).to_pylist(), field)
     try:
-        return list(msgspec.to_builtins(column.to_pylist(maps_as_pydicts="strict")))
+        # Asking for maps as objects makes every type several times slower.
+        maps = "strict" if "map<" in str(column.type) else None
+        return list(msgspec.to_builtins(column.to_pylist(maps_as_pydicts=maps)))
     except (pa.ArrowException, KeyError, ValueError, TypeError, OverflowError):
         raise cells.wrong_type(column, locate, "values that JSON can hold") from None
 
