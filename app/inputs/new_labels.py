@@ -65,8 +65,9 @@ def judge(layout: Layout, regions: Array, labels: Array, its_offers: Sequence[Of
     """Takes labels that were read under a layout from `opened`."""
     covered, width = layout.score.covered, layout.width
     if its_offers is not None:
-        places = offers.places(its_offers, labels.tolist())
-        return Judged(labels.tolist(), covered(regions, places), places == NEW_LABEL, places)
+        answers = offers.settle(its_offers, labels.tolist())
+        places = offers.places(its_offers, answers)
+        return Judged(answers, covered(regions, places), places == NEW_LABEL, places)
     if not isinstance(classes := layout.classes, OpenClasses):
         return Judged(labels.tolist(), covered(regions, labels), np.zeros(len(labels), bool))
     names = np.append(classes.array, np.array([value for _, value in classes.new], object))

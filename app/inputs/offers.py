@@ -27,6 +27,22 @@ class Candidate(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 Candidates = list[Candidate] | dict[str, float]
 
 
+class ListOrText(list[Any]):
+    """An untyped cell that reads as a list of answers. If a candidate is spelt just so, it means that one."""
+
+    def __init__(self, answers: list[Any], text: str) -> None:
+        super().__init__(answers)
+        self.text = text
+
+
+def settle(offers: Sequence[Offer], answers: Sequence[Any]) -> list[Any]:
+    """Decides what each `ListOrText` stands for."""
+    return [
+        (a.text if a.text in (offer.labels or ()) else [*a]) if isinstance(a, ListOrText) else a
+        for offer, a in zip(offers, answers, strict=True)
+    ]
+
+
 def from_json(sent: Candidates) -> Offer:
     """Puts the best first. Candidates with equal scores keep their order."""
     if len(sent) > MAX_CANDIDATES:
@@ -58,17 +74,19 @@ def from_cell(value: Any) -> Offer:
 def read_answer(value: Any) -> Any:
     """Checks a true label: the right answer, or a list of right ones."""
     if isinstance(value, list) and len(value) <= MAX_CANDIDATES:
-        return [*map(_one_answer, value)]
+        value[:] = map(_one_answer, value)
+        return value
     return _one_answer(value)
 
 
 def _one_answer(value: Any) -> str | int:
     if type(value) is float and value.is_integer():  # pandas turns integers into these.
         return int(value)
-    if type(value) is int or (type(value) is str and len(value) <= MAX_TEXT):
+    if type(value) is int or (type(value) is str and 0 < len(value) <= MAX_TEXT):
         return value
     raise ValueError(
-        f"must be the right answer, as a string or an integer, or a list of up to {MAX_CANDIDATES:,} of them"
+        f"must be the right answer, as an integer or a string that is not empty, "
+        f"or a list of up to {MAX_CANDIDATES:,} of them"
     )
 
 
@@ -91,6 +109,7 @@ def to_batch(offers: list[Offer]) -> Batch:
 def label(examples: Batch, answers: Sequence[Any]) -> Array:
     """Gives examples their answers, and returns their labels."""
     assert examples.offers is not None
+    answers = settle(examples.offers, answers)
     for offer, answer in zip(examples.offers, answers, strict=True):
         offer.answer = answer
     return places(examples.offers, answers)

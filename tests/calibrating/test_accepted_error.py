@@ -53,6 +53,7 @@ def test_an_unreachable_target_accepts_nothing_and_says_what_is_within_reach(api
     predictor = api.deploy(two_hundred(alpha=0.03))
     (warning,) = predictor.calibration["warnings"]
     assert warning["code"] == "target_unreachable"
+    assert warning_codes(api.get(predictor.path)) == ["target_unreachable"]
     assert "0.0381" in warning["message"]
     assert "More examples could help" in warning["message"]
     assert predictor.calibration["accepted"] == {"count": 0, "errors": 0, "share": 0, "error_at_most": None}

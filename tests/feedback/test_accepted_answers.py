@@ -42,6 +42,7 @@ def test_a_share_of_accepted_answers_joins_the_review_queue(api):
     problem(api.try_review(next(p for p in made[::2] if p not in checked), "cat"), 409)
     decide(api, checked[:3], "cat")
     decide(api, checked[3:4], "dog")
+    assert ids(api.all("/v1/reviews", predictor=predictor.name, status="resolved")) == ids(checked[3::-1])
     report = predictor.report()
     found = report["spot_checks"]
     assert (found["count"], found["decided"], found["errors"]) == (len(checked), 4, 1)

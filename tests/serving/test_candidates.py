@@ -162,6 +162,26 @@ def test_files_give_what_json_gives(api, name):
 
 
 @one_database
+def test_a_cell_that_looks_like_a_list_means_the_candidate_that_is_spelt_so(api):
+    predictor = api.deploy(nine_queries())
+    made = predictor.predict({"candidates": {"[1, 2]": 5}}, {"candidates": {"2": 5}})
+    content = "prediction_id,label\n" + "".join(f'{each["id"]},"[1, 2]"\n' for each in made)
+    ok(api.send("POST", f"{predictor.path}/outcomes", content, {"Content-Type": "text/csv"}))
+    outcomes = [api.record(each)["outcome"] for each in made]
+    assert [(o["label"], o["covered"]) for o in outcomes] == [("[1, 2]", True), ([1, 2], True)]
+
+
+def test_erased_candidates_can_be_taken_off_the_queue_uncounted(own, database):
+    predictor = own.deploy(nine_queries(), policy={"spot_check": 1})
+    made = predictor.one(ITEM | {"unit": "person"})
+    erase(own, unit="person")
+    problem(own.try_review(made, "a"), 422, mentions=["erased"])
+    ok(own.try_review(made, []), 201)
+    assert (own.all("/v1/reviews", status="open"), predictor.report()["spot_checks"]["count"]) == ([], 0)
+    assert verify(database).erasures == 1
+
+
+@one_database
 def test_json_lines_may_mix_the_forms(api):
     body = retrieval([({"a": 1}, "a"), (listed({7: 2}), 7), ({"b": 3}, ["b", "c"]), ([], [])])
     assert_as_json(api, body, "mixed.jsonl", json_lines(body["examples"]))

@@ -10,6 +10,7 @@ from app.access.callers import Caller, filters, visible
 from app.access.projects import has_several
 from app.conformal.batch import Array, Bools, encode_texts
 from app.feedback import indexer as feedback
+from app.feedback.tables import outcomes, reviews
 from app.serving.indexes import facts, items, scans
 from app.serving.indexes.facts import Source
 from app.serving.predictions.reader import Reader
@@ -85,8 +86,8 @@ def _matches(
     found = facts.new(
         stored.keys, stored.positions, stored.answered.verdicts, *groups, stored.answered.spot_checks
     )
-    for table, fields in feedback.SETS.items():
-        if wanted.keys() & fields:
+    for table, field in ((outcomes, "covered"), (reviews, "reviewed")):
+        if field in wanted:
             own = one_of(connection, table.c.request_key, set(stored.keys.tolist()))
             for changes in feedback.changes(connection, table, own).values():
                 facts.apply(found, changes)

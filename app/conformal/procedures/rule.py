@@ -79,6 +79,7 @@ class Rule:
             for option, other in (pair, pair[::-1]):
                 if option in _RESTRICTED and other not in _RESTRICTED[option][0]:
                     partners, why = _RESTRICTED[option]
+                    partners = tuple(partner for partner in partners if partner != _CANDIDATES)
                     allowed = f"only with {' and '.join(partners)}" if partners else "with nothing"
                     return f"{option} cannot be combined with {other}: {why}. It combines {allowed}."
         return None

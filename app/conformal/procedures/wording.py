@@ -194,7 +194,11 @@ def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Itera
 def large_alpha(rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.alpha >= LIKELY_A_COVERAGE:
         message = f"alpha is the share of misses, so only {percent(1 - rule.alpha)} coverage is promised."
-        yield "large_alpha", f"{message} For {percent(rule.alpha)} coverage, send {float(1 - rule.alpha):g}."
+        if rule.control == "accepted_error":
+            message = (
+                f"alpha is the error, so only {percent(1 - rule.alpha)} of accepted answers need be right."
+            )
+        yield "large_alpha", f"{message} For {percent(rule.alpha)}, send {float(1 - rule.alpha):g}."
 
 
 def _undercovered(alpha: Fraction, slices: list[Slice], total: int) -> list[str]:

@@ -55,6 +55,9 @@ class Drifts:
         }
         if calibration and (obstacle := calibration.procedure.drift_obstacle):
             return result | {"status": "not_applicable", "message": obstacle}
+        if calibration and not calibration.procedure.promises_every_answer:
+            result["false_alarm_rate"] = self._alarms.watches.plan(calibration.id)[0].false_alarm_rate(False)
+            result["message"] = "No accepted answer older than label_delay_seconds has an outcome or a check."
         if not (calibration and watch):
             return result
         rate = self._alarms.watches.plan(calibration.id)[0].false_alarm_rate(bool(watch.early))
@@ -69,6 +72,9 @@ class Drifts:
         first = next((firing for firing in watch.firings if firing.place is None), watch.firings[0])
         message = f"Misses became more frequent than this calibration can explain{where}."
         message += " Recalibrate on recent outcomes."
+        if first.cause == "spot_checks":
+            message = "Spot checks find more accepted answers wrong than the bound allows. "
+            message += "Send outcomes for a random sample of all predictions, and recalibrate on those."
         if first.cause == "new_labels" and not strata:
             message = (
                 "Labels that are none of the classes became more frequent. Train a model that knows them."

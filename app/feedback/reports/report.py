@@ -81,8 +81,8 @@ class Reports:
                 report["single_class"] = single_class(found["by_size"])
             if score.task == "candidates":
                 report["misses"] = {
-                    "never_offered": totals.new_labels,
-                    "dropped": totals.misses - totals.new_labels,
+                    "never_offered": totals.never_offered,
+                    "dropped": totals.misses - totals.never_offered,
                 }
         return report | {"omitted": found["omitted"]} if "omitted" in found else report
 
@@ -112,7 +112,7 @@ class Reports:
         classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
         totals = Totals(Breakdown(score, classes), classes, _period(connection, caller, wanted, query.keys))
         # Facts do not name their calibration, so those whose guarantees differ in scope are read apart.
-        is_mixed = len({calibration.procedure.promises_every_answer for calibration in in_view}) > 1
+        is_mixed = _is_mixed(in_view)
         for calibration in in_view if is_mixed else in_view[:1]:
             own = {"calibration_id": calibration.id} if is_mixed else {}
             for some in scans.scan(connection, caller, own | wanted, query.keys):
@@ -130,6 +130,10 @@ class Reports:
             raise invalid_field(field, f"{quote(wanted[field])} matches no revision of this predictor")
         ids = dict.fromkeys(row.calibration_id for row in rows if row.key < keys.stop)
         return [self._calibrations.load(calibration_id) for calibration_id in ids]
+
+
+def _is_mixed(in_view: Sequence[Calibration]) -> bool:
+    return len({calibration.procedure.promises_every_answer for calibration in in_view}) > 1
 
 
 def _period(connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range) -> int:
@@ -156,7 +160,9 @@ def _warnings(count: int, totals: Totals, in_view: Sequence[Calibration], drift:
             "code": "several_calibrations",
             "message": f"These figures may pool {len(in_view)} calibrations, but the target is that of "
             f"{in_view[0].id}, and the drift that of {drift['calibration_id']}. Ask for one "
-            "calibration_id or model_version to see them apart.",
+            "calibration_id to see them apart."
+            + " Some count all answers in their coverage, and some the accepted ones."
+            * _is_mixed(in_view),
         }
     if (new_labels := totals.new_labels) and not in_view[0].layout.has_offers:
         yield {

@@ -18,8 +18,9 @@ class Totals:
         self.breakdown, self.period = breakdown, period
         self._class_tags = [facts.tag("label", name) for name in classes]
         self.by_action, self._over_time = Tally(range(len(ACTIONS))), Tally()
-        self.labelled = self.misses = self.new_labels = 0
-        """These three count all outcomes, also where the guarantee is only for accepted answers."""
+        self.labelled = self.new_labels = 0
+        """These two count all outcomes, also where the guarantee is only for accepted answers."""
+        self.misses = self.never_offered = 0
         self._reviews = np.zeros(8, np.int64)
 
     def add(self, some: Array, procedure: Procedure) -> None:
@@ -29,7 +30,8 @@ class Totals:
         self.by_action.add(some["action"].astype(np.int64), covered)
         self._over_time.add(some["key"] // (self.period * KEYS_A_SECOND), covered)
         self.labelled += int((~np.isnan(some["covered"])).sum())
-        self.misses += int((some["covered"] < 1).sum())
+        self.misses += int((covered < 1).sum())
+        self.never_offered += int(((covered < 1) & (some["label"] == facts.NEW)).sum())
         self.new_labels += int((some["label"] == facts.NEW).sum())
         self._reviews += np.bincount(some["review"], minlength=len(self._reviews))
 

@@ -60,11 +60,12 @@ class Reviews:
             # Under the lock, so that no erasure can come between this and the note.
             own = visible(caller, requests, key=address[0])
             marks = connection.scalar(sa.select(requests.c.item_erased).where(own))
-            if is_personal and marks and from_json(marks)[address[1]]:
-                raise invalid_field(
-                    "label" if layout.has_offers else "note",
-                    "cannot be kept, since this prediction's person was erased",
-                )
+            is_erased = bool(marks and from_json(marks)[address[1]])
+            if is_erased and review.note:
+                raise invalid_field("note", "cannot be kept, since this prediction's person was erased")
+            # Nobody can judge erased candidates, so their review only takes them off the queue.
+            if (is_void := is_erased and layout.has_offers) and review.label != []:
+                raise invalid_field("label", "cannot be kept, since these candidates were erased; send []")
             if first := decisions(connection, address[:1]).get(address):
                 name = quote((answered.items.ids or [None])[0] or prediction_id)
                 by = f" by {quote(first['created_by'])}" if first["created_by"] else ""
@@ -83,8 +84,8 @@ class Reviews:
                 request_key=address[0],
                 position=address[1],
                 label="null" if layout.has_offers else label,
-                answer=label if layout.has_offers else None,
-                was_right=int(judged.shares[0] == 1) if is_spot_check else None,
+                answer=label if layout.has_offers and not is_void else None,
+                was_right=int(judged.shares[0] == 1) if is_spot_check and not is_void else None,
                 note=review.note,
             )
             attempt.settle(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from app.conformal.batch import Array
 from app.errors import MAX_FAULTS, Fault, Refusal, invalid, quote
-from app.inputs import validation
+from app.inputs import offers, validation
 from app.inputs.classes import Classes
 from app.inputs.files import cells, nested
 from app.inputs.files.table import Block, Table
@@ -62,7 +62,7 @@ def read_answers(column: Any, layout: Layout, is_json: bool, is_untyped: bool) -
 def _list_or_text(text: str | None) -> Any:
     with suppress(ValueError):
         if text and text.startswith("[") and isinstance(listed := nested.from_text(text), list):
-            return listed
+            return offers.ListOrText([a if type(a) in (str, int) else text for a in listed], text)
     return text or None
 
 

@@ -62,6 +62,11 @@ def warnings_of(calibration: Calibration) -> Iterator[Notice]:
             "message": "Every threshold of this calibration is infinite, so each answer is oversized and "
             "rules nothing out. Its own warnings say why.",
         }
+    if (accepted := calibration.procedure.accepted()) and not accepted["count"]:
+        yield {
+            "code": "target_unreachable",
+            "message": "This calibration accepts nothing, so each answer is empty. Its warnings say why.",
+        }
 
 
 def no_such_predictor(name: str) -> Refusal:
