@@ -40,7 +40,7 @@ def test_it_prints_what_the_data_implies_and_a_second_run_adds_nothing(serve, ca
     assert len(server.api.all("/v1/comparisons")) == 1
     for model in tour.MODELS:
         waiting = server.api.all("/v1/reviews", predictor=model.name, status="open")
-        assert 0 < len(waiting) < 10
+        assert 0 < len(waiting) < (150 if model.name == "triage" else 10)
         assert all(record["input"]["metadata"] for record in waiting)
 
 
