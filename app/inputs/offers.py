@@ -61,9 +61,9 @@ def from_json(sent: Candidates) -> Offer:
     return Offer(scores, labels)
 
 
-def from_cell(value: Any) -> Offer:
+def from_cell(value: Any, is_struct: bool) -> Offer:
     """As `from_json`, for a file's cell. A struct has every row's labels as its fields, mostly empty."""
-    if isinstance(value, dict):
+    if is_struct and value:
         value = {label: score for label, score in value.items() if score is not None}
     try:
         return from_json(msgspec.convert(value, Candidates))

@@ -11,7 +11,7 @@ import pytest
 from tests.support.accepted import BOUND, nine_queries, retrieval
 from tests.support.api import warning_codes
 from tests.support.data import with_column, with_example
-from tests.support.files import assert_as_json, json_lines, parquet, predict_form
+from tests.support.files import assert_as_json, json_lines, parquet, predict_form, refused_at, upload
 from tests.support.projects import erase
 from tests.support.replies import ok, problem
 from tests.support.traces import traces_of
@@ -179,6 +179,13 @@ def test_erased_candidates_can_be_taken_off_the_queue_uncounted(own, database):
     ok(own.try_review(made, []), 201)
     assert (own.all("/v1/reviews", status="open"), predictor.report()["spot_checks"]["count"]) == ([], 0)
     assert verify(database).erasures == 1
+
+
+@one_database
+@pytest.mark.parametrize("score", [None, float("nan"), float("inf")])
+def test_a_files_candidate_without_a_finite_score_is_refused(api, score):
+    body = with_example(nine_queries(), 3, candidates={"a": score, "b": 1})
+    refused_at(upload(api, body, "a.jsonl", json_lines(body["examples"])), 4, "candidates")
 
 
 @one_database

@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -85,9 +86,8 @@ def read_metadata(column: Any) -> list[msgspec.Raw | None]:
 
 
 def read_offers(column: Any) -> list[Offer]:
-    parts = in_steps(
-        lambda some: each(offers.from_cell, values(some, "candidates"), "candidates"), column, "candidates"
-    )
+    read = partial(offers.from_cell, is_struct=pa.types.is_struct(column.type))
+    parts = in_steps(lambda some: each(read, values(some, "candidates"), "candidates"), column, "candidates")
     return [offer for part in parts for offer in part]
 
 
