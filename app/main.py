@@ -21,6 +21,7 @@ from app.access.authentication import Access
 from app.audit import routes as audit
 from app.audit.erasure import routes as erasure
 from app.audit.search.schemas import QueuedRecord
+from app.calibrating.backtests import routes as backtests
 from app.calibrating.calibrations import routes as calibrations
 from app.calibrating.comparisons import routes as comparisons
 from app.calibrating.planning import routes as planning
@@ -33,6 +34,7 @@ from app.feedback.outcomes import routes as outcomes
 from app.feedback.reports import routes as reports
 from app.feedback.reviews import routes as reviews
 from app.feedback.webhooks import routes as webhooks
+from app.serving.adjustments import routes as adjustments
 from app.serving.predictions import routes as predictions
 from app.serving.predictions.pipeline import WRITTEN_TABLES
 from app.serving.predictions.routes import PATH, ROUTE, PredictEndpoint
@@ -79,6 +81,8 @@ class Application:
         for router in (
             calibrations.router(services.calibrations, services.inspection, settings),
             predictors.router(services.predictors, services.previews),
+            adjustments.router(services.adjustments),
+            backtests.router(settings),
             planning.router(settings, visitor()),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),

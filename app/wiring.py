@@ -15,6 +15,7 @@ from app.audit.verify.service import Verifier
 from app.calibrating.calibrations.inspection import Inspection
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.comparisons.service import Comparisons
+from app.feedback.alarms.infinite import InfiniteThresholds
 from app.feedback.alarms.queue import enqueue
 from app.feedback.alarms.service import Alarms
 from app.feedback.indexer import index_feedback, weigh
@@ -26,6 +27,9 @@ from app.feedback.reviews.service import Reviews
 from app.feedback.webhooks.events import announce_revision
 from app.feedback.webhooks.sender import Sender
 from app.feedback.webhooks.service import Webhooks
+from app.serving.adjustments.courses import Courses
+from app.serving.adjustments.derivation import Derivation
+from app.serving.adjustments.service import Adjustments
 from app.serving.indexes.indexer import index_predictions
 from app.serving.indexes.tables import INDEXES
 from app.serving.predictions.pipeline import Pipeline
@@ -61,25 +65,36 @@ class Services:
         self.projects = Projects(database, self.retention.count_older)
         self.keys = Keys(database, changes, self.projects)
         self.reader = Reader(database, self.calibrations, self.predictors)
+        self.courses = Courses(database, self.calibrations)
+        self.adjustments = Adjustments(database, self.calibrations, self.predictors)
         self.pipeline = Pipeline(
             database,
             changes,
             self.keys,
             self.calibrations,
             self.predictors,
+            self.courses,
             self.reader,
             settings.limit("max_predict_bytes"),
         )
         self.search = Search(database, self.backlog, self.reader)
-        self.audit = Audit(database, self.calibrations, self.reader, self.search)
+        self.audit = Audit(database, self.calibrations, self.reader, self.search, self.courses)
         self.comparisons = Comparisons(database, settings)
         self.reviews = Reviews(database, self.reader)
-        self.previews = Previews(database, self.backlog, self.calibrations, self.reader)
+        self.previews = Previews(database, self.backlog, self.calibrations, self.reader, self.courses)
+        infinite = InfiniteThresholds(self.calibrations, self.predictors, self.alarms.records)
         self.outcomes = Outcomes(
-            database, self.backlog, self.calibrations, self.predictors, self.reader, settings
+            database,
+            self.backlog,
+            self.calibrations,
+            self.predictors,
+            self.reader,
+            settings,
+            Derivation(self.calibrations),
+            infinite.fire,
         )
         shared = database, self.alarms, self.calibrations, self.predictors
-        self.reports = Reports(*shared)
+        self.reports = Reports(*shared, self.adjustments)
         self.recalibrations = Recalibrations(*shared, self.reader, settings)
         self.overview = Overview(*shared, self.reports)
         self.webhooks = Webhooks(database, settings)

@@ -24,7 +24,7 @@ from app.audit.verify.checks import Progress, count, name_of
 from app.audit.verify.ledger import Ledger
 from app.errors import Broken
 from app.feedback.alarms.watches import Watches
-from app.serving.predictions.ids import format_prediction_id
+from app.serving.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.tables import archives, requests
 from app.storage.backlog import INDEX_LOCK, Backlog

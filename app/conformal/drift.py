@@ -77,7 +77,7 @@ class Plan:
     @classmethod
     def of(cls, cutoffs: Sequence[Cutoff], has_strata: bool, new_labels: int | None = None) -> Self:
         """`new_labels` counts the examples whose label is no class, if such rows belong to no stratum."""
-        n, k = np.array([(cutoff.n, cutoff.k) for cutoff in cutoffs], np.float64).T
+        n, k = np.array([(cutoff.n, cutoff.covered_rank) for cutoff in cutoffs], np.float64).T
         finite, bounds = np.isfinite([cutoff.threshold for cutoff in cutoffs]), np.zeros(len(cutoffs) + 1)
         level = _FOR_THE_BOUNDS / max(finite.sum(), 1)
         bounds[:-1][finite] = betainccinv((n + 1 - k)[finite], k[finite], level)

@@ -72,7 +72,7 @@ def cross_examine(
         drawn = replace(examples, draws=draw(procedure.example_draws, examples))
         first, second = drawn[np.flatnonzero(half)], drawn[np.flatnonzero(~half)]
         for fitted, judged in ((first, second), (second, first)):
-            examination.add(procedure.fit(score.sample(fitted), len(classes)), judged)
+            examination.add(procedure.fit(procedure.sample(fitted), len(classes)), judged)
     # The splits reuse the same examples, and must not narrow the intervals as if they were new ones.
     examination.breakdown.average_over(len(halves))
     return examination.result()

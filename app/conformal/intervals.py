@@ -121,6 +121,24 @@ def _boundary(
     return np.where(closed, inner, outer)
 
 
+@np.errstate(all="ignore")
+def cut(regions: Array, width: Floats, bounds: tuple[float, float]) -> tuple[Array, Floats, Bools]:
+    """Cuts intervals to the bounds, in place, and returns as `around` does."""
+    lower, upper, closed = regions.T
+    is_cut = (lower < bounds[0]) | (upper > bounds[1])
+    # A bound belongs to the interval, so an open one first becomes the closed one with the same floats.
+    if (opened := is_cut & (closed == 0)).any():
+        lower[opened], upper[opened] = (
+            np.nextafter(lower[opened], np.inf),
+            np.nextafter(upper[opened], -np.inf),
+        )
+        closed[opened] = 1
+    np.maximum(lower, bounds[0], out=lower)
+    np.minimum(upper, bounds[1], out=upper)
+    empty = np.where(closed, lower > upper, lower >= upper)
+    return regions, np.where(empty, 0.0, np.where(is_cut, np.fmin(width, upper - lower), width)), empty
+
+
 def contain(regions: Array, y: Floats) -> Bools:
     lower, upper, closed = regions.T
     inside: Bools = np.where(closed, (lower <= y) & (y <= upper), (lower < y) & (y < upper))

@@ -70,6 +70,13 @@ class Cutoff:
     infinite: int = 0
     """How many of the n scores are infinite, because no answer could hold their example's label."""
     accepted: Acceptance | None = None
+    lower: "Cutoff | None" = None
+    """For a score with two sides: the lower side's cutoff, while this one is the upper side's."""
+
+    @property
+    def covered_rank(self) -> int | None:
+        """The true coverage follows the law of the value of this rank among n uniform ones."""
+        return 2 * self.k - self.n - 1 if self.lower and self.k and self.k <= self.n else self.k
 
     @property
     def is_short(self) -> bool:
@@ -139,6 +146,11 @@ def cutoff_at(place: int, ordered: Floats, rule: Rule, sample: Sample, rows: Arr
 
 
 def order_statistic(rule: Rule, sample: Sample, rows: Array) -> Cutoff:
+    if rule.sides > 1:
+        # No answer holds an example whose score is infinite, on either side.
+        mirrored = replace(sample, scores=np.where(sample.scores == np.inf, np.inf, 0.0 - sample.scores))
+        lower = order_statistic(rule.of_a_side, mirrored, rows)
+        return replace(order_statistic(rule.of_a_side, sample, rows), lower=lower)
     n = len(rows)
     k = rule.rank(n)
     scores = sample.scores[rows]
@@ -181,12 +193,15 @@ class Thresholds(NamedTuple):
     inexact: Bools
     admits_ties: Bools | None = None
     """Whether a tie with the threshold is in the item's set. It is None if ties always are."""
+    lower: "Thresholds | None" = None
+    """As `Cutoff.lower`."""
 
 
-def as_columns(cutoffs: Sequence[Cutoff]) -> list[Array]:
-    """Returns the thresholds, tolerances, inexact flags and draws of the cutoffs, each as (1, cutoffs)."""
+def as_columns(cutoffs: Sequence[Cutoff], sides: int) -> list[Array]:
+    """Returns each side's thresholds, tolerances, inexact flags and draws, each as (1, cutoffs)."""
     names = ("threshold", "tolerance", "inexact", "draw")
-    return [np.array([[getattr(cutoff, name) for cutoff in cutoffs]]) for name in names]
+    both = cutoffs, [cutoff.lower or cutoff for cutoff in cutoffs]
+    return [np.array([[getattr(cutoff, name) for cutoff in side]]) for side in both[:sides] for name in names]
 
 
 def _sums_within(weights: Floats, unit: int, run: int) -> list[int]:

@@ -18,7 +18,7 @@ from app.storage.packing import from_json
 
 LABEL_BYTES = 12  # An entry of `outcomes.labels` has about this many.
 # The records of each table set these fields of a fact.
-SETS = {outcomes: ("covered", "label"), reviews: ("review",)}
+SETS = {outcomes: ("covered", "label", "others_missed"), reviews: ("review",)}
 _FLAGS = {
     None: facts.DECIDED,
     1: facts.DECIDED | facts.SPOT_CHECK,
@@ -38,21 +38,18 @@ def changes(connection: sa.Connection, table: sa.Table, *where: Any) -> Mapping[
         found[tuple(revision)] += (
             _labels(key, value) if table is outcomes else [(key, value, _FLAGS[was_right])]
         )
-    change = np.dtype([(name, facts.FACT[name]) for name in ("key", "position", *SETS[table])])
+    types = dict(facts.FACT.descr) | {"others_missed": "u1"}  # type: ignore[arg-type]
+    change = np.dtype([(name, types[name]) for name in ("key", "position", *SETS[table])])
     return {revision: np.array(entries, change) for revision, entries in found.items()}
 
 
-def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int]]:
-    for position, label, share, *is_new in from_json(packed):
-        if is_new:
-            yield key, position, share, facts.NEW
+def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int, int]]:
+    for position, label, share, *more in from_json(packed):
+        if more and more[0]:
+            its_tag = facts.NEW
         else:
-            yield (
-                key,
-                position,
-                share,
-                facts.NONE if type(label) in (float, list, dict) else facts.tag("label", label),
-            )
+            its_tag = facts.NONE if type(label) in (float, list, dict) else facts.tag("label", label)
+        yield key, position, share, its_tag, more[1] if len(more) > 1 else 0
 
 
 def weigh(connection: sa.Connection, work: Work) -> int:

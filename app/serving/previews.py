@@ -12,12 +12,14 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.batch import Batch, draw
-from app.conformal.policy import ACTIONS, Policy
+from app.conformal.policy import ACTIONS
 from app.errors import Refusal, quote
 from app.inputs import validation
+from app.serving.adjustments.courses import Courses
 from app.serving.indexes import scans
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
+from app.serving.predictors.predictor import Revision
 from app.serving.predictors.schemas import Preview, Service
 from app.serving.predictors.service import Proposal, warnings_of
 from app.storage.backlog import Backlog
@@ -34,13 +36,14 @@ class Previews:
     _backlog: Backlog
     _calibrations: Calibrations
     _reader: Reader
+    _courses: Courses
 
     def preview(self, caller: Caller, proposal: Proposal) -> Preview:
         recent, before = self._recent(caller, proposal), proposal.before
         current, was = before and before.serving.get(proposal.model), None
         if before and current:
             was = self._service(
-                current.calibration_id, current.policy, before.newest.label_delay_seconds, recent
+                replace(current, label_delay_seconds=before.newest.label_delay_seconds), recent
             )
         return {
             "name": proposal.name,
@@ -48,20 +51,23 @@ class Previews:
             "adds_revision": proposal.adds_revision,
             "recent_predictions": sum(len(answered.items) for answered in recent),
             "before": was,
-            "after": self._service(proposal.calibration.id, proposal.policy, proposal.delay, recent),
-            "warnings": [*warnings_of(proposal.calibration), *self._warnings(proposal, recent)],
+            "after": self._service(proposal.revision, recent),
+            "warnings": [
+                *warnings_of(proposal.revision, proposal.calibration),
+                *self._warnings(proposal, recent),
+            ],
         }
 
     def warnings(self, caller: Caller, proposal: Proposal) -> list[Notice]:
         recent: list[AnsweredItems] = []
-        if (old := self._in_service(proposal)) and _demands(old) != _demands(proposal.calibration):
+        if (old := self._in_service(proposal)) and _demands(old) != _demands(_proposed(proposal)):
             with suppress(Unavailable):  # A rollback must not wait for the indexes.
                 recent = self._recent(caller, proposal)
         return list(self._warnings(proposal, recent))
 
     def _in_service(self, proposal: Proposal) -> Calibration | None:
         current = proposal.before and proposal.before.serving.get(proposal.model)
-        return self._calibrations.load(current.calibration_id) if current else None
+        return self._calibrations.load(current.calibration_id).under(current.adapt) if current else None
 
     def _recent(self, caller: Caller, proposal: Proposal) -> list[AnsweredItems]:
         """Gives the model's newest predictions under this predictor."""
@@ -77,10 +83,9 @@ class Previews:
                             return recent
         return recent
 
-    def _service(
-        self, calibration_id: str, policy: Policy, delay: int, recent: Sequence[AnsweredItems]
-    ) -> Service:
-        calibration, actions = self._calibrations.ready(calibration_id, with_p_values=False), Counter[int]()
+    def _service(self, revision: Revision, recent: Sequence[AnsweredItems]) -> Service:
+        ready = self._calibrations.ready(revision.calibration_id, with_p_values=False)
+        calibration, policy, actions = self._courses.serving(revision, ready), revision.policy, Counter[int]()
         for answered in recent:
             if items := _accepted(calibration, answered):
                 # The recorded draws are kept, so that chance does not pass for a change.
@@ -89,7 +94,9 @@ class Previews:
         return {
             "calibration_id": calibration.id,
             "policy": policy,
-            "label_delay_seconds": delay,
+            "label_delay_seconds": revision.label_delay_seconds,
+            "adapt": revision.adapt,
+            "extra_alphas": list(revision.extra_alphas),
             "target": float(1 - calibration.recipe.alpha),
             "fields": _fields(calibration),
             "actions": {action: actions[code] for code, action in enumerate(ACTIONS)},
@@ -97,7 +104,8 @@ class Previews:
         }
 
     def _warnings(self, proposal: Proposal, recent: Sequence[AnsweredItems]) -> Iterator[Notice]:
-        new, old = proposal.calibration, self._in_service(proposal)
+        yield from proposal.warnings
+        new, old = _proposed(proposal), self._in_service(proposal)
         if old is None or _demands(old) == _demands(new):
             return
         reasons = [f"items must now hold {field}" for field in _fields(new) if field not in _fields(old)]
@@ -119,6 +127,10 @@ class Previews:
                 "message": f"Callers of {quote(proposal.model)} will be refused unless they change: "
                 f"{'; '.join(reasons)}.{f' {message}.' * bool(refused)}",
             }
+
+
+def _proposed(proposal: Proposal) -> Calibration:
+    return proposal.calibration.under(proposal.revision.adapt)
 
 
 def _fields(calibration: Calibration) -> list[str]:

@@ -12,6 +12,9 @@ revisions = record_table(
     required("calibration_id", sa.Text),
     required("policy", sa.Text),
     required("label_delay_seconds", sa.Integer),
+    # 1 if the thresholds follow outcomes; and a JSON list of numbers. Both are NULL if not in use.
+    sa.Column("adapt", sa.Integer),
+    sa.Column("extra_alphas", sa.Text),
     sa.UniqueConstraint("project", "predictor", "revision", name="revisions_unique"),
     sa.Index("revisions_by_number", "revision", "key"),
 )
@@ -54,7 +57,31 @@ requests = record_table(
     sa.Column("spot_checks", sa.LargeBinary),
     sa.Column("candidate_scores", sa.LargeBinary),
     sa.Column("item_candidates", sa.Text),
+    sa.Column("adjustment", Key),
+    sa.Column("other_answers", sa.LargeBinary),
     salt(),
+)
+
+# An adjustment has a row for each stratum that it changes, and they share its number.
+adjustments = record_table(
+    "adjustments",
+    required("predictor", sa.Text),
+    required("calibration_id", sa.Text),
+    required("number", Key),
+    # The JSON of a group, of a class's position, or of null; and a hash of that.
+    required("stratum", sa.Text),
+    required("stratum_tag", Key),
+    # The stratum's new outcomes, and all of them so far.
+    required("outcomes", Key),
+    required("counted", Key),
+    # MessagePack of the `Tracks` afterwards, and of the `Evidence` that led to them.
+    required("tracks", sa.LargeBinary),
+    required("evidence", sa.LargeBinary),
+    sa.UniqueConstraint(
+        "project", "predictor", "calibration_id", "stratum_tag", "number", name="adjustments_unique"
+    ),
+    sa.Index("adjustments_by_number", "project", "predictor", "number"),
+    sa.Index("adjustments_by_calibration", "project", "predictor", "calibration_id", "number"),
 )
 
 # Requests that were moved to a file. The trigger on `requests` lets a row go only inside such a range.

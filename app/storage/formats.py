@@ -29,7 +29,7 @@ _LISTS = {
     "revisions": "key created_at created_by predictor revision model_version calibration_id policy "
     "label_delay_seconds",
     "revisions/2": "key created_at created_by project predictor revision model_version calibration_id policy "
-    "label_delay_seconds",
+    "label_delay_seconds adapt extra_alphas",
     "retirements": "key created_at created_by predictor model_version after_revision",
     "retirements/2": "key created_at created_by project predictor model_version after_revision",
     "requests": "key created_at created_by predictor revision model_version calibration_id items empty "
@@ -37,7 +37,8 @@ _LISTS = {
     "draws regions outputs",
     "requests/2": "key created_at created_by project predictor revision model_version calibration_id items "
     "empty oversized with_p_values verdicts item_groups weights draws regions spot_checks candidate_scores "
-    "outputs | idempotency item_ids item_units item_metadata item_erased item_candidates salt",
+    "adjustment other_answers outputs "
+    "| idempotency item_ids item_units item_metadata item_erased item_candidates salt",
     "outcomes": "key created_at created_by predictor revision request_key labels",
     "outcomes/2": "key created_at created_by project predictor revision request_key labels | answers salt",
     "reviews": "key created_at created_by predictor revision request_key position label note",
@@ -56,6 +57,8 @@ _LISTS = {
     "outcome_keys review_keys",
     "alarms": "key created_at created_by project predictor model_version calibration_id stratum cause "
     "began_key tipped_key after_outcomes outcomes misses",
+    "adjustments": "key created_at created_by project predictor calibration_id number stratum stratum_tag "
+    "outcomes counted tracks evidence",
     "closings": "key created_at created_by project alarm status note",
     "erasures": "key created_at created_by project by counts",
     "redactions": "key created_at created_by project erasure record_table record_key public before after",

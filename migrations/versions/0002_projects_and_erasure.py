@@ -1,4 +1,4 @@
-"""Projects, erasure, expiry and alarms; and bookkeeping for retries, probes, indexes and caches.
+"""Projects, erasure, expiry, alarms, candidates and adaptation; and the bookkeeping for them and for retries.
 
 No stored record is rewritten: a new column reads as NULL on old rows, and `project` as "default".
 """
@@ -19,7 +19,7 @@ OLD_RECORDS = (
     "calibrations example_chunks comparisons revisions retirements requests outcomes reviews "
     "api_keys revocations archives"
 )
-NEW_RECORDS = "projects expiries erasures redactions alarms closings"
+NEW_RECORDS = "projects expiries erasures redactions alarms closings adjustments"
 # These columns may change, in the transaction that stores a redaction of their record.
 ERASABLE = {
     "calibrations": "digest examples_sha256 names_sha256 salt",
@@ -79,6 +79,7 @@ def upgrade() -> None:
     create_projects()
     create_erasure()
     add_candidates_and_spot_checks()
+    create_adjustments()
     create_alarms()
     create_webhooks()
     for table in f"{OLD_RECORDS} {NEW_RECORDS}".split():
@@ -158,6 +159,20 @@ def add_candidates_and_spot_checks() -> None:
     add("requests", spot_checks=BYTES, candidate_scores=BYTES, item_candidates=TEXT)
     add("outcomes", answers=TEXT, salt=BYTES)
     add("reviews", was_right=INT, answer=TEXT)
+
+
+def create_adjustments() -> None:
+    add("revisions", adapt=INT, extra_alphas=TEXT)
+    add("requests", adjustment=KEY, other_answers=BYTES)
+    owner = "project", "predictor", "calibration_id"
+    create_records(
+        "adjustments",
+        *columns(predictor=TEXT, calibration_id=TEXT, number=KEY, stratum=TEXT, stratum_tag=KEY),
+        *columns(outcomes=KEY, counted=KEY, tracks=BYTES, evidence=BYTES),
+        sa.UniqueConstraint(*owner, "stratum_tag", "number", name="adjustments_unique"),
+    )
+    op.create_index("adjustments_by_number", "adjustments", ["project", "predictor", "number"])
+    op.create_index("adjustments_by_calibration", "adjustments", [*owner, "number"])
 
 
 def create_alarms() -> None:

@@ -14,7 +14,7 @@ from app.audit.erasure.steps import RECORD_BYTES, Erasure, Overtaken, Step, new_
 from app.calibrating.calibrations import examples, fingerprints
 from app.calibrating.calibrations.fingerprints import PRINT
 from app.calibrating.tables import calibrations, comparisons, example_chunks
-from app.serving.predictions.ids import parse_prediction_id
+from app.serving.ids import parse_prediction_id
 from app.storage import idempotency, wiping
 from app.storage.engine import Database, is_sqlite
 from app.storage.formats import FORMATS

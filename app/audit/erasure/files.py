@@ -17,7 +17,7 @@ from app.audit.erasure.steps import TRANSACTION_BYTES, Erasure, Step
 from app.audit.verify.checks import checking, count
 from app.audit.verify.removals import check_file
 from app.errors import Broken
-from app.serving.predictions.ids import parse_prediction_id
+from app.serving.ids import parse_prediction_id
 from app.serving.tables import archives, is_current_archive, requests
 from app.storage.engine import Database
 from app.storage.formats import FORMATS, format_of, table_of

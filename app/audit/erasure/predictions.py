@@ -12,8 +12,8 @@ from app.access.callers import visible
 from app.audit.erasure.steps import RECORD_BYTES, TRANSACTION_BYTES, Erasure, Overtaken, Step
 from app.audit.removal import SIZE
 from app.feedback.tables import outcomes, reviews
+from app.serving.ids import format_prediction_id, parse_prediction_id
 from app.serving.indexes import items
-from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.stored import joined_texts
 from app.serving.tables import requests
 from app.storage import idempotency, wiping

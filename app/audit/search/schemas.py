@@ -49,6 +49,9 @@ class Decision(Prediction, CutoffView):
     """An answer, with the threshold that gave it: its group's or its own, or in `strata` each class's."""
 
     strata: NotRequired[list[Stratum]]
+    adaptive: NotRequired[Literal[True]]
+    adjustment: NotRequired[int]
+    """The number of the newest adjustment that the thresholds counted; 0 before the first."""
 
 
 class PredictionRecord(Decision, Options):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -21,8 +22,9 @@ from app.feedback.outcomes import history
 from app.feedback.reviews.schemas import ReviewQuery, ReviewView
 from app.feedback.reviews.service import decisions
 from app.inputs.views import as_rows, draws_of, erased_marks
+from app.serving.adjustments.courses import Courses
+from app.serving.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.answered import AnsweredItems
-from app.serving.predictions.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
 from app.storage.engine import Database
@@ -38,6 +40,7 @@ class Audit:
     _calibrations: Calibrations
     _reader: Reader
     _search: Search
+    _courses: Courses
 
     def get(self, caller: Caller, prediction_id: str) -> PredictionRecord:
         return self.records([self._reader.one(caller, prediction_id)])[0]
@@ -85,8 +88,16 @@ class Audit:
 
     def replay(self, caller: Caller, prediction_id: str) -> Replay:
         recorded = self._reader.one(caller, prediction_id).answered
-        refitted = self._calibrations.refit(recorded.calibration, sorted_scores=recorded.with_p_values)
-        again = AnsweredItems.compute(recorded.revision, refitted, recorded.items, recorded.with_p_values)
+        revision, calibration = recorded.revision, self._calibrations.load(recorded.calibration.id)
+        if recorded.adjustments is None:
+            derived = self._courses.serving(
+                revision, self._calibrations.refit(calibration, recorded.with_p_values)
+            )
+        else:
+            derived = self._courses.rederived(
+                revision, calibration, int(recorded.adjustments[0]), recorded.items
+            )
+        again = AnsweredItems.compute(revision, derived, recorded.items, recorded.with_p_values)
         (before,), (after,) = (_decisions(answered, [prediction_id]) for answered in (recorded, again))
         return {"matches": before == after, "recorded": before, "replayed": after}
 
@@ -95,7 +106,10 @@ def _decisions(answered: AnsweredItems, ids: list[str]) -> list[Decision]:
     calibration, items = answered.calibration, answered.items
     used = answered.verdicts[["threshold", "tolerance"]]
     cutoffs = calibration.procedure.explain(items, used, calibration.examples, calibration.class_names)
-    views = msgspec.to_builtins(answered.views(ids))
+    views = msgspec.to_builtins(answered.views(ids), builtin_types=[Decimal])
+    if answered.adjustments is not None:
+        for view, number in zip(views, answered.adjustments.tolist(), strict=True):
+            view.update(adaptive=True, adjustment=number)
     return [view | cutoff for view, cutoff in zip(views, cutoffs, strict=True)]
 
 

@@ -41,6 +41,9 @@ _COLUMNS: list[tuple[str, Any, str | None]] = [
     *((name, NUMBER, None) for name in ("threshold", "tie_tolerance", "threshold_draw")),
     *((name, TEXT, None) for name in ("tie_rule", "score", "policy", "input", "draws", "p_values", "review")),
     *((name, FLAG, None) for name in ("erased", "spot_check")),
+    ("lower_threshold", NUMBER, None),
+    ("adjustment", INTEGER, None),
+    ("by_alpha", TEXT, None),
 ]
 SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
 

@@ -1,5 +1,6 @@
 """`coverset verify` runs every check. It only reads, from one snapshot, so the service may go on writing."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import sqlalchemy as sa
 
+from app.audit.verify.adjustments import check_adjustments
 from app.audit.verify.checks import Progress, checking, count, name_of, pages
 from app.audit.verify.indexes import check_indexes
 from app.audit.verify.ledger import Ledger
@@ -17,8 +19,11 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.calibrating.tables import calibrations, example_chunks
 from app.errors import Broken
+from app.serving.adjustments.courses import Courses
+from app.serving.adjustments.derivation import Derivation
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
+from app.serving.predictions.stored import Stored
 from app.serving.tables import archives, expiries, requests
 from app.storage.backlog import work_in
 from app.storage.chain import Checkpoint
@@ -68,6 +73,7 @@ class Verifier:
             archived = check_archives(connection, ledger, folder, progress)
             expired, erased = check_expiries(connection), _count_erasures(connection)
             refitted = self._check_calibrations(connection, ledger, progress)
+            check_adjustments(connection, Derivation(self._calibrations), progress)
             unsealed = work_in(ledger.unsealed)
             were_checked = check_indexes(connection, unsealed, progress)
             if replay:
@@ -95,7 +101,7 @@ class Verifier:
                     calibration = Calibration.from_row(row)
                     layout = calibration.layout
                     stored = examples.read(self._database, calibration, range(row.examples))
-                    sample = layout.score.sample(stored.examples)
+                    sample = layout.procedure.sample(stored.examples)
                     if not np.array_equal(sample.scores, stored.scores):
                         raise Broken(f"the scores of {name}, do not follow from its examples")
                     if layout.procedure.fit_cutoffs(sample, layout.width) != calibration.procedure.cutoffs:
@@ -105,19 +111,31 @@ class Verifier:
 
     def _replay(self, connection: sa.Connection, progress: Progress) -> None:
         """Computes every answer again from the stored thresholds, which have been checked by now."""
-        total = count(connection, requests)
+        total, courses = count(connection, requests), Courses(self._database, self._calibrations)
         for page in pages(connection, requests):
-            for stored in self._reader.unpack(page):
+            for number, stored in (
+                part for each in self._reader.unpack(page) for part in _by_adjustment(each)
+            ):
                 recorded = stored.answered
-                calibration = self._calibrations.ready(recorded.calibration.id, with_p_values=False)
+                ready = self._calibrations.ready(recorded.calibration.id, with_p_values=False)
+                calibration = courses.serving(recorded.revision, ready, number)
                 again = AnsweredItems.compute(
                     recorded.revision, calibration, recorded.items, with_p_values=False
                 )
-                differs = (again.verdicts != recorded.verdicts) | (again.regions != recorded.regions).any(
-                    axis=1
-                )
-                if recorded.spot_checks is not None or again.spot_checks is not None:
-                    differs |= np.asarray(again.spot_checks != recorded.spot_checks)
+                differs = np.zeros(len(stored), bool)
+                for name in ("verdicts", "regions", "spot_checks", "others", "adjustments"):
+                    if (found := getattr(recorded, name)) is not None:
+                        differs |= (getattr(again, name) != found).reshape(len(stored), -1).any(axis=1)
                 if differs.any():
                     raise Broken(f"the prediction {stored[np.flatnonzero(differs)].ids()[0]} does not replay")
             progress("Replay", len(page), total)
+
+
+def _by_adjustment(stored: Stored) -> Iterator[tuple[int, Stored]]:
+    if (numbers := stored.answered.adjustments) is None:
+        yield 0, stored
+        return
+    order = np.argsort(numbers, kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    for number, rows in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):
+        yield number, stored[rows]

@@ -1,6 +1,8 @@
 """A stored calibration, as the rest of the service uses it."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import msgspec
@@ -9,6 +11,7 @@ import sqlalchemy as sa
 from app.calibrating.calibrations.recipe import Recipe, unpack_recipe
 from app.calibrating.calibrations.schemas import CalibrationView, Findings, Options
 from app.conformal.diagnostics import number, single_class
+from app.conformal.procedures.adaptive import Adaptive
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Cutoff
 from app.inputs.classes import Classes
@@ -27,6 +30,10 @@ class Calibration:
     layout: Layout
     """What the items that this calibration answers must hold."""
     procedure: Procedure
+    others: Sequence[Procedure] = ()
+    """As a revision serves it: the procedures of its extra alphas."""
+    adjustment: int | None = None
+    """As an adaptive revision serves it: the number of the adjustment that set its thresholds, or 0."""
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> Self:
@@ -45,12 +52,23 @@ class Calibration:
     def class_names(self) -> list[Any]:
         return self.layout.class_names
 
+    def under(self, adapt: bool) -> Self:
+        """Describes the calibration under a revision. An adaptive one's thresholds are not here."""
+        return self._adapting if adapt else self
+
+    @cached_property
+    def _adapting(self) -> Self:
+        return replace(self, procedure=Adaptive(self.procedure))
+
     def options(self) -> Options:
         return cast(Options, {name: getattr(self.recipe, name) for name in Options.__annotations__})
 
 
 def pack_cutoffs(cutoffs: list[Cutoff]) -> str:
-    return to_json([asdict(cutoff) | {"threshold": number(cutoff.threshold)} for cutoff in cutoffs])
+    def spelt(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: number(value) if name == "threshold" else value for name, value in fields}
+
+    return to_json([asdict(cutoff, dict_factory=spelt) for cutoff in cutoffs])
 
 
 def view(row: sa.Row[Any]) -> CalibrationView:

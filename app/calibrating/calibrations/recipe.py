@@ -1,6 +1,7 @@
 """A calibration's settings as they are stored, and the digest that identifies its content."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -42,6 +43,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     per_unit: PerUnit | None = None
     control: Control = "coverage"
     only: list[Any] | None = None
+    bounds: list[float | None] | None = None
     score: Score
     assume_missing_at_random: bool = False
     found_classes: list[Any] | None = None
@@ -53,7 +55,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
         options = self.tie_rule, self.condition_on, confidence, self.weighted, self.per_unit
         only = tuple(map(classes.position, self.only or ())) if classes else ()
         kind = self.score.several_labels, self.score.task == "candidates", self.control, only
-        return choose(self.score, Rule(Fraction(self.alpha), *options, *kind), cutoffs)
+        low, high = self.bounds or (None, None)
+        bounds = -math.inf if low is None else low, math.inf if high is None else high
+        rule = Rule(Fraction(self.alpha), *options, *kind, self.score.sides, bounds if self.bounds else None)
+        return choose(self.score, rule, cutoffs)
 
     def conflict(self) -> str | None:
         if self.only and not (self.control == "accepted_error" and self.score.has_classes):

@@ -9,7 +9,7 @@ import numpy as np
 from app.access.callers import Caller
 from app.calibrating.calibrations.schemas import NewCalibration
 from app.calibrating.calibrations.service import Calibrations
-from app.calibrating.calibrations.uploads import Examples, read_examples
+from app.calibrating.calibrations.uploads import Examples, check_bounds, read_examples
 from app.conformal.batch import blocks
 from app.conformal.diagnostics import ClassName
 from app.errors import invalid_field
@@ -27,6 +27,7 @@ def read_request(
     if "from" not in fields:
         new = documents.validate(NewCalibration, fields)
         examples = read_examples(new.recipe, rows, settings)
+        check_bounds(examples)
         if new.classes is None:
             examples = with_earlier_classes(
                 examples, calibrations.declared_classes(caller, new.model_version)
@@ -68,7 +69,10 @@ def _derive(
     examples = replace(examples, outputs=outputs, weights=examples.weights if is_weighted else None)
     with validation.faults_within(layout.noun):
         validation.check(examples, layout)
-    return new, Examples(layout, examples, erasures_seen=erasures_seen)
+    derived = Examples(layout, examples, erasures_seen=erasures_seen)
+    if "bounds" in changes:  # A recalibration may have stored outcomes outside the bounds that it kept.
+        check_bounds(derived)
+    return new, derived
 
 
 def with_earlier_classes(examples: Examples, declared: Iterable[list[ClassName]]) -> Examples:

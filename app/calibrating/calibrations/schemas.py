@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NotRequired, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.recipe import Recipe
@@ -28,6 +28,13 @@ ClassesField = Annotated[
 ]
 
 
+def _check_bounds(bounds: list[float | None]) -> list[float | None] | None:
+    low, high = bounds
+    if low is not None and high is not None and low >= high:
+        raise ValueError("must be the lowest possible outcome and then a higher one; null leaves an end open")
+    return None if low is None and high is None else bounds
+
+
 class RecipeBase(Fields):
     model_version: Name
     alpha: Level
@@ -43,6 +50,9 @@ class RecipeBase(Fields):
     only: Annotated[list[ClassName], Field(min_length=1)] | None = Field(
         None, description="Under `accepted_error`: the classes that may be accepted."
     )
+    bounds: (
+        Annotated[list[float | None], Field(min_length=2, max_length=2), AfterValidator(_check_bounds)] | None
+    ) = Field(None, description="The lowest and the highest possible outcome, such as [0, null].")
 
 
 class NewCalibration(RecipeBase):
@@ -54,7 +64,7 @@ class NewCalibration(RecipeBase):
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(**{name: value for name, value in self if name != "description"})
+        return Recipe(**{name: value for name, value in self if name in Recipe.__struct_fields__})
 
     @model_validator(mode="after")
     def _has_a_guarantee(self) -> Self:
@@ -86,6 +96,7 @@ class Options(TypedDict):
     per_unit: PerUnit | None
     control: Control
     only: list[ClassName] | None
+    bounds: list[float | None] | None
 
 
 class CalibrationView(CutoffView, Options, Findings):

@@ -22,7 +22,7 @@ from app.calibrating.calibrations.schemas import (
 )
 from app.calibrating.calibrations.uploads import Examples, check_independence
 from app.calibrating.tables import calibrations
-from app.conformal.batch import NEW_LABEL, Array, Batch, draw
+from app.conformal.batch import Array, Batch, draw
 from app.conformal.diagnostics import ClassName
 from app.conformal.procedures.base import Procedure
 from app.conformal.thresholds import Sample
@@ -64,10 +64,10 @@ def _with_notices(calibration: CalibrationView, notices: list[Notice]) -> Calibr
 def finite_scores(procedure: Procedure, examples: Batch) -> Sample:
     """Scores the examples, after making any random draws that they lack. Refuses a score that overflows."""
     draws = draw(procedure.example_draws, examples)
-    sample = procedure.score.sample(replace(examples, draws=draws))
+    sample = procedure.sample(replace(examples, draws=draws))
     is_bad = ~np.isfinite(sample.scores)
-    if procedure.score.names_one_label:
-        is_bad &= examples.labels != NEW_LABEL
+    if examples.labels is not None and not procedure.score.several_labels:
+        is_bad &= procedure.can_hold(examples.labels)
     if len(overflows := np.flatnonzero(is_bad)):
         message = "has a score that overflows float64; rescale the labels and the outputs"
         raise invalid(Fault(("examples", int(row)), message) for row in overflows)

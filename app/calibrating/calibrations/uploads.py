@@ -76,6 +76,15 @@ def _about_the_file(table: FileRows, batch: Batch) -> Iterator[Notice]:
         yield from findings.never_below_half(batch, position, source)
 
 
+def check_bounds(examples: Examples, rows: slice = slice(None)) -> None:
+    """Refuses uploaded examples that the calibration says cannot happen."""
+    layout, labels = examples.layout, examples.batch.labels
+    if layout.score.task == "regression" and labels is not None:
+        with examples.locate_errors(), validation.faults_within(layout.noun):
+            is_outside = ~layout.procedure.can_hold(labels[rows])
+            validation.refuse_rows(is_outside, "label", lambda row: f"is {labels[row]:g}, outside the bounds")
+
+
 def check_independence(examples: Batch, procedure: Procedure) -> None:
     """Checks that each example is a separate draw, as far as ids and units can show it."""
     if examples.ids and None in examples.ids:

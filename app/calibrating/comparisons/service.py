@@ -11,7 +11,7 @@ from app.calibrating.calibrations import fingerprints
 from app.calibrating.calibrations.recipe import Recipe
 from app.calibrating.calibrations.schemas import CalibrationQuery, NewCalibration, Notice, Options, RecipeBase
 from app.calibrating.calibrations.service import finite_scores
-from app.calibrating.calibrations.uploads import Examples, check_independence, read_examples
+from app.calibrating.calibrations.uploads import Examples, check_bounds, check_independence, read_examples
 from app.calibrating.comparisons.schemas import ComparisonView, NewComparison
 from app.calibrating.tables import comparisons
 from app.conformal.batch import Array, Batch, Bools, distinct_texts
@@ -47,6 +47,7 @@ class Comparisons:
         readings = {(r.score.reads, r.score.positive): r for r in recipes}
         read = {fields: read_examples(recipe, rows, self._settings) for fields, recipe in readings.items()}
         first = next(iter(read.values()))
+        check_bounds(first)
         halves = _split(first)
 
         recipes = [recipe.settled(first.layout.classes) for recipe in recipes]
@@ -159,4 +160,6 @@ def _too_few(examples: Examples, units: int) -> Iterable[Notice]:
 
 def _view(row: sa.Row[Any]) -> ComparisonView:
     head = {"id": format_id("cmp", row.key), "created_at": row.created_at, "created_by": row.created_by}
-    return cast(ComparisonView, head | {"control": "coverage", "only": None} | from_json(row.findings))
+    return cast(
+        ComparisonView, head | {"control": "coverage", "only": None, "bounds": None} | from_json(row.findings)
+    )

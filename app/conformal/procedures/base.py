@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from app.conformal import acceptance, drift, thresholds
+from app.conformal import acceptance, drift, intervals, thresholds
 from app.conformal.acceptance import Point
-from app.conformal.batch import Array, Batch, Bools, Floats
+from app.conformal.batch import NEW_LABEL, Array, Batch, Bools, Floats
 from app.conformal.diagnostics import ClassName, Diagnostics, number
 from app.conformal.procedures import wording
 from app.conformal.procedures.rule import Rule
@@ -70,7 +71,7 @@ class Procedure:
         """The columns that rows must have, each with the option that asks for it. Items need no unit."""
         if rule.per_unit and not self.drift_obstacle:
             self.drift_obstacle = _UNITS_MISS_TOGETHER
-        self._columns = thresholds.as_columns(cutoffs)
+        self._columns = thresholds.as_columns(cutoffs, score.sides)
         self._only = cutoffs[0] if cutoffs and not self.stratum_column else None
         self._prepare()
 
@@ -84,7 +85,32 @@ class Procedure:
 
     def conflict(self) -> str | None:
         """Says why this score and these options have no guarantee together, if they have none."""
+        if self.rule.bounds and self.score.task != "regression":
+            return f"bounds limit an interval, and {self.score.name} gives sets"
         return self.rule.conflict()
+
+    def can_hold(self, labels: Array) -> Bools:
+        """Says which labels some answer could hold, as (rows,)."""
+        if bounds := self.rule.bounds:
+            return np.asarray((bounds[0] <= labels) & (labels <= bounds[1]))
+        return labels != NEW_LABEL if self.score.names_one_label else np.ones(len(labels), bool)
+
+    def sample(self, examples: Batch) -> Sample:
+        """Scores the examples. One that no answer could hold scores infinity."""
+        sample = self.score.sample(examples)
+        if self.rule.bounds and examples.labels is not None:
+            sample.scores[~self.can_hold(examples.labels)] = np.inf
+        return sample
+
+    def at(self, alpha: Fraction) -> Self:
+        """Gives this procedure at another alpha, yet to be fitted."""
+        return type(self)(self.score, replace(self.rule, alpha=alpha), ())
+
+    def alphas_obstacle(self) -> str | None:
+        """Says why answers cannot be given at several alphas at once, if they cannot."""
+        if self.score.several_labels:
+            return "counts each answer as a hit or a miss, and multilabel counts shares of labels"
+        return None if self.promises_every_answer else "gives nested sets, and accepted_error gives no sets"
 
     def fit(self, sample: Sample, classes: int = 0, sorted_scores: bool = False) -> Self:
         """Returns this procedure with thresholds from the sample. P-values need `sorted_scores`."""
@@ -106,16 +132,32 @@ class Procedure:
         return parts[0] if len(parts) == 1 else Answers(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _answer_block(self, items: Batch) -> Answers:
-        limits = self._limits(items)
-        threshold, tolerance = np.empty(len(items)), np.empty(len(items))
-        threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
+        return self._within(items, self._limits(items))
+
+    def _within(self, items: Batch, limits: Thresholds) -> Answers:
+        threshold, tolerance = np.empty(len(items)), np.zeros(len(items))
+        if self.stratum_column == "label":
+            threshold[:] = limits.threshold.min(axis=1)
+        else:
+            threshold[:], tolerance[:] = limits.threshold[:, 0], limits.tolerance[:, 0]
         regions, size, empty = self.score.regions(items, limits)
-        return Answers(regions, size, empty, threshold, tolerance, threshold == np.inf)
+        if self.rule.bounds:
+            regions, size, empty = intervals.cut(regions, size, self.rule.bounds)
+        unbounded = threshold == np.inf
+        if limits.lower:
+            unbounded |= limits.lower.threshold[:, 0] == np.inf
+        return Answers(regions, size, empty, threshold, tolerance, unbounded)
 
     def _limits(self, items: Batch, columns: list[Array] | None = None) -> Thresholds:
-        threshold, tolerance, inexact, draw = columns or self._columns
+        threshold, tolerance, inexact, draw, *lower = columns or self._columns
         admits_ties = items.draw("tie")[:, None] <= draw if self.splits_ties else None
-        return Thresholds(threshold, tolerance, inexact, admits_ties)
+        return Thresholds(
+            threshold,
+            tolerance,
+            inexact,
+            admits_ties,
+            Thresholds(lower[0], lower[1], lower[2]) if lower else None,
+        )
 
     def p_value_obstacle(self) -> str | None:
         """Names what keeps this procedure from giving p-values, if anything does."""
@@ -175,7 +217,8 @@ class Procedure:
             **spread(rule, self._only),
             "min_n": rule.min_n,
             "statement": wording.statement(rule, self._premise, self._claim, missing_at_random)
-            + self._if_new_labels * (has_new_labels or rule.has_candidates),
+            + self._if_new_labels * (has_new_labels or rule.has_candidates)
+            + " It assumes that no outcome lies outside the bounds." * bool(rule.bounds),
         }
 
     def warnings(
@@ -189,6 +232,7 @@ class Procedure:
             yield from wording.too_few_right_candidates(self.rule, self.cutoffs)
         elif new_labels:
             yield "new_labels", self._new_labels(new_labels, examples)
+        yield from wording.outside_bounds(self.rule, self.cutoffs)
         yield from wording.warnings(self.rule, self.cutoffs, found)
 
     def _new_labels(self, count: int, examples: int) -> str:

@@ -44,8 +44,9 @@ class ByGroup(Stratified):
         self.needs["group"] = '"condition_on": "group"'
         self._places = {cutoff.group: place for place, cutoff in enumerate(self.cutoffs)}
         # The last entry is for a group that was never seen.
-        self._table = [*self.cutoffs, Cutoff(0, None if self.rule.multilabel else 1)]
-        self._columns = [column[0] for column in thresholds.as_columns(self._table)]
+        unseen, sides = Cutoff(0, None if self.rule.multilabel else 1), self.score.sides
+        self._table = [*self.cutoffs, replace(unseen, lower=unseen if sides > 1 else None)]
+        self._columns = [column[0] for column in thresholds.as_columns(self._table, sides)]
 
     def fit_cutoffs(self, sample: Sample, classes: int) -> list[Cutoff]:
         names, codes = encode_texts(sample.examples.groups or [])
@@ -92,12 +93,10 @@ class ByClass(Stratified):
         )
 
     def _answer_block(self, items: Batch) -> Answers:
-        limits = self._limits(items)
-        regions, size, _ = self.score.regions(items, limits)
+        answers = super()._answer_block(items)
         # Classes that could not be ruled out are no evidence for any of them.
-        empty = (size == self.uncalibrated.sum()) & (size < len(self.uncalibrated))
-        lowest = np.full(len(size), limits.threshold.min())
-        return Answers(regions, size, empty, lowest, np.zeros(len(size)), lowest == np.inf)
+        size = answers.size
+        return answers._replace(empty=(size == self.uncalibrated.sum()) & (size < len(self.uncalibrated)))
 
     def explain(self, items: Batch, used: Array, examples: int, classes: list[Any]) -> list[dict[str, Any]]:
         return [{**self.overall(examples), "strata": self.strata(classes)}] * len(items)

@@ -1,6 +1,6 @@
 """The options that decide how scores become thresholds, and which of them may be combined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import combinations
@@ -15,6 +15,7 @@ Control = Literal["coverage", "accepted_error"]
 
 _MAX, _MULTILABEL = 'per_unit: "max"', "the score multilabel"
 _ACCEPTED, _CANDIDATES = 'control: "accepted_error"', "the score candidates"
+_SIGNED = "the score signed_residual"
 # Options not listed here combine freely. These have a proof only with the partners that are named.
 _RESTRICTED = {
     "weighted": ((), "each item has its own threshold, and the proof for that covers no other option"),
@@ -26,6 +27,10 @@ _RESTRICTED = {
     _CANDIDATES: (
         (_ACCEPTED, 'condition_on: "group"', "confidence", 'per_unit: "sample"'),
         "rows have no classes in common, and some of their scores are infinite",
+    ),
+    _SIGNED: (
+        ('condition_on: "group"', "confidence", 'per_unit: "sample"'),
+        "it has a threshold for each side, and that option ranks or weighs one score an example",
     ),
     _MULTILABEL: (
         ('condition_on: "group"', 'per_unit: "sample"'),
@@ -48,15 +53,24 @@ class Rule:
     control: Control = "coverage"
     only: tuple[int, ...] = ()
     """The positions of the classes that may be accepted; empty for all."""
+    sides: int = 1
+    bounds: tuple[float, float] | None = None
+    """The values that no outcome can pass. An end may be infinite."""
+
+    @cached_property
+    def of_a_side(self) -> "Rule":
+        """The sides share alpha equally, and also the chance that `confidence` leaves."""
+        confidence = self.confidence and 1 - (1 - self.confidence) / self.sides
+        return replace(self, alpha=self.alpha / self.sides, confidence=confidence, sides=1)
 
     def rank(self, n: int) -> int:
-        return rank.rank(n, self.alpha, self.confidence)
+        return rank.rank(n, self.of_a_side.alpha, self.of_a_side.confidence)
 
     @cached_property
     def min_n(self) -> int:
         if self.control == "accepted_error":
             return acceptance.min_n(self.alpha, self.confidence or acceptance.DEFAULT_CONFIDENCE)
-        return rank.min_n(self.alpha, self.confidence)
+        return rank.min_n(self.of_a_side.alpha, self.of_a_side.confidence)
 
     @cached_property
     def options(self) -> list[str]:
@@ -70,6 +84,7 @@ class Rule:
             "weighted": self.weighted,
             f'per_unit: "{self.per_unit}"': self.per_unit,
             _MULTILABEL: self.multilabel,
+            _SIGNED: self.sides > 1,
         }
         return [option for option, value in in_use.items() if value]
 

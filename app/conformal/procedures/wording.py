@@ -50,6 +50,9 @@ class CutoffView(TypedDict):
     tied_at_threshold: int | None
     tie_tolerance: float | None
     threshold_draw: NotRequired[float]
+    lower_threshold: NotRequired[Number]
+    lower_tie_tolerance: NotRequired[float]
+    """Under `signed_residual`, these two are the lower side's, and the others the upper side's."""
 
 
 class Accepted(TypedDict):
@@ -75,7 +78,7 @@ def spread(rule: Rule, cutoff: Cutoff | None) -> Spread:
     return {
         # No sample can show that future scores will not tie, and ties that are let in raise coverage.
         "coverage_at_most": cutoff.k / (cutoff.n + 1) if rule.tie_rule == "randomized" else None,
-        "realised_coverage_90": realised_coverage_90(cutoff.n, cutoff.k),
+        "realised_coverage_90": realised_coverage_90(cutoff.n, cutoff.covered_rank or 0),
     }
 
 
@@ -89,6 +92,8 @@ def view_cutoff(rule: Rule, cutoff: Cutoff) -> CutoffView:
     }
     if rule.tie_rule == "randomized":
         found["threshold_draw"] = cutoff.draw
+    if lower := cutoff.lower:
+        found |= {"lower_threshold": number(lower.threshold), "lower_tie_tolerance": lower.tolerance}
     return found
 
 
@@ -189,6 +194,13 @@ def warnings(rule: Rule, cutoffs: Sequence[Cutoff], found: Diagnostics) -> Itera
             message = f"Coverage is clearly below {percent(1 - rule.alpha)} for {kind} {listing(low)}."
             yield "undercovered", f"{message} The guarantee is an average; {remedy}."
     yield from large_alpha(rule)
+
+
+def outside_bounds(rule: Rule, cutoffs: Sequence[Cutoff]) -> Iterator[tuple[str, str]]:
+    if rule.bounds and (count := sum(cutoff.infinite for cutoff in cutoffs)):
+        message = f"{count:,} examples lie outside the bounds, so no interval can hold them. The guarantee "
+        message += "assumes that none does. Correct the outcomes, or widen the bounds with `from`."
+        yield "outside_bounds", message
 
 
 def large_alpha(rule: Rule) -> Iterator[tuple[str, str]]:

@@ -19,6 +19,7 @@ AnyScore = Annotated[
     | classes.Multilabel
     | candidates.Candidates
     | numbers.AbsoluteResidual
+    | numbers.SignedResidual
     | numbers.NormalizedResidual
     | numbers.RelativeResidual
     | numbers.Cqr

@@ -34,6 +34,8 @@ class Score(BaseModel):
     least_size: ClassVar[float] = 1.0
     """A score such as 1 − p has the rounding error of a number of this size, however small it is itself."""
     one_sided: ClassVar[bool] = False
+    sides: ClassVar[int] = 1
+    """With 2, the score is the upper side's, its negative the lower side's, and each has a threshold."""
     several_labels: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
     has_doubts: ClassVar[bool] = False
@@ -76,6 +78,10 @@ class Score(BaseModel):
     @abstractmethod
     def covered(self, regions: Array, labels: Array) -> Floats:
         """Returns the share of each row's true labels that its region holds, as (rows,)."""
+
+    def missed_sides(self, regions: Array, labels: Array) -> Bools:
+        """Says on which sides each row's region misses its label, as (rows, sides)."""
+        return (self.covered(regions, labels) < 1)[:, None]
 
     def doubts(self, block: Batch, only: Sequence[int]) -> tuple[Array, Floats]:
         """Returns the position of each row's best answer, and its score, which is infinite after a tie.

@@ -48,6 +48,29 @@ class AbsoluteResidual(NumberScore):
     name: Literal["absolute_residual"] = "absolute_residual"
 
 
+class SignedResidual(NumberScore):
+    """y − prediction above, and prediction − y below. Each side gets half of alpha."""
+
+    name: Literal["signed_residual"] = "signed_residual"
+    version: Literal[2] = 2
+    sides: ClassVar[int] = 2
+
+    def band(self, *columns: Floats) -> Band:
+        return UpperBound().band(*columns)
+
+    @np.errstate(all="ignore")
+    def regions(self, block: Batch, limits: Thresholds) -> tuple[Array, Floats, Bools]:
+        assert limits.lower is not None
+        regions, _, _ = super().regions(block, limits)
+        regions[:, 0] = intervals.around(LowerBound().band(*block.outputs.T), limits.lower)[0][:, 0]
+        empty = regions[:, 0] > regions[:, 1]
+        width = np.maximum(limits.threshold + limits.lower.threshold, 0.0)[:, 0]
+        return regions, np.where(empty, 0.0, width), empty
+
+    def missed_sides(self, regions: Array, labels: Array) -> Bools:
+        return np.stack([labels > regions[:, 1], labels < regions[:, 0]], axis=1)
+
+
 class NormalizedResidual(NumberScore):
     """|y − prediction| / scale."""
 

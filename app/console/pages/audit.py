@@ -13,7 +13,7 @@ from app.console.rendering import redirect, render
 from app.console.routing import PAGE, filled, pages, visitor
 from app.errors import Refusal
 from app.inputs import documents
-from app.serving.predictions.ids import parse_prediction_id
+from app.serving.ids import parse_prediction_id
 from app.wiring import Services
 
 Auditor = Annotated[Caller, visitor("audit")]

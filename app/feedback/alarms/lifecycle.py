@@ -56,7 +56,10 @@ class Lifecycle:
             for alarm in still_open:
                 model, key = published[alarm.calibration_id]
                 later = (w for c, w in now.items() if published[c][0] == model and published[c][1] > key)
-                if model not in predictor.serving or any(
+                if alarm.cause == records.INFINITE:
+                    if not predictor.adapts(alarm.calibration_id):
+                        self._records.close(connection, caller, alarm.key, "superseded")
+                elif model not in predictor.serving or any(
                     self._has_proved_sound(w, alarm, partial(counts, key)) for w in later
                 ):
                     self._records.close(connection, caller, alarm.key, "superseded")
@@ -66,7 +69,7 @@ class Lifecycle:
     ) -> None:
         firings, known = self._records.strata(watch), self._records.strata(earlier) if earlier else {}
         stored = connection.execute(records.select(watch.caller, **watch.wanted).order_by(alarms.c.key))
-        newest = {alarm.stratum: alarm for alarm in stored}
+        newest = {alarm.stratum: alarm for alarm in stored if alarm.cause != records.INFINITE}
         for stratum, alarm in newest.items():
             if alarm.status == "open" and stratum not in firings:
                 self._records.close(connection, watch.caller, alarm.key, "retracted")

@@ -16,11 +16,12 @@ from app.feedback.webhooks.schemas import EventType
 from app.storage.packing import from_json, to_json
 from app.storage.record_keys import format_id, new_keys, time_of
 
+INFINITE = "infinite_threshold"
 _STATUS = sa.func.coalesce(closings.c.status, "open")
 _REASONS = {
     "acknowledged": "was acknowledged",
     "retracted": "was retracted: late or corrected labels undid it",
-    "superseded": "was superseded: its model is retired, or a later calibration has proved sound",
+    "superseded": "was superseded: its subject no longer serves, or a later calibration has proved sound",
 }
 
 
@@ -45,7 +46,8 @@ def finding(alarm: AlarmView) -> str:
         return f"{1 - share:.1%} of {count:,} outcomes had a label that is none of the classes"
     if alarm["cause"] == "spot_checks":
         return f"{share:.1%} of {count:,} spot checks were right, for a target of {alarm['target']:.1%}"
-    return f"{share:.1%} of {count:,} outcomes were covered, for a target of {alarm['target']:.1%}"
+    seen = f"{share:.1%} of {count:,} outcomes were covered, for a target of {alarm['target']:.1%}"
+    return seen + ", and an adaptive threshold turned infinite" * (alarm["cause"] == INFINITE)
 
 
 class AlarmRecords:

@@ -29,7 +29,7 @@ class AlarmView(TypedDict):
     calibration_id: str
     stratum: ClassName | None
     """The class or group; null for all outcomes together."""
-    cause: Literal["outcomes", "new_labels", "spot_checks"]
+    cause: Literal["outcomes", "new_labels", "spot_checks", "infinite_threshold"]
     """Under `new_labels`, `coverage` is the share of labels that are among the classes."""
     status: Status
     fired_at: str

@@ -38,6 +38,8 @@ class _Work(NamedTuple):
     versions: dict[str, int]
     queued: list[int]
     updates: list[Update]
+    has_changed: bool
+    """Whether the predictor has a new revision or retirement."""
 
 
 class Alarms:
@@ -90,7 +92,14 @@ class Alarms:
             changed[calibration_id] = min(changed.get(calibration_id, MAX_KEY), row.first_request)
         delay = self._predictors.get(caller, name).newest.label_delay_seconds if changed else 0
         updates = [self.watches.update(connection, watches[c], key, delay) for c, key in changed.items()]
-        return _Work(caller, name, versions, [row.key for row in queued], updates)
+        return _Work(
+            caller,
+            name,
+            versions,
+            [row.key for row in queued],
+            updates,
+            not all(row.revision for row in queued),
+        )
 
     def _store(self, connection: sa.Connection, work: _Work) -> bool:
         """Returns False, having stored nothing, if another process has updated the watches first."""
@@ -102,7 +111,7 @@ class Alarms:
         now = before | {update.watch.calibration_id: update.watch for update in work.updates}
         for update in work.updates:
             self.watches.save(connection, update, before.get(update.watch.calibration_id, update.watch).floor)
-        if any(watch.firings for watch in (*before.values(), *now.values())):
+        if work.has_changed or any(watch.firings for watch in (*before.values(), *now.values())):
             predictor = self._predictors.get(work.caller, work.name)
             self._lifecycle.follow(connection, work.caller, predictor, before, now)
         connection.execute(watch_queue.delete().where(one_of(connection, watch_queue.c.key, work.queued)))

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from app.access.callers import Caller
 from app.feedback.outcomes import history
+from app.feedback.outcomes.adjusting import Adjusting
 from app.feedback.tables import outcomes
 from app.storage import records
 from app.storage.bulk import batches, one_of
@@ -27,7 +28,15 @@ order sent. As text they take a tenth of the memory."""
 
 
 class Changes:
-    def __init__(self, connection: sa.Connection, predictor: str, labelled: Labelled, caller: Caller) -> None:
+    def __init__(
+        self,
+        connection: sa.Connection,
+        predictor: str,
+        labelled: Labelled,
+        caller: Caller,
+        adjusting: Adjusting,
+    ) -> None:
+        self.adjusting = adjusting
         self._request_keys = [key for key, _ in labelled]
         self._known_records = self._count(connection)
         self.relabelled = 0
@@ -46,6 +55,7 @@ class Changes:
                     )
                     rows.append((*caller.stamp, predictor, revision, key, to_json(kept), answers))
                     weights.append(ROW_WEIGHT + len(kept))
+        adjusting.derive(connection)
         self._runs = [
             records.Run(
                 outcomes,
@@ -61,9 +71,10 @@ class Changes:
         self, key: int, texts: Sequence[str], before: Mapping[tuple[int, int], history.Entry]
     ) -> Iterator[Any]:
         """Gives the entries to store. A label that the same upload corrects is kept; a repeat is not."""
-        final = {entry[0]: entry[1] for text in texts for entry in from_json(text)}
+        final = {entry[0]: entry for text in texts for entry in from_json(text)}
         held = {p: before[key, p].label for p in final if (key, p) in before}
-        changed = {p for p, label in final.items() if held.get(p) != label}
+        changed = {p for p, entry in final.items() if held.get(p) != entry[1]}
+        self.adjusting.add(key, ((final[p], before.get((key, p))) for p in final if p in changed))
         self.relabelled += len(changed)
         for entry in chain.from_iterable(map(from_json, texts if changed else ())):
             position, label, *_ = entry
@@ -73,7 +84,7 @@ class Changes:
 
     def still_hold(self, connection: sa.Connection) -> bool:
         """Outcomes are only ever added, so an unchanged number of them means an unchanged history."""
-        return self._count(connection) == self._known_records
+        return self._count(connection) == self._known_records and self.adjusting.still_holds(connection)
 
     def append(self, connection: sa.Connection) -> None:
         for run in self._runs:

@@ -19,8 +19,14 @@ class Entry(NamedTuple):
     share: float
     key: int
     created_by: str | None
-    is_new: bool
+    is_new: bool = False
     """Whether the label is, or holds one that is, none of the classes."""
+    others_missed: int = 0
+    """How many of the answers at extra alphas miss it. They are nested, so those are the largest alphas."""
+    missed: int = 0
+    """Under `adapt`: the bits that `adaptation.Evidence` describes."""
+    score: float | None = None
+    """Under `adapt`: None if no answer can hold the label, so that it moves no threshold."""
 
 
 History = dict[tuple[int, int], list[Entry]]
@@ -50,8 +56,8 @@ def _entries(
         entries = from_json(labels)
         for entry, answer in zip(entries, from_json(answers) if answers else (), strict=False):
             entry[1]["answer"] = answer
-        for position, label, share, *is_new in entries:
-            yield (request_key, position), Entry(label, share, key, caller, any(is_new))
+        for position, label, share, *more in entries:
+            yield (request_key, position), Entry(label, share, key, caller, *more)
 
 
 def view(entries: Sequence[Entry]) -> OutcomeView:

@@ -10,8 +10,8 @@ from app.conformal.batch import Array
 from app.errors import Fault, Limit, invalid, quote
 from app.feedback.outcomes.schemas import OutcomeFields
 from app.feedback.outcomes.uploads import NOUN, OutcomeRows
+from app.serving.ids import parse_prediction_id
 from app.serving.indexes import items
-from app.serving.predictions.ids import parse_prediction_id
 from app.serving.tables import requests
 from app.storage.backlog import Backlog
 from app.storage.bulk import batches, one_of

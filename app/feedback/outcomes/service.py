@@ -1,18 +1,19 @@
 """Recording outcomes, each with whether its prediction covered it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
+import sqlalchemy as sa
 
 from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.batch import Array, Bools, blocks, take
+from app.conformal.batch import Array, Bools, blocks
 from app.errors import Fault, Refusal, invalid, quote
+from app.feedback.outcomes.adjusting import Adjusting, Origin, measure, origins_of
 from app.feedback.outcomes.changes import Changes, Labelled
 from app.feedback.outcomes.matching import match
 from app.feedback.outcomes.schemas import OutcomeFields, Recorded
@@ -23,10 +24,13 @@ from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
 from app.inputs.new_labels import OnNewLabel
 from app.inputs.request_body import RequestBody
+from app.serving.adjustments.derivation import Derivation
+from app.serving.adjustments.steps import Owner, Step
+from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import places
 from app.serving.predictors.service import Predictors
-from app.serving.tables import requests
+from app.serving.tables import requests, revisions
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database, also_lock
@@ -49,6 +53,9 @@ class Outcomes:
     _predictors: Predictors
     _reader: Reader
     _settings: Settings
+    _derivation: Derivation
+    _on_infinite: Callable[[sa.Connection, Owner, Step], None]
+    """Is told of each threshold that turns infinite, in the transaction that stores its adjustment."""
 
     def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
         newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
@@ -64,11 +71,16 @@ class Outcomes:
             guarded = np.unique(matches[:, 0]).tolist() if newest.layout.has_offers else []
             with self._database.read() as connection:
                 redactions = count_redactions(connection, requests, guarded)
-            labelled, known = self._judge(caller, predictor, outcome_rows, matches, options.on_new_label)
+            labelled, known, origins = self._judge(
+                caller, predictor, outcome_rows, matches, options.on_new_label
+            )
             if options.on_unknown == "error" and not known.all():
                 raise invalid(_unknown(predictor, outcome_rows, known), count=int((~known).sum()))
 
-        work_out = partial(Changes, predictor=predictor, labelled=labelled, caller=caller)
+        def work_out(connection: sa.Connection) -> Changes:
+            adjusting = Adjusting(origins, self._derivation, caller, predictor)
+            return Changes(connection, predictor, labelled, caller, adjusting)
+
         subjects: list[int] = []
         if guarded or any(item_id is not None for item_id in outcome_rows.item_ids):
             # An id that was skipped may be anybody's.
@@ -88,6 +100,8 @@ class Outcomes:
                     if count_redactions(connection, requests, guarded) != redactions:
                         raise Refusal("storage_unavailable", "Someone was erased meanwhile. Try again.")
                 changes.append(connection)
+                for owner, step in changes.adjusting.append(connection):
+                    self._on_infinite(connection, owner, step)
                 result: Recorded = {"recorded": changes.relabelled}
                 if options.on_unknown == "skip":
                     result["skipped"] = int((~known).sum())
@@ -103,7 +117,7 @@ class Outcomes:
         outcome_rows: OutcomeRows,
         matches: Array,
         on_new_label: OnNewLabel,
-    ) -> tuple[Labelled, Bools]:
+    ) -> tuple[Labelled, Bools, dict[int, Origin]]:
         """Works out whether each answer covered its label, and which rows named a prediction at all."""
         keys, positions, rows = np.ascontiguousarray(matches.T)
         distinct = np.unique(keys).tolist()
@@ -111,17 +125,19 @@ class Outcomes:
         labelled: Labelled = defaultdict(list)
         known = np.zeros(len(outcome_rows.item_ids), bool)
         layouts: dict[str, Layout] = {}
+        origins: dict[int, Origin] = {}
         own = visible(caller, requests, predictor=predictor)
-        for chunk in self._reader.chunks(distinct, ITEMS_AT_ONCE, own, outputs=False):
+        adaptive = sa.select(revisions.c.key).where(visible(caller, revisions, predictor=predictor, adapt=1))
+        needs_scores = self._database.first(adaptive.limit(1)) is not None
+        for chunk in self._reader.chunks(distinct, ITEMS_AT_ONCE, own, outputs=needs_scores):
             for stored in chunk:
+                answered, calibration = stored.answered, stored.answered.calibration
                 near = np.arange(*np.searchsorted(keys, [stored.keys[0] - 1, stored.keys[-1]], "right"))
                 found = places(stored.keys, keys[near], positions[near])
-                if stored.answered.items.offers and (erased := stored.answered.items.erased):
-                    found[
-                        np.array(erased, bool)[found]
-                    ] = -1  # No label can be held against erased candidates.
+                if answered.items.offers and (erased := answered.items.erased):
+                    # No label can be held against erased candidates.
+                    found[np.array(erased, bool)[found]] = -1
                 near, found = near[found >= 0], found[found >= 0]
-                answered, calibration = stored.answered, stored.answered.calibration
                 layout = layouts.setdefault(
                     calibration.id, new_labels.opened(calibration.layout, on_new_label)
                 )
@@ -129,24 +145,27 @@ class Outcomes:
                 for block in blocks(len(near), layout.width + spare + CELLS_A_MATCH):
                     some = near[block]
                     labels = outcome_rows.labels(rows[some], layout)
-                    its_offers = take(answered.items.offers, found[block])
-                    spelt, shares, has_new, at = new_labels.judge(
-                        layout, answered.regions[found[block]], labels, its_offers
-                    )
-                    if at is not None:
-                        spelt = [
-                            {"place": place, "answer": text}
-                            for place, text in zip(at.tolist(), spelt, strict=True)
-                        ]
-                    listed: list[Any] = [*zip(positions[some].tolist(), spelt, shares.tolist(), strict=True)]
-                    for row in has_new.nonzero()[0]:
-                        listed[row] += (True,)
-                    entries = iter(listed)
+                    entries = iter(_entries(answered[found[block]], layout, positions[some], labels))
                     for key, its_matches in groupby(keys[some].tolist()):
                         its_entries = [next(entries) for _ in its_matches]
                         labelled[key, answered.revision.number].append(to_json(its_entries))
                 known[rows[near]] = True
-        return labelled, known
+                origins.update(origins_of(stored))
+        return labelled, known, origins
+
+
+def _entries(answered: AnsweredItems, layout: Layout, positions: Array, labels: Array) -> list[Any]:
+    """Holds labels against their answers, and gives their entries in `outcomes.labels`."""
+    spelt, shares, has_new, at = new_labels.judge(layout, answered.regions, labels, answered.items.offers)
+    if at is not None:
+        spelt = [{"place": place, "answer": text} for place, text in zip(at.tolist(), spelt, strict=True)]
+    entries: list[Any] = [*zip(positions.tolist(), spelt, shares.tolist(), strict=True)]
+    if answered.revision.adapt or answered.revision.extra_alphas:
+        more = zip(entries, has_new.tolist(), measure(answered, labels if at is None else at), strict=True)
+        return [(*entry, is_new, *measured) for entry, is_new, measured in more]
+    for row in has_new.nonzero()[0]:
+        entries[row] += (True,)
+    return entries
 
 
 def _unknown(predictor: str, outcome_rows: OutcomeRows, known: Bools) -> Iterator[Fault]:

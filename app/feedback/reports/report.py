@@ -16,9 +16,12 @@ from app.conformal.policy import ACCEPT, ACTIONS
 from app.errors import invalid_field, quote
 from app.feedback.alarms.service import Alarms
 from app.feedback.reports.drift import Drifts
+from app.feedback.reports.levels import by_alpha, loose_bound
 from app.feedback.reports.schemas import Drift, Report, ReportQuery, ReportSliceQuery
 from app.feedback.reports.totals import Totals
+from app.serving.adjustments.service import Adjustments
 from app.serving.indexes import facts, scans
+from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors
 from app.serving.tables import revisions
 from app.storage.engine import Database
@@ -36,8 +39,9 @@ class Reports:
     _alarms: Alarms
     _calibrations: Calibrations
     _predictors: Predictors
+    _adjustments: Adjustments
 
-    def report(self, caller: Caller, name: str, query: ReportQuery) -> Report:
+    def report(self, caller: Caller, name: str, query: ReportQuery, stratum: str | None = None) -> Report:
         delay = self._predictors.get(caller, name).newest.label_delay_seconds
         self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
@@ -45,6 +49,12 @@ class Reports:
             found = totals.breakdown.result(partial(facts.names_of_groups, connection))
             drift = Drifts(self._alarms).newest(connection, caller, name, in_view, delay, query.keys.stop)
             alarms = self._alarms.open(caller, name, [calibration.id for calibration in in_view], MAX_ALARMS)
+            its_revisions = self._revisions(connection, caller, _wanted(name, query), query.keys)
+            levels, adaptation = by_alpha(connection, caller, its_revisions, query.keys), None
+            if adaptive := next((revision for revision in its_revisions if revision.adapt), None):
+                adaptation = self._adjustments.summary(connection, adaptive, stratum, query.keys)
+            elif stratum is not None:
+                raise invalid_field("stratum", "chooses an adaptive threshold, and none is in view")
         count, labelled = int(totals.by_action.sums[0].sum()), totals.labelled
         by_action = totals.by_action.slices(each(ACTIONS.__getitem__))
         report: Report = {
@@ -76,6 +86,11 @@ class Reports:
                 *omissions(found, f"/v1/predictors/{name}/report"),
             ],
         }
+        if levels:
+            report["by_alpha"] = levels
+        if adaptation:
+            report["adaptation"] = adaptation
+            report["warnings"] += loose_bound(adaptation)
         for score in (calibration.layout.score for calibration in in_view[:1]):
             if score.names_one_label:
                 report["single_class"] = single_class(found["by_size"])
@@ -105,8 +120,7 @@ class Reports:
         self, connection: sa.Connection, caller: Caller, name: str, query: ReportQuery
     ) -> tuple[list[Calibration], Totals]:
         score = self._calibrations.load(self._predictors.get(caller, name).newest.calibration_id).layout.score
-        chosen = query.model_dump(include={"model_version", "revision", "calibration_id"}, exclude_none=True)
-        wanted = {"predictor": name} | chosen
+        wanted = _wanted(name, query)
         in_view = self._in_view(connection, caller, wanted, query.keys)
         models = {c.recipe.model_version: c.class_names for c in in_view if not score.several_labels}
         classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
@@ -123,13 +137,25 @@ class Reports:
         self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
     ) -> list[Calibration]:
         """The calibrations that the filters and the window's end admit, newest first."""
-        query = sa.select(*revisions.c["key", "calibration_id"]).where(visible(caller, revisions, **wanted))
+        adapts: dict[str, bool] = {}
+        for revision in self._revisions(connection, caller, wanted, keys):
+            adapts.setdefault(revision.calibration_id, revision.adapt)
+        return [self._calibrations.load(name).under(adapt) for name, adapt in adapts.items()]
+
+    def _revisions(
+        self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
+    ) -> list[Revision]:
+        query = revisions.select().where(visible(caller, revisions, **wanted))
         rows = connection.execute(query.order_by(revisions.c.revision.desc())).all()
         if not rows:
             field = list(wanted)[-1]
             raise invalid_field(field, f"{quote(wanted[field])} matches no revision of this predictor")
-        ids = dict.fromkeys(row.calibration_id for row in rows if row.key < keys.stop)
-        return [self._calibrations.load(calibration_id) for calibration_id in ids]
+        return [Revision.from_row(row) for row in rows if row.key < keys.stop]
+
+
+def _wanted(name: str, query: ReportQuery) -> dict[str, str | int]:
+    chosen = query.model_dump(include={"model_version", "revision", "calibration_id"}, exclude_none=True)
+    return {"predictor": name} | chosen
 
 
 def _is_mixed(in_view: Sequence[Calibration]) -> bool:

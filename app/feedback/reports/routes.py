@@ -13,7 +13,7 @@ from app.calibrating.calibrations.service import Calibrations
 from app.conformal.diagnostics import Slice
 from app.feedback.reports.recalibration import Recalibrations
 from app.feedback.reports.report import Reports
-from app.feedback.reports.schemas import Recalibration, Report, ReportQuery, ReportSliceQuery
+from app.feedback.reports.schemas import Recalibration, Report, ReportSliceQuery, WholeReportQuery
 from app.storage.paging import Page
 from app.web.bodies import json_body
 from app.web.openapi import takes_json
@@ -24,9 +24,9 @@ def router(reports: Reports, recalibrations: Recalibrations, calibrations: Calib
     routes = new_router("After predicting")
 
     @routes.get("/v1/predictors/{name}/report", response_model=Report)
-    def report(caller: Auditor, name: str, query: Annotated[ReportQuery, Query()]) -> Response:
+    def report(caller: Auditor, name: str, query: Annotated[WholeReportQuery, Query()]) -> Response:
         """Observed coverage with 95% intervals, sizes, actions, and the drift alarm."""
-        return reply(reports.report(caller, name, query))
+        return reply(reports.report(caller, name, query, query.stratum))
 
     @routes.get("/v1/predictors/{name}/report/slices", response_model=Page[Slice])
     def list_report_slices(

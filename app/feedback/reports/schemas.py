@@ -12,6 +12,7 @@ from app.conformal.policy import Action
 from app.conformal.procedures.rule import PerUnit
 from app.feedback.alarms.schemas import AlarmView
 from app.inputs.fields import Fields, Name, Prose
+from app.serving.adjustments.schemas import Adaptation
 from app.serving.predictors.schemas import RevisionNumber
 from app.storage.windows import Window
 
@@ -20,6 +21,10 @@ class ReportQuery(Window):
     model_version: Name | None = None
     revision: RevisionNumber | None = None
     calibration_id: Name | None = None
+
+
+class WholeReportQuery(ReportQuery):
+    stratum: str | None = Field(None, description="The group or class whose adaptive threshold to show.")
 
 
 class ReportSliceQuery(SliceQuery, ReportQuery):
@@ -70,6 +75,12 @@ class Misses(TypedDict):
     """A right one was offered, and is not in the set."""
 
 
+class AtAlphaCoverage(TypedDict):
+    alpha: float
+    labelled: int
+    coverage: Coverage | None
+
+
 class Report(TypedDict):
     predictor: str
     predictions: int
@@ -82,6 +93,8 @@ class Report(TypedDict):
     accepted_share: float | None
     """The share of the predictions whose action is `accept`."""
     single_class: NotRequired[Errors]
+    by_alpha: NotRequired[list[AtAlphaCoverage]]
+    adaptation: NotRequired[Adaptation]
     spot_checks: SpotChecks
     misses: NotRequired[Misses]
     sizes: Sizes

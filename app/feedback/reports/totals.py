@@ -33,7 +33,7 @@ class Totals:
         self.misses += int((covered < 1).sum())
         self.never_offered += int(((covered < 1) & (some["label"] == facts.NEW)).sum())
         self.new_labels += int((some["label"] == facts.NEW).sum())
-        self._reviews += np.bincount(some["review"], minlength=len(self._reviews))
+        self._reviews += np.bincount(some["review"] % len(self._reviews), minlength=len(self._reviews))
 
     def periods(self) -> list[Slice]:
         return self._over_time.slices(each(lambda index: time_of(index * self.period * KEYS_A_SECOND)))

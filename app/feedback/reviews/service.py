@@ -11,7 +11,7 @@ from app.feedback.reviews.schemas import NewReview, ReviewView
 from app.feedback.tables import feedback_lock, reviews
 from app.inputs import new_labels
 from app.inputs.validation import read_labels
-from app.serving.predictions.ids import format_prediction_id
+from app.serving.ids import format_prediction_id
 from app.serving.predictions.reader import Reader
 from app.serving.tables import requests
 from app.storage.bulk import one_of

@@ -30,12 +30,15 @@ FACT = np.dtype(
         # "covered" is the share of the true labels that the answer holds, and NaN until there is an outcome.
         ("covered", "<f4"),
         ("label", "<i8"),  # This is the true class's tag, NEW if it is none of the classes, or NONE.
-        ("review", "u1"),  # This holds the flags DECIDED, SPOT_CHECK and WRONG.
+        # The low bits hold DECIDED, SPOT_CHECK and WRONG. The high four count the extra alphas that missed.
+        ("review", "u1"),
     ]
 )
 NONE = -1
 NEW = -2
 DECIDED, SPOT_CHECK, WRONG = 1, 2, 4
+_SHARING_A_BYTE = {"review": (0, 0xF0), "others_missed": (4, 0x0F)}
+"""The fields of a change that go into `review`: how far each is shifted, and which bits it leaves alone."""
 BLOCK_FACTS = 2048
 BLOCKS_AT_ONCE = 64
 
@@ -193,8 +196,18 @@ def blocks_holding(connection: sa.Connection, keys: Array, *where: Any) -> Itera
 def apply(facts: Array, changes: Array) -> None:
     """Copies each of `changes`, (n,), into the fact with its key and position. A later change wins."""
     found = places(facts["key"], changes["key"], changes["position"])
+    rows = found[found >= 0]
     for field in (changes.dtype.names or ())[2:]:
-        facts[field][found[found >= 0]] = changes[field][found >= 0]
+        values = changes[field][found >= 0]
+        if field in _SHARING_A_BYTE:
+            shift, kept = _SHARING_A_BYTE[field]
+            facts["review"][rows] = facts["review"][rows] & kept | values << shift
+        else:
+            facts[field][rows] = values
+
+
+def others_missed(facts: Array) -> Array:
+    return np.asarray(facts["review"] >> _SHARING_A_BYTE["others_missed"][0])
 
 
 def update(connection: sa.Connection, by_revision: Mapping[tuple[str, str, int], Array]) -> None:

@@ -12,6 +12,7 @@ from app.conformal.batch import Array
 from app.conformal.procedures.base import Procedure
 from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, matches, read, tag, unpack
 from app.serving.indexes.tables import block_tags, fact_blocks
+from app.serving.tables import revisions
 from app.storage.backlog import require_indexes
 
 LABELLED_BLOCKS_AT_ONCE = 16
@@ -108,10 +109,18 @@ def labelled(
 ) -> Iterator[Labelled]:
     """Yields whole revisions' facts that have an outcome or a decided spot check, in exact order.
 
-    Each piece holds one or more whole requests.
+    Each piece holds one or more whole requests. Adaptive revisions have no drift test, and are left out.
     """
     require_indexes(connection)
     query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(_has_outcomes(block_tags))
+    adaptive = sa.select(revisions.c.revision).where(
+        visible(caller, revisions, predictor=wanted["predictor"], adapt=1)
+    )
+    query = query.where(
+        ~sa.exists().where(
+            fact_blocks.c.last_key == block_tags.c.last_key, fact_blocks.c.revision.in_(adaptive)
+        )
+    )
     blocks = sorted(connection.execute(query), key=lambda block: block.first_key)
     held, scanned, step = np.empty(0, FACT), 0, 1
     while blocks:

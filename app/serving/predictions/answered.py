@@ -1,8 +1,9 @@
 """Items with their answers, as the predict path makes them and as they are read back from records."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from itertools import accumulate, repeat
 from typing import Any, Self
 
@@ -14,13 +15,22 @@ from app.conformal.batch import BLOCK_CELLS, Array, Batch, blocks, take
 from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
 from app.inputs import offers
-from app.serving.predictions.schemas import Interval, Prediction
+from app.inputs.layout import Layout
+from app.serving.predictions.schemas import AtAlpha, Interval, Prediction
 from app.serving.predictors.predictor import Revision
+from app.storage.packing import packable
 
 VERDICT = np.dtype(
     [("condition", "u1"), ("action", "u1"), ("size", "<f8"), ("threshold", "<f8"), ("tolerance", "<f8")]
 )
 _BEST_GUESS = ACTIONS.index("best_guess")
+
+
+def other_answer_type(layout: Layout) -> np.dtype[Any]:
+    """An item's answer at an extra alpha. A set of classes is packed into bits."""
+    numbers = "<f8", 1 if layout.has_offers else 3
+    region = ("u1", (layout.width + 7) // 8) if layout.classes else numbers
+    return np.dtype([("condition", "u1"), ("size", "<f8"), ("region", region[0], (region[1],))])
 
 
 @dataclass(slots=True)
@@ -34,6 +44,10 @@ class AnsweredItems:
     """P-values are not stored, since the stored scores and input give them again exactly."""
     spot_checks: Array | None = None
     """(items,) booleans; None if the policy checks no answers."""
+    others: Array | None = None
+    """(items, extra alphas) of `other_answer_type`; None if there are no extra alphas."""
+    adjustments: Array | None = None
+    """(items,): the number of the adjustment that set the thresholds; None if they are fixed."""
 
     @classmethod
     def compute(cls, revision: Revision, calibration: Calibration, items: Batch, with_p_values: bool) -> Self:
@@ -43,14 +57,34 @@ class AnsweredItems:
         verdicts["size"] = answers.size
         verdicts["threshold"], verdicts["tolerance"] = answers.threshold, answers.tolerance
         checked = revision.policy.spot_checks(items, verdicts["action"])
-        return cls(revision, calibration, items, verdicts, answers.regions, with_p_values, checked)
+        found = cls(revision, calibration, items, verdicts, answers.regions, with_p_values, checked)
+        if calibration.others:
+            found.others = np.empty(
+                (len(items), len(calibration.others)), other_answer_type(calibration.layout)
+            )
+            for level, procedure in zip(found.others.T, calibration.others, strict=True):
+                regions, level["size"], empty, *_ = procedure.answer(items)
+                level["condition"] = empty * EMPTY
+                level["region"] = packable(regions, "?" if regions.dtype == bool else "<f8")
+        if calibration.adjustment is not None:
+            found.adjustments = np.full(len(items), calibration.adjustment)
+        return found
+
+    def other_answers(self) -> Iterator[Self]:
+        """Yields the answers at each extra alpha. Their verdicts have only a size, and EMPTY or 0."""
+        layout = self.calibration.layout
+        for level in () if self.others is None else self.others.T:
+            regions = level["region"]
+            if layout.classes:
+                regions = np.unpackbits(regions, axis=1, count=layout.width).view(bool)
+            yield replace(self, verdicts=level, regions=regions, others=None)
 
     def __getitem__(self, rows: slice | Array) -> Self:
         return replace(
             self,
             **{
                 name: take(getattr(self, name), rows)
-                for name in ("items", "verdicts", "regions", "spot_checks")
+                for name in ("items", "verdicts", "regions", "spot_checks", "others", "adjustments")
             },
         )
 
@@ -63,6 +97,10 @@ class AnsweredItems:
         regions, sizes = self._sets() if has_sets else self._intervals(conditions)
         names = [CONDITIONS[code] for code in conditions], [ACTIONS[code] for code in actions]
         views: list[Any] = list(map(kind, ids, self.items.ids or repeat(None), regions, sizes, *names))
+        if self.others is not None:
+            levels = map(AnsweredItems._at, self.other_answers(), self.revision.extra_alphas)
+            for view, by_alpha in zip(views, zip(*levels, strict=True), strict=True):
+                view.by_alpha = list(by_alpha)
         if _BEST_GUESS in actions:
             rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
             guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
@@ -80,6 +118,11 @@ class AnsweredItems:
             for view, p_values in zip(views, procedure.p_values(self.items).tolist(), strict=True):
                 view.p_values = p_values
         return views
+
+    def _at(self, alpha: Decimal) -> Iterator[Any]:
+        if self.calibration.layout.score.task == "regression":
+            return map(_IntervalAt, repeat(alpha), *self._intervals(self.verdicts["condition"].tobytes()))
+        return map(_SetAt, repeat(alpha), *self._sets())
 
     def _sets(self) -> tuple[list[Any], list[Any]]:
         if self.items.offers is not None:
@@ -123,4 +166,6 @@ def _struct(schema: Any, *always: str, without: tuple[str, ...] = ()) -> Any:
 
 _SetView = _struct(Prediction, "set", "size", without=("interval", "width"))
 _IntervalView = _struct(Prediction, "interval", "width", without=("set", "size", "p_values", "uncalibrated"))
+_SetAt = _struct(AtAlpha, "set", "size", without=("interval", "width"))
+_IntervalAt = _struct(AtAlpha, "interval", "width", without=("set", "size"))
 _Ends = _struct(Interval)

@@ -33,13 +33,16 @@ class _BodyCodec:
 
     def reply(self, answered: AnsweredItems, views: list[Any]) -> PredictReply:
         revision = answered.revision
-        return {
+        reply: PredictReply = {
             "predictor": revision.predictor,
             "revision": revision.number,
             "calibration_id": revision.calibration_id,
             "alpha": answered.calibration.recipe.alpha,
             "predictions": views,
         }
+        if revision.adapt:
+            reply["adaptive"] = True
+        return reply
 
 
 @dataclass(slots=True)

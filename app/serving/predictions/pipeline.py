@@ -16,8 +16,9 @@ from app.access.keys import Keys, not_valid
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Limit
+from app.serving.adjustments.courses import Courses
+from app.serving.ids import format_prediction_id, request_ids
 from app.serving.predictions.answered import AnsweredItems
-from app.serving.predictions.ids import format_prediction_id, request_ids
 from app.serving.predictions.jobs import Job
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
@@ -48,6 +49,7 @@ class Pipeline:
     keys: Keys
     calibrations: Calibrations
     predictors: Predictors
+    courses: Courses
     reader: Reader
     most_reply_bytes: Limit
     on_commit: Callable[[int, list[Any]], None] = lambda requests, answers: None
@@ -72,14 +74,20 @@ class Pipeline:
             )
         jobs, groups = await lane.compute(oldest, self._open, jobs, bases)
 
-        ready = {group: self.calibrations.peek_ready(group[0].calibration_id, group[1]) for group in groups}
+        ready = {group: self._peek(*group) for group in groups}
         if unready := [group for group in ready if ready[group] is None]:
-            load = self.calibrations.ready
-            ready |= await lane.wait(oldest, lambda: {g: load(g[0].calibration_id, g[1]) for g in unready})
+            ready |= await lane.wait(oldest, lambda: {group: self._load(*group) for group in unready})
         scored, new = await lane.compute(oldest, self._score, groups, ready)
 
         await lane.wait(oldest, self._settle, jobs, new)
         await lane.compute(oldest, self._reply, scored)
+
+    def _peek(self, revision: Revision, with_p_values: bool) -> Calibration | None:
+        calibration = self.calibrations.peek_ready(revision.calibration_id, with_p_values)
+        return calibration and self.courses.peek(revision, calibration)
+
+    def _load(self, revision: Revision, with_p_values: bool) -> Calibration:
+        return self.courses.serving(revision, self.calibrations.ready(revision.calibration_id, with_p_values))
 
     def _open(self, jobs: Sequence[Job], bases: dict[tuple[str, str], Any]) -> tuple[list[Job], Groups]:
         """Gives the jobs of this round, without any whose Idempotency-Key an earlier one of them has."""

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from app.access.callers import Caller, visible
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Refusal, quote
-from app.serving.predictions.ids import parse_prediction_id
+from app.serving.ids import parse_prediction_id
 from app.serving.predictions.stored import Stored
 from app.serving.predictors.service import Predictors
 from app.serving.tables import archives, expiries, is_current_archive, requests
@@ -75,7 +75,9 @@ class Reader:
         for (name, with_p_values), its_rows in by_revision.items():
             revision = self._predictors.revision(name)
             load = self._calibrations.with_sorted_scores if with_p_values else self._calibrations.load
-            found.append(Stored.unpack(its_rows, revision, load(revision.calibration_id)))
+            found.append(
+                Stored.unpack(its_rows, revision, load(revision.calibration_id).under(revision.adapt))
+            )
         return found
 
     def rows(self, keys: Sequence[int], *where: Any, outputs: bool = True) -> Sequence[sa.Row[Any]]:

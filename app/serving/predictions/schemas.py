@@ -37,6 +37,14 @@ class Interval(TypedDict):
     closed: NotRequired[Literal[False]]
 
 
+class AtAlpha(TypedDict):
+    alpha: Share
+    set: NotRequired[list[ClassName | None]]
+    size: NotRequired[int]
+    interval: NotRequired[Interval | None]
+    width: NotRequired[Number]
+
+
 class Prediction(TypedDict):
     id: str
     item_id: str | None
@@ -47,6 +55,7 @@ class Prediction(TypedDict):
     width: NotRequired[Number]
     condition: Condition
     action: Action
+    by_alpha: NotRequired[list[AtAlpha]]
     spot_check: NotRequired[Literal[True]]
     best_guess: NotRequired[ClassName | float | None]
     p_values: NotRequired[list[float]]
@@ -58,5 +67,6 @@ class PredictReply(TypedDict):
     revision: int
     calibration_id: str
     alpha: Share
+    adaptive: NotRequired[Literal[True]]
     predictions: list[Prediction]
     columns: NotRequired[dict[str, str]]

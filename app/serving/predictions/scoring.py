@@ -25,13 +25,14 @@ def score(
 ) -> Scored | None:
     """Gives each job its row to store, or else its refusal. None if all are refused."""
     layout, readable = calibration.layout, []
-    # At worst every class is in an item's set, and again among the uncalibrated ones.
+    # At worst every class is in each of an item's sets, and again among the uncalibrated ones.
     p_value_bytes = with_p_values * P_VALUE_BYTES * len(layout.classes or ())
-    most_item_bytes = 2 * layout.classes.total_json_size + p_value_bytes if layout.classes else 0
+    sets = 2 + len(calibration.others)
+    most_item_bytes = sets * layout.classes.total_json_size + p_value_bytes if layout.classes else 0
     for job in jobs:
         try:
             job.items = job.codec.read(layout)
-            if with_p_values and (obstacle := layout.procedure.p_value_obstacle()):
+            if with_p_values and (obstacle := calibration.procedure.p_value_obstacle()):
                 why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
                 raise invalid_field("include", why)
             if len(job.items) * most_item_bytes > most_reply.value:
@@ -59,8 +60,9 @@ def _check_reply_size(job: Job, calibration: Calibration, p_value_bytes: int, mo
     uncalibrated = 0 if procedure.uncalibrated is None else int(procedure.uncalibrated @ classes.json_sizes)
     size = len(items) * (uncalibrated + p_value_bytes)
     for block in items.blocks():
-        sets = procedure.answer(replace(block, draws=draw(procedure.draws, block))).regions
-        size += int(sets.sum(axis=0) @ classes.json_sizes)
+        drawn = replace(block, draws=draw(procedure.draws, block))
+        for each in (procedure, *calibration.others):
+            size += int(each.answer(drawn).regions.sum(axis=0) @ classes.json_sizes)
         most._replace(what="bytes of classes and p-values in its reply").check(size)
 
 

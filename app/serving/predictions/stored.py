@@ -13,8 +13,8 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.conformal.batch import Array, Batch, Offer, draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
 from app.inputs import offers
-from app.serving.predictions.answered import VERDICT, AnsweredItems
-from app.serving.predictions.ids import format_prediction_id
+from app.serving.ids import format_prediction_id
+from app.serving.predictions.answered import VERDICT, AnsweredItems, other_answer_type
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import narrowed, packable, to_json, unpack_array, unpack_floats
 
@@ -69,6 +69,8 @@ def pack(
             split(regions),
             split(answered.spot_checks),
             [offers.pack_scores(items.offers[a:b]) for a, b in spans] if items.offers else split(None),
+            [answered.calibration.adjustment] * len(spans),
+            split(answered.others),
             split(outputs),
             digests,
             *map(texts, (items.ids, items.units, items.metadata, None)),
@@ -134,10 +136,15 @@ class Stored:
         checked = np.frombuffer(b"".join(column["spot_checks"]), bool) if revision.policy.spot_check else None
         regions = array("regions", "?" if calibration.layout.classes else "<f8").reshape(len(items), -1)
         verdicts = array("verdicts", VERDICT)
+        with_p_values = bool(rows[0].with_p_values)
+        answered = AnsweredItems(revision, calibration, items, verdicts, regions, with_p_values, checked)
+        if revision.extra_alphas:
+            others = array("other_answers", other_answer_type(calibration.layout))
+            answered.others = others.reshape(len(items), len(revision.extra_alphas))
+        if revision.adapt:
+            answered.adjustments = np.repeat(np.array(column["adjustment"], np.int64), counts)
         return cls(
-            AnsweredItems(
-                revision, calibration, items, verdicts, regions, bool(rows[0].with_p_values), checked
-            ),
+            answered,
             *addresses(column["key"], counts),
             np.repeat(np.array(column["created_by"], object), counts),
         )

@@ -1,9 +1,12 @@
 """A predictor's state at one moment, worked out from its revisions and retirements."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from operator import attrgetter
 from typing import Any, Self
 
 import sqlalchemy as sa
@@ -14,6 +17,8 @@ from app.errors import Refusal, quote, quote_all
 from app.inputs.fields import NAME_PATTERN
 from app.serving.predictors.schemas import RevisionView
 from app.serving.tables import retirements, revisions
+
+_CONTENT = "calibration_id", "policy", "adapt", "extra_alphas"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,8 @@ class Revision:
     label_delay_seconds: int
     created_at: str
     created_by: str | None
+    adapt: bool = False
+    extra_alphas: tuple[Decimal, ...] = ()
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> Self:
@@ -43,6 +50,8 @@ class Revision:
             row.label_delay_seconds,
             row.created_at,
             row.created_by,
+            bool(row.adapt),
+            tuple(json.loads(row.extra_alphas or "[]", parse_float=Decimal)),
         )
 
     def view(self) -> RevisionView:
@@ -53,6 +62,8 @@ class Revision:
             "model_version": self.model_version,
             "policy": self.policy,
             "label_delay_seconds": self.label_delay_seconds,
+            "adapt": self.adapt,
+            "extra_alphas": list(self.extra_alphas),
             "created_at": self.created_at,
             "created_by": self.created_by,
         }
@@ -130,10 +141,14 @@ class Predictor:
         """The ETag changes with every revision and every retirement."""
         return f'"{self.newest.number}.{self.retirements}"' if self.retirements else f'"{self.newest.number}"'
 
-    def already_serves(self, model: str, calibration_id: str, policy: Policy, delay: int) -> bool:
-        current = self.serving.get(model)
-        is_same = current is not None and (current.calibration_id, current.policy) == (calibration_id, policy)
-        return is_same and self.newest.label_delay_seconds == delay
+    def already_serves(self, wanted: Revision) -> bool:
+        current, content = self.serving.get(wanted.model_version), attrgetter(*_CONTENT)
+        is_same = current is not None and content(current) == content(wanted)
+        return is_same and self.newest.label_delay_seconds == wanted.label_delay_seconds
+
+    def adapts(self, calibration_id: str) -> bool:
+        """Whether it serves this calibration with thresholds that follow outcomes."""
+        return any(each.adapt and each.calibration_id == calibration_id for each in self.serving.values())
 
     def revision_for(self, model_version: str) -> Revision:
         if revision := self.serving.get(model_version):

@@ -1,6 +1,6 @@
 """The bodies of the requests and replies about predictors."""
 
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -8,8 +8,9 @@ from typing_extensions import TypedDict
 from app.calibrating.calibrations.schemas import Notice
 from app.conformal.policy import Action, Policy
 from app.conformal.scores import Task
-from app.inputs.fields import Fields, Name
+from app.inputs.fields import Fields, Level, Name, Share
 
+MAX_EXTRA_ALPHAS = 10
 RevisionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
 
@@ -22,6 +23,12 @@ class PredictorChange(Fields):
         None,
         description="How long labels take; the drift test skips younger predictions. Left out: as before.",
     )
+    adapt: bool | None = Field(
+        None, description="Whether the thresholds follow the outcomes. Left out: as before for this model."
+    )
+    extra_alphas: Annotated[list[Level], Field(max_length=MAX_EXTRA_ALPHAS)] | None = Field(
+        None, description="Further alphas to answer at, in `by_alpha`. Left out: inherited, as the policy is."
+    )
 
 
 class RevisionView(TypedDict):
@@ -31,6 +38,8 @@ class RevisionView(TypedDict):
     model_version: str
     policy: Policy
     label_delay_seconds: int
+    adapt: bool
+    extra_alphas: list[Share]
     created_at: str
     created_by: str | None
 
@@ -39,6 +48,8 @@ class PredictorView(RevisionView):
     """The newest revision, or for a PUT that of its model; and what the predictor serves."""
 
     task: Task
+    guarantee: NotRequired[str]
+    """Under `adapt`: the promise that replaces the calibration's."""
     retired: bool
     models: list[str]
     serving: list[RevisionView]
@@ -51,6 +62,8 @@ class Service(TypedDict):
     calibration_id: str
     policy: Policy
     label_delay_seconds: int
+    adapt: bool
+    extra_alphas: list[Share]
     target: float
     fields: list[str]
     """What each item must hold."""

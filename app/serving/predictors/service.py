@@ -9,8 +9,9 @@ from app.access.callers import Caller, acting_in, append, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
-from app.conformal.policy import Policy
-from app.errors import Fault, Refusal, invalid, quote, quote_all
+from app.conformal.procedures.adaptive import Adaptive
+from app.errors import Refusal, quote, quote_all
+from app.serving.predictors import inheriting
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
 from app.serving.tables import retirements, revisions
@@ -39,8 +40,9 @@ class Proposal(NamedTuple):
     name: str
     before: Predictor | None
     calibration: Calibration
-    policy: Policy
-    delay: int
+    revision: Revision
+    """The one that it would add, without a key or a time."""
+    warnings: list[Notice]
 
     @property
     def model(self) -> str:
@@ -48,15 +50,12 @@ class Proposal(NamedTuple):
 
     @property
     def adds_revision(self) -> bool:
-        return not (
-            self.before
-            and self.before.already_serves(self.model, self.calibration.id, self.policy, self.delay)
-        )
+        return not (self.before and self.before.already_serves(self.revision))
 
 
-def warnings_of(calibration: Calibration) -> Iterator[Notice]:
+def warnings_of(revision: Revision, calibration: Calibration) -> Iterator[Notice]:
     """Warns of what is wrong with serving this calibration at all."""
-    if calibration.procedure.is_unbounded(calibration.examples):
+    if not revision.adapt and calibration.procedure.is_unbounded(calibration.examples):
         yield {
             "code": "infinite_thresholds",
             "message": "Every threshold of this calibration is infinite, so each answer is oversized and "
@@ -110,7 +109,16 @@ class Predictors:
         delay = change.label_delay_seconds
         if delay is None:
             delay = before.newest.label_delay_seconds if before else 0
-        return Proposal(name, before, calibration, _policy(change.policy, before, calibration), delay)
+        number, model = before.newest.number + 1 if before else 1, calibration.recipe.model_version
+        content = model, calibration.id, inheriting.policy(change.policy, before, calibration), delay
+        adapt, extra_alphas = (
+            inheriting.adapt(change, before, calibration),
+            inheriting.extra_alphas(change, before, calibration),
+        )
+        revision = Revision(0, caller.project, name, number, *content, "", caller.name, adapt, extra_alphas)
+        return Proposal(
+            name, before, calibration, revision, list(inheriting.not_adaptive(change, before, model))
+        )
 
     def put(
         self,
@@ -124,7 +132,7 @@ class Predictors:
         """Appends a revision, unless nothing would change. `published` makes the reply from the receipt."""
         with self._database.write(lock="predictors") as connection:
             proposal = self.propose(caller, name, change, if_match)
-            before = proposal.before
+            before, revision = proposal.before, proposal.revision
             if proposal.adds_revision:
                 append(
                     connection,
@@ -132,11 +140,13 @@ class Predictors:
                     revisions,
                     new_keys(after=before.newest.key if before else 0).start,
                     predictor=name,
-                    revision=before.newest.number + 1 if before else 1,
+                    revision=revision.number,
                     model_version=proposal.model,
                     calibration_id=proposal.calibration.id,
-                    policy=to_json(proposal.policy.model_dump()),
-                    label_delay_seconds=proposal.delay,
+                    policy=to_json(revision.policy.model_dump()),
+                    label_delay_seconds=revision.label_delay_seconds,
+                    adapt=int(revision.adapt) or None,
+                    extra_alphas=to_json(revision.extra_alphas) if revision.extra_alphas else None,
                 )
                 announce(connection, _subject(caller, name))
             after = self.get(caller, name)
@@ -192,15 +202,18 @@ class Predictors:
     def view(self, predictor: Predictor, model: str | None = None) -> PredictorView:
         head = predictor.latest[model] if model else predictor.newest
         calibration = self._calibrations.load(head.calibration_id)
-        return {
-            **head.view(),
+        view: PredictorView = {
+            **head.view(),  # type: ignore[typeddict-item]
             "label_delay_seconds": predictor.newest.label_delay_seconds,
             "task": calibration.recipe.score.task,
             "retired": not predictor.serving,
             "models": list(predictor.serving),
             "serving": [revision.view() for revision in predictor.serving.values()],
-            "warnings": list(warnings_of(calibration)),
+            "warnings": list(warnings_of(head, calibration)),
         }
+        if head.adapt:
+            view["guarantee"] = Adaptive(calibration.procedure).long_run_statement()
+        return view
 
     def find(self, caller: Caller, paging: Paging) -> Page[PredictorView]:
         # Predictors are listed by their first revisions, so that no later change can disturb the order.
@@ -270,14 +283,3 @@ def _check_precondition(predictor: Predictor | None, if_match: str | None) -> No
         raise Refusal(
             "precondition_failed", f"If-Match does not match the predictor: {state}. Read it again."
         )
-
-
-def _policy(sent: Policy | None, before: Predictor | None, calibration: Calibration) -> Policy:
-    score, note = calibration.recipe.score, ""
-    if sent is None and before:
-        sent = before.latest.get(calibration.recipe.model_version, before.newest).policy
-        note = " (this is the predictor's last policy; send another)"
-    policy = (sent or Policy()).spelt_out(score, len(calibration.class_names))
-    if misfits := policy.misfits(calibration.procedure):
-        raise invalid(Fault(("policy", field), why + note) for field, why in misfits.items())
-    return policy
