@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from app.conformal.batch import Floats
 from app.conformal.diagnostics import Slice
 from app.console import formats
+from app.serving.adjustments.schemas import Moment
 
 BINS = 40
 MAX_MARKS = 12
@@ -115,7 +116,8 @@ def histogram(scores: Floats, thresholds: Sequence[float]) -> Chart | None:
         return None
     finite = [threshold for threshold in thresholds if math.isfinite(threshold)]
     # A few wild scores must not squeeze the others into one bar, so the last bar takes them in.
-    low, high = float(scores.min()), max([float(np.quantile(scores, 0.995, method="higher")), *finite])
+    low = float(scores.min())
+    high = max([float(np.quantile(scores, 0.995, method="higher")), *finite])
     # Scores that are equal, or differ only by rounding, would give an axis of no length.
     room = max(abs(low), 1.0) / 2 if math.isclose(low, high, abs_tol=1e-300) else 0
     x = Scale(max(low - room, -sys.float_info.max), min(high + room, sys.float_info.max))
@@ -156,3 +158,17 @@ def over_time(slices: Sequence[Slice], period: int, target: float | None) -> Cha
     y_ticks = [Tick(y.down(v), f"{v:.0%}") for v in y.round_values()]
     level = None if target is None else Tick(y.down(target), f"target {formats.percent(target)}")
     return Chart(ticks, y_ticks, points=points, level=level)
+
+
+def thresholds(moments: Sequence[Moment], side: Literal["threshold", "lower_threshold"]) -> Chart | None:
+    values = [(moment["adjustment"], float(moment[side])) for moment in moments if side in moment]
+    if not (finite := [(number, value) for number, value in values if abs(value) < 1e300]):
+        return None
+    numbers, heights = zip(*finite, strict=True)
+    x, y = Scale(min(numbers) - 1, max(numbers) + 1), Scale(min(0, *heights), max(0, *heights) or 1)
+    points = [
+        Point(x(number), (at := y.down(value)), at, at, f"Adjustment {number:,}: {formats.number(value)}")
+        for number, value in finite
+    ]
+    ticks = [Tick(x(v), formats.number(v)) for v in x.round_values() if v == int(v)]
+    return Chart(ticks, [Tick(y.down(v), formats.number(v)) for v in y.round_values()], points=points)

@@ -2,6 +2,7 @@
 
 import httpx
 
+from app.demo import drifting
 from app.demo.client import Json, connect, send, service_url
 from app.demo.models import DIABETES, DIGITS, TRIAGE, Model
 
@@ -13,7 +14,8 @@ def run(url: str, key: str | None) -> None:
     """Runs the demo. Running it again adds no records, but finishes a run that was interrupted."""
     url = service_url(url)
     with connect(url, key) as client:
-        summaries = [_summary(model, *_take_through(client, model)) for model in MODELS]
+        summaries = [drifting.take_through(client)]
+        summaries += [_summary(model, *_take_through(client, model)) for model in MODELS]
     print(f"Console: {url}/" + (" (sign in with the admin key)" if key else ""))
     print(f"API reference: {url}/docs", *reversed(summaries), sep="\n\n")
 

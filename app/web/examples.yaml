@@ -27,6 +27,15 @@ POST /v1/comparisons 201:
       file: "id,label,p_bug,p_billing\nfebruary-1,bug,0.9,0.1\nfebruary-2,bug,0.4,0.6\n\
         february-3,billing,0.2,0.8\nfebruary-4,billing,0.3,0.7\n"
 
+POST /v1/backtests 200:
+  A growing series:
+    body:
+      <<: &trial {model_version: rentals-1, score: absolute_residual, alpha: 0.4, calibrate_on: 2, every: 1, delay: 0}
+      examples: [{prediction: 30, label: 31}, {prediction: 30, label: 28}, {prediction: 30, label: 36},
+        {prediction: 30, label: 35}]
+  From a file:
+    form: {<<: *trial, file: "prediction,label\n30,31\n30,28\n30,36\n30,35\n"}
+
 POST /v1/calibrations 201:
   Classes:
     body:
@@ -42,7 +51,7 @@ POST /v1/calibrations 201:
       description: null, task: classification, score: &lac {name: lac, version: 1}, classes_declared: true,
       <<: [*recipe,
         &rule {tie_rule: inclusive, condition_on: null, confidence: null, weighted: false, per_unit: null,
-          control: coverage, only: null},
+          control: coverage, only: null, bounds: null},
         &cutoff {n: 4, k: 4, threshold: 0.625, tied_at_threshold: 1, tie_tolerance: 0.0}],
       example_count: 4, strata: null, accepted: null,
       guarantee: {
@@ -84,7 +93,8 @@ PUT /v1/predictors/{name} 201:
       <<: &revision {
         name: router, revision: 1, calibration_id: *calibration, model_version: router-1,
         policy: &policy {on_empty: abstain, max_size: 1, max_width: null, on_oversized: review},
-        label_delay_seconds: 0, created_at: "2027-01-01T08:03:15.525558Z", created_by: admin},
+        label_delay_seconds: 0, adapt: false, extra_alphas: [],
+        created_at: "2027-01-01T08:03:15.525558Z", created_by: admin},
       task: classification, retired: false, models: [router-1], serving: [*revision], warnings: []}
 
 POST /v1/predictors/{name}/predict 200:

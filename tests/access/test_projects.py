@@ -61,6 +61,7 @@ def bodies(names):
         "POST /v1/calibrations": {"from": calibration, "alpha": 0.3},
         "POST /v1/comparisons": {},
         "POST /v1/splits": {},
+        "POST /v1/backtests": {},
         "PUT /v1/predictors/{name}": {"calibration_id": calibration},
         "POST /v1/predictors/{name}/predict": {
             "model_version": model,

@@ -37,6 +37,8 @@ GUARDED = {
     "GET /v1/calibrations/{id}": READERS,
     "GET /v1/calibrations/{id}/examples": READERS,
     "POST /v1/comparisons": ("calibrate",),
+    "POST /v1/backtests": ("calibrate",),
+    "GET /v1/predictors/{name}/adjustments": ("audit",),
     "GET /v1/comparisons": READERS,
     "GET /v1/comparisons/{id}": READERS,
     "GET /v1/predictors": READERS,

@@ -37,6 +37,9 @@ def test_it_prints_what_the_data_implies_and_a_second_run_adds_nothing(serve, ca
         covered = scores("service") <= np.sort(scores("calibration"))[k - 1]
         assert f"{covered.mean():.1%} of {len(covered)} predictions" in printed
 
+    weekly = [int(share) for share in re.findall(r"(\d+)%[, ]", printed.split("by week")[1])[:5]]
+    assert weekly[2] < 80 < 85 <= min(weekly[:2] + weekly[-1:])
+
     assert len(server.api.all("/v1/comparisons")) == 1
     for model in tour.MODELS:
         waiting = server.api.all("/v1/reviews", predictor=model.name, status="open")

@@ -22,6 +22,7 @@ RECORD_TABLES = (
     "redactions",
     "alarms",
     "closings",
+    "adjustments",
 )
 
 

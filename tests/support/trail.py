@@ -75,6 +75,11 @@ def store_what_goes(api, database):
             predictor.one([1, 0, 0])
         wait_until(lambda n=round_: database.counts()["expiries"] == n, "the prediction to expire")
     erase(brief, unit="nobody")
+    adaptive = brief.deploy(nine_pets(), "adaptive", adapt=True)
+    for _ in range(2):
+        with days_ago(1.999):
+            made = adaptive.predict([1, 0, 0])
+        adaptive.label(made, ["dog"])
     for name in ("first", "second"):
         alarmed = brief.deploy(nine_pets(), name)
         with days_ago(1.999):

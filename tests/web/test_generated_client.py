@@ -121,6 +121,9 @@ def test_every_operation(call, models, api):
     assert call("put_project", name, body=models.ProjectChange(keep_days=30)).expiring == 0
     assert call("list_projects").items[0].keep_days == 30
     assert call("get_tradeoff", calibration.id).points[-1].share == 1
+    trial = models.NewBacktest(model_version=model, score=models.Lac(), calibrate_on=5, **recipe)
+    assert call("run_backtest", body=trial).predictions == 4
+    assert call("list_adjustments", name).items == []
     change = models.PredictorChange(calibration.id)
     assert call("put_predictor", name, body=change, dry_run=True).after.target == 0.8
     assert (

@@ -1,5 +1,6 @@
 """Answering with thresholds that follow outcomes. `conformal/adaptation.py` says how they move."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -79,7 +80,7 @@ class Adaptive(Procedure):
 
     def class_thresholds(self, recorded: float, classes: int) -> list[float]:
         if self.stratum_column == "label":
-            return list(self._table["threshold"][:classes, 0].tolist())
+            return self._table["threshold"][:classes, 0].tolist() or [math.nan] * classes
         return [recorded] * classes
 
     def long_run_statement(self) -> str:

@@ -40,6 +40,9 @@ def router(services: Services) -> APIRouter:
     def record_page(caller: Auditor, request: Request, id: str, replay: bool = False) -> Response:
         stored = services.reader.one(caller, id)
         (record,) = services.audit.records([stored])
+        if record.get("adaptive"):  # Each class's threshold is in an adjustment, and not in the record.
+            answered, fixed = stored.answered, services.calibrations.load(record["calibration_id"])
+            answered.calibration = services.courses.serving(answered.revision, fixed, record["adjustment"])
         return render(
             request,
             "record",

@@ -59,6 +59,7 @@ def router(services: Services) -> APIRouter:
     def show(request: Request, caller: Caller, calibration_id: str, error: Refusal | None = None) -> Response:
         loaded = calibrations.named(caller, calibration_id)
         thresholds = [cutoff.threshold for cutoff in loaded.procedure.cutoffs]
+        thresholds += [-cutoff.lower.threshold for cutoff in loaded.procedure.cutoffs if cutoff.lower]
         return render(
             request,
             "calibration",

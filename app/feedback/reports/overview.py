@@ -83,7 +83,7 @@ class Overview:
         sums = self._sums(caller, {pair: watches[pair] for pair in in_service})
         for revision in serving:
             model = revision.predictor, revision.model_version
-            calibration = self._calibrations.load(revision.calibration_id)
+            calibration = self._calibrations.load(revision.calibration_id).under(revision.adapt)
             labelled, covered = sums.get((revision.predictor, revision.calibration_id), (0, 0))
             evidence = next((each.evidence for each in by_model[model] if each.outcomes), 0.0)
             yield InService(

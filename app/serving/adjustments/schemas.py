@@ -1,7 +1,8 @@
 """The queries and replies about adjustments."""
 
-from typing import Literal, NotRequired
+from typing import Annotated, Literal, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Number
@@ -11,6 +12,10 @@ from app.storage.paging import Paging
 
 class AdjustmentQuery(Paging):
     calibration_id: Name | None = None
+    stratum: str | None = Field(None, description="A group or a class. Only its part of each is shown.")
+    up_to: Annotated[int, Field(ge=0, lt=2**62)] | None = Field(
+        None, description="The highest number to list."
+    )
 
 
 class TrackView(TypedDict):

@@ -1,6 +1,6 @@
 """Showing adjustments: one by one, and summed up for a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from app.access.callers import Caller, visible
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
+from app.calibrating.tables import calibrations
 from app.conformal.adaptation import Address, Track
 from app.conformal.diagnostics import number
 from app.errors import invalid_field, quote
@@ -47,11 +48,15 @@ class Adjustments:
 
     def find(self, caller: Caller, name: str, query: AdjustmentQuery) -> Page[AdjustmentView]:
         """A page holds whole adjustments, and ends early once they have many outcomes."""
-        self._predictors.get(caller, name)  # This refuses an unknown name.
+        predictor = self._predictors.get(caller, name)
         own = visible(caller, adjustments, predictor=name, calibration_id=query.calibration_id)
+        if (text := query.stratum) is not None:
+            models = (self._calibrations.load(each.calibration_id) for each in predictor.latest.values())
+            own &= sa.or_(adjustments.c.stratum_tag == steps.tag_of(text), *_of_class(text, models))
         newest = sa.select(sa.func.max(adjustments.c.number)).where(own)
         items, size = list[AdjustmentView](), 0
         before = steps.NEWEST if (position := query.position()) is None else position
+        before = before if query.up_to is None else min(before, query.up_to + 1)
         with self._database.read() as connection:
             while found := connection.scalar(newest.where(adjustments.c.number < before)):
                 if len(items) == query.limit or size >= OUTCOMES_A_PAGE:
@@ -92,6 +97,16 @@ class Adjustments:
             "stratum": shown.name(calibration) if shown else None,
             "over_time": _over_time(connection, owner, shown, alpha, keys) if shown else [],
         }
+
+
+def _of_class(text: str, newest: Iterable[Calibration]) -> Iterator[sa.ColumnElement[bool]]:
+    """A step holds a class's position, which is the same in all the calibrations of one model."""
+    for calibration in newest:
+        names, model = [*map(text_of, calibration.class_names)], calibration.recipe.model_version
+        if text in names:
+            its_ids = sa.select(calibrations.c.id).where(calibrations.c.model_version == model)
+            tag = steps.tag_of(names.index(text))
+            yield sa.and_(adjustments.c.stratum_tag == tag, adjustments.c.calibration_id.in_(its_ids))
 
 
 def _balance(newest: Sequence[Step], alpha: float) -> Balance:
