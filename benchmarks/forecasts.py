@@ -59,7 +59,7 @@ def _measured(intervals: Iterator[Array], truth: Array) -> str:
     with warnings.catch_warnings(action="ignore"):
         lower, upper = np.concatenate(list(intervals)).T
     covered = (lower <= truth[FIRST:]) & (truth[FIRST:] <= upper)
-    return _cell(covered.mean(), float(np.median(upper - lower)), np.isinf(upper - lower).mean())
+    return _cell(covered.mean(), float(np.median(upper - lower)), float(np.isinf(upper - lower).mean()))
 
 
 def main(
