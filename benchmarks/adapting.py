@@ -17,9 +17,11 @@ from benchmarks.contenders import publish, succeeded
 from benchmarks.load import run_wrk
 from benchmarks.shapes import Shape
 from benchmarks.workload import Request
+from tests.support.files import npz
 
 GROUPS, SECONDS, CONNECTIONS, ROUNDS = 1000, 3, 64, 5
 OUTCOMES_A_SECOND = 20
+BACKTEST_ROWS = 1_000_000
 _random = np.random.default_rng(0)
 
 
@@ -54,6 +56,22 @@ def _run(client: httpx.Client, name: str) -> tuple[float, float]:
     return rate, pace.result()
 
 
+def _backtest_seconds(client: httpx.Client, score: str) -> float:
+    forecasts = _random.normal(size=BACKTEST_ROWS)
+    content = npz(prediction=forecasts, label=_random.normal(forecasts, np.linspace(1, 3, BACKTEST_ROWS)))
+    fields = {
+        "model_version": "m",
+        "score": score,
+        "alpha": 0.1,
+        "calibrate_on": 1000,
+        "every": 24,
+        "delay": 24,
+    }
+    start = perf_counter()
+    succeeded(client.post("/v1/backtests", data=fields, files={"file": ("rows.npz", content)}))
+    return perf_counter() - start
+
+
 def main(database: Annotated[str, typer.Option(help="sqlite or postgresql")] = "sqlite") -> None:
     labels = _random.normal(size=(GROUPS, 100)).tolist()
     examples = [{"prediction": 0, "label": y, "group": f"g{g}"} for g, row in enumerate(labels) for y in row]
@@ -68,6 +86,8 @@ def main(database: Annotated[str, typer.Option(help="sqlite or postgresql")] = "
             for name, found in runs.items():
                 found.append(_run(server.client, name))
                 contenders.catch_up(server.client, server.database)
+        for score in ("absolute_residual", "signed_residual"):
+            typer.echo(f"A backtest with {score} took {_backtest_seconds(server.client, score):.1f} s.")
     typer.echo(report.line(["predictor", "predictions a second", "outcomes a second"]))
     for name, found in runs.items():
         typer.echo(

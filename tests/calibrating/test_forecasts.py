@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import warning_codes
 from tests.support.data import named, nine_pets, nine_residuals, regression, with_column
-from tests.support.files import refused_at, saved, send_form, upload
+from tests.support.files import npz, refused_at, saved, send_form, upload
 from tests.support.replies import ok, problem
 from tests.support.series import drifting
 from tests.support.trail import verify
@@ -141,6 +141,13 @@ def test_a_backtest_gives_the_figures_of_a_live_run(api, score, fields, every, d
             assert float(found[name]["median_width"]) == np.median([float(each["width"]) for each in made])
         assert sum(period["rows"] for period in found[name]["over_time"]) == found["predictions"] == len(rows)
     assert abs(found["adaptive"]["coverage"] - 0.9) < abs(found["fixed"]["coverage"] - 0.9)
+
+
+@one_database
+def test_a_backtest_that_would_sort_long_windows_at_every_row_is_refused(api):
+    content = npz(prediction=np.zeros(60_000), label=np.ones(60_000))
+    fields = {"model_version": "m", "score": "absolute_residual", "alpha": "0.001", "calibrate_on": "1000"}
+    problem(send_form(api, "/v1/backtests", "a.npz", content, fields), 413, mentions=["every"])
 
 
 def test_a_backtest_reads_a_file_and_stores_nothing(own, database):

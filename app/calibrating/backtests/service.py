@@ -9,6 +9,7 @@ import numpy as np
 from app.calibrating.backtests.schemas import Backtest, Course, Figures, NewBacktest
 from app.calibrating.calibrations.service import finite_scores
 from app.calibrating.calibrations.uploads import check_bounds, check_independence, read_examples
+from app.conformal.adaptation import MISSES_A_WINDOW
 from app.conformal.backtest import Play
 from app.conformal.batch import Batch, draw
 from app.conformal.diagnostics import number
@@ -21,7 +22,8 @@ from app.inputs.request_body import RequestBody
 from app.settings import Settings
 
 PERIODS = 60
-MOST_STEPS = Limit(1_000_000, "adjustments of a stratum to make; raise `every`, or send fewer rows")
+USUAL_WINDOW = 500
+MOST_STEPS = Limit(1_000_000, "adjustments to make (a larger `every` makes fewer)")
 
 
 def run(sent: RequestBody, settings: Settings) -> Backtest:
@@ -42,7 +44,9 @@ def run(sent: RequestBody, settings: Settings) -> Backtest:
     rows = replace(batch, ids=None, units=None)[first:]
     rows.draws = draw(fixed.draws, rows)
     strata = len(set(adaptive.strata_of(fixed, rows)))
-    MOST_STEPS.check(len(rows) // new.every * min(strata, new.every))
+    # An adjustment sorts its window, which a small alpha or a long delay makes long.
+    window = min(max(MISSES_A_WINDOW / float(new.alpha), new.delay / strata), len(batch))
+    MOST_STEPS.check(int(len(rows) // new.every * min(strata, new.every) * max(window / USUAL_WINDOW, 1)))
     return {
         "alpha": new.alpha,
         "predictions": len(rows),
