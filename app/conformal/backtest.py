@@ -92,6 +92,7 @@ class Play:
         return bool(self._procedure.score.missed_sides(regions, block.labels)[0, side])
 
 
+@np.errstate(all="ignore")
 def _scores(procedure: Procedure, rows: Batch) -> tuple[Floats, list[bool], Array, Array]:
     """Gives the scores, and which rows an answer can hold at all.
 

@@ -47,6 +47,8 @@ def _labels(key: int, packed: str) -> Iterable[tuple[int, int, float, int, int]]
     for position, label, share, *more in from_json(packed):
         if more and more[0]:
             its_tag = facts.NEW
+        elif more[3:] == [None]:
+            its_tag = facts.OUTSIDE
         else:
             its_tag = facts.NONE if type(label) in (float, list, dict) else facts.tag("label", label)
         yield key, position, share, its_tag, more[1] if len(more) > 1 else 0

@@ -21,7 +21,8 @@ from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.schemas import Preview, Service
-from app.serving.predictors.service import Proposal, warnings_of
+from app.serving.predictors.service import Proposal
+from app.serving.predictors.warnings import warnings_of
 from app.storage.backlog import Backlog
 from app.storage.engine import Database
 from app.storage.failures import Unavailable

@@ -71,6 +71,8 @@ def test_intervals_are_cut_to_the_bounds(api):
         ((0, 0), 0),
         (None, 0),
     ]
+    predictor.put(policy={"on_empty": "best_guess"})
+    assert predictor.one(-9)["best_guess"] == 0
     endless = api.deploy(nine_residuals(bounds=[0, None], alpha=0.01)).one(5)
     assert (ends(endless), endless["condition"]) == ((0, "Infinity"), "oversized")
 

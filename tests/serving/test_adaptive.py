@@ -191,7 +191,27 @@ def test_an_infinite_threshold_raises_one_alarm_and_the_drift_test_none(api):
     assert predictor.report()["open_alarms"] == [alarm]
     predictor.put(adapt=False)
     assert [each["status"] for each in api.all("/v1/alarms", predictor=predictor.name)] == ["superseded"]
-    assert predictor.report()["drift"]["status"] == "no_outcomes"
+    assert predictor.report()["drift"]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("body", "item", "label", "warning"),
+    [
+        (hundred(bounds=[0, 200]), 0, 250, "outside_bounds"),
+        (nine_pets(), [1, 0, 0], "owl", "new_labels"),
+        (nine_pets(condition_on="class"), [1, 0, 0], "owl", "new_labels"),
+    ],
+)
+def test_outcomes_that_no_threshold_can_cover_still_raise_an_alarm(api, body, item, label, warning):
+    predictor = api.deploy(body, adapt=True)
+    ok(
+        predictor.try_outcomes(
+            outcomes_of(predictor.predict(*[item] * 200), [label] * 200), on_new_label="miss"
+        )
+    )
+    report = predictor.report()
+    assert (len(report["open_alarms"]), report["adaptation"]["outcomes"]) == (1, 0)
+    assert warning in warning_codes(report)
 
 
 def test_the_state_outlives_a_restart_a_policy_archiving_expiry_and_erasure(serve, database, own, tmp_path):

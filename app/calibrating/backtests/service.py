@@ -1,12 +1,13 @@
 """Running a backtest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from app.calibrating.backtests.schemas import Backtest, Course, Figures, NewBacktest
+from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import finite_scores
 from app.calibrating.calibrations.uploads import check_bounds, check_independence, read_examples
 from app.conformal.adaptation import MISSES_A_WINDOW
@@ -14,9 +15,9 @@ from app.conformal.backtest import Play
 from app.conformal.batch import Batch, draw
 from app.conformal.diagnostics import number
 from app.conformal.procedures import adaptive
-from app.conformal.procedures.base import Answers
+from app.conformal.procedures.base import Answers, Procedure
 from app.conformal.scores import Score
-from app.errors import Limit, invalid_field
+from app.errors import Limit, Refusal, invalid_field
 from app.inputs import documents
 from app.inputs.request_body import RequestBody
 from app.settings import Settings
@@ -31,7 +32,7 @@ def run(sent: RequestBody, settings: Settings) -> Backtest:
     new = documents.validate(NewBacktest, fields)
     recipe, first = new.recipe, new.calibrate_on
     if obstacle := adaptive.obstacle(recipe.procedure()):
-        raise invalid_field("adapt", f"is what a backtest tries, and it {obstacle}")
+        raise Refusal("invalid_value", f"A backtest tries adapt, which {obstacle}.")
     examples = read_examples(recipe, sent_rows, settings)
     layout, batch = examples.layout, examples.batch
     if first >= len(batch):
@@ -52,8 +53,17 @@ def run(sent: RequestBody, settings: Settings) -> Backtest:
         "predictions": len(rows),
         "fixed": _course(layout.score, first, ((block, fixed.answer(block)) for block in rows.blocks())),
         "adaptive": _course(layout.score, first, Play(fixed, sample, rows).answers(new.every, new.delay)),
-        "warnings": examples.notices,
+        "warnings": [*examples.notices, *_warnings(fixed, first, rows)],
     }
+
+
+def _warnings(fixed: Procedure, examples: int, rows: Batch) -> Iterator[Notice]:
+    if examples < fixed.rule.min_n:
+        message = f"A finite threshold needs {fixed.rule.min_n:,} examples, and calibrate_on is {examples:,}."
+        yield {"code": "too_few_examples", "message": message}
+    if outside := int((~fixed.can_hold(np.asarray(rows.labels))).sum()):
+        message = f"{outside:,} of the predicted rows lie outside the bounds, and count as misses."
+        yield {"code": "outside_bounds", "message": message}
 
 
 def _course(score: Score, first_row: int, answered: Iterable[tuple[Batch, Answers]]) -> Course:

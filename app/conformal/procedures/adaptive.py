@@ -43,7 +43,7 @@ def strata_of(procedure: Procedure, rows: Batch) -> Sequence[Any]:
 class Adaptive(Procedure):
     """`limits`, (entries, sides), are the thresholds now. The last entry is for a stratum without a place."""
 
-    drift_obstacle = "This threshold follows the outcomes, so the test of exchangeability does not apply."
+    drift_obstacle = "This threshold follows the outcomes, so only labels that no answer can hold are tested."
 
     def __init__(
         self, fixed: Procedure, places: Mapping[Stratum, int] | None = None, limits: Array | None = None
@@ -53,10 +53,16 @@ class Adaptive(Procedure):
         self._places, self._table = places or {}, np.empty((0, 0), LIMIT) if limits is None else limits
 
     def _answer_block(self, items: Batch) -> Answers:
+        return self.answer_under(items, self._limits_of(items))
+
+    def _limits_of(self, items: Batch) -> Array:
         if self.stratum_column == "group":
-            places = np.array([self._places.get(group, -1) for group in items.groups or ()])[:, None]
-            return self.answer_under(items, self._table[places])
-        return self.answer_under(items, self._table[None, : len(self.cutoffs)])
+            places = [self._places.get(group, -1) for group in items.groups or ()]
+            return self._table.take(places, axis=0)[:, None]
+        return self._table[None, : len(self.cutoffs)]
+
+    def lower_threshold(self, item: Batch) -> float | None:
+        return float(self._limits_of(item)["threshold"][0, 0, 1]) if self.score.sides > 1 else None
 
     def answer_under(self, items: Batch, limits: Array) -> Answers:
         """Answers a block under `limits`, which broadcast against (items, classes, sides)."""
@@ -86,14 +92,14 @@ class Adaptive(Procedure):
     def long_run_statement(self) -> str:
         rule, sides = self.rule, self.score.sides
         within = f" within each {rule.condition_on}" if rule.condition_on else ""
-        beyond = "among the classes" if self.score.has_classes else "within the calibration's bounds, if any"
+        beyond = " among the classes" if self.score.has_classes else " within the bounds" * bool(rule.bounds)
         return (
-            f"Whatever the data does, over any run of outcomes{within}, the misses exceed "
-            f"{float(100 * rule.alpha):.10g}% of them by at most 5 × slack + lag + corrections"
-            f"{' for each side' * (sides > 1)}, where the slack is 30 unless labels come late. In the long "
-            f"run, coverage thus tends to {percent(1 - rule.alpha)} or more. This counts predictions with an "
-            f"outcome {beyond}. It promises nothing for one input, for a short run, or for the answers that "
-            "a policy accepts, and it replaces the calibration's own guarantee."
+            f"Whatever the data does, in any run of outcomes{within} the misses exceed "
+            f"{float(100 * rule.alpha):.10g}% by at most an allowance: 150{' a side' * (sides > 1)}, plus "
+            "more for labels that lag or are corrected. So where that is small beside the run, coverage is "
+            f"about {percent(1 - rule.alpha)} or more. This counts the predictions that get an "
+            f"outcome{beyond}. It promises nothing for one input, for a short run, or for the answers that a "
+            "policy accepts, and it replaces the calibration's own guarantee."
         )
 
 

@@ -102,6 +102,11 @@ class Procedure:
             sample.scores[~self.can_hold(examples.labels)] = np.inf
         return sample
 
+    def best_guess(self, outputs: Array) -> Array:
+        """As the score's, but never a value that cannot happen."""
+        guesses = self.score.best_guess(outputs)
+        return guesses.astype(np.float64).clip(*self.rule.bounds) if self.rule.bounds else guesses
+
     def at(self, alpha: Fraction) -> Self:
         """Gives this procedure at another alpha, yet to be fitted."""
         return type(self)(self.score, replace(self.rule, alpha=alpha), ())

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from app.access.callers import Caller
 from app.audit.search.schemas import PredictionQuery
 from app.conformal.policy import ACTIONS, CONDITIONS
+from app.conformal.procedures.adaptive import Adaptive
 from app.console.candidates import candidates
 from app.console.formats import words
 from app.console.rendering import redirect, render
@@ -40,13 +41,17 @@ def router(services: Services) -> APIRouter:
     def record_page(caller: Auditor, request: Request, id: str, replay: bool = False) -> Response:
         stored = services.reader.one(caller, id)
         (record,) = services.audit.records([stored])
-        if record.get("adaptive"):  # Each class's threshold is in an adjustment, and not in the record.
+        lower = record.get("lower_threshold")
+        if record.get("adaptive"):  # The other thresholds are in an adjustment, and not in the record.
             answered, fixed = stored.answered, services.calibrations.load(record["calibration_id"])
             answered.calibration = services.courses.serving(answered.revision, fixed, record["adjustment"])
+            assert isinstance(answered.calibration.procedure, Adaptive)
+            lower = answered.calibration.procedure.lower_threshold(answered.items)
         return render(
             request,
             "record",
             record=record,
+            lower_threshold=lower,
             candidates=candidates(stored.answered, record),
             replay=services.audit.replay(caller, id) if replay else None,
         )

@@ -47,7 +47,7 @@ def finding(alarm: AlarmView) -> str:
     if alarm["cause"] == "spot_checks":
         return f"{share:.1%} of {count:,} spot checks were right, for a target of {alarm['target']:.1%}"
     seen = f"{share:.1%} of {count:,} outcomes were covered, for a target of {alarm['target']:.1%}"
-    return seen + ", and an adaptive threshold turned infinite" * (alarm["cause"] == INFINITE)
+    return seen + ", and the adaptive threshold of an alpha turned infinite" * (alarm["cause"] == INFINITE)
 
 
 class AlarmRecords:

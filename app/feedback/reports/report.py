@@ -190,6 +190,12 @@ def _warnings(count: int, totals: Totals, in_view: Sequence[Calibration], drift:
             + " Some count all answers in their coverage, and some the accepted ones."
             * _is_mixed(in_view),
         }
+    if totals.outside:
+        yield {
+            "code": "outside_bounds",
+            "message": f"{totals.outside:,} outcomes lie outside the bounds. They count as misses, and no "
+            "adaptive threshold can make up for them.",
+        }
     if (new_labels := totals.new_labels) and not in_view[0].layout.has_offers:
         yield {
             "code": "new_labels",

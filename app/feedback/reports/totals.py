@@ -20,7 +20,7 @@ class Totals:
         self.by_action, self._over_time = Tally(range(len(ACTIONS))), Tally()
         self.labelled = self.new_labels = 0
         """These two count all outcomes, also where the guarantee is only for accepted answers."""
-        self.misses = self.never_offered = 0
+        self.misses = self.never_offered = self.outside = 0
         self._reviews = np.zeros(8, np.int64)
 
     def add(self, some: Array, procedure: Procedure) -> None:
@@ -33,6 +33,7 @@ class Totals:
         self.misses += int((covered < 1).sum())
         self.never_offered += int(((covered < 1) & (some["label"] == facts.NEW)).sum())
         self.new_labels += int((some["label"] == facts.NEW).sum())
+        self.outside += int((some["label"] == facts.OUTSIDE).sum())
         self._reviews += np.bincount(some["review"] % len(self._reviews), minlength=len(self._reviews))
 
     def periods(self) -> list[Slice]:

@@ -80,6 +80,8 @@ class Adaptation(Balance):
     by_alpha: list[Balance]
     strata: int
     infinite_strata: int
+    infinite_alphas: list[float]
+    """An infinite threshold also widens the answers of every smaller alpha."""
     stratum: ClassName | None
     """The one that `over_time` shows: as asked for, or else the one with the largest debt."""
     over_time: list[Moment]

@@ -87,13 +87,16 @@ class Adjustments:
             shown = next((step for step in newest if text_of(step.name(calibration)) == stratum), None)
             if shown is None:
                 raise invalid_field("stratum", f"{quote(stratum)} is no group or class with an adjustment")
+        served = {alpha, *map(float, revision.extra_alphas)}
+        infinite = [served & {each for each, _ in step.overdrawn()} for step in newest]
         return {
             "calibration_id": calibration.id,
             "adjustment": max((step.number for step in newest), default=0),
             **_balance(newest, alpha),
             "by_alpha": [_balance(newest, float(other)) for other in revision.extra_alphas],
             "strata": len(newest),
-            "infinite_strata": sum(bool(step.overdrawn()) for step in newest),
+            "infinite_strata": sum(map(bool, infinite)),
+            "infinite_alphas": sorted(set[float]().union(*infinite)),
             "stratum": shown.name(calibration) if shown else None,
             "over_time": _over_time(connection, owner, shown, alpha, keys) if shown else [],
         }
@@ -115,7 +118,9 @@ def _balance(newest: Sequence[Step], alpha: float) -> Balance:
         "alpha": alpha,
         "outcomes": sum(sides[0].outcomes for sides in found),
         "misses": sum(track.misses for sides in found for track in sides),
-        "allowed_misses": sum(track.allowed_misses(alpha / len(sides)) for sides in found for track in sides),
+        "allowed_misses": round(
+            sum(track.allowed_misses(alpha / len(sides)) for sides in found for track in sides), 6
+        ),
     }
 
 
@@ -173,7 +178,7 @@ def _track_views(alpha: float, sides: Sequence[Track]) -> list[TrackView]:
             "slack": track.slack,
             "outcomes": track.outcomes,
             "misses": track.misses,
-            "allowed_misses": track.allowed_misses(alpha / len(sides)),
+            "allowed_misses": round(track.allowed_misses(alpha / len(sides)), 6),
         }
         for track in sides
     ]

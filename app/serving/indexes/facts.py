@@ -36,6 +36,8 @@ FACT = np.dtype(
 )
 NONE = -1
 NEW = -2
+OUTSIDE = -3
+"""In `label`, for an adaptive prediction whose outcome lies outside the bounds."""
 DECIDED, SPOT_CHECK, WRONG = 1, 2, 4
 _SHARING_A_BYTE = {"review": (0, 0xF0), "others_missed": (4, 0x0F)}
 """The fields of a change that go into `review`: how far each is shifted, and which bits it leaves alone."""

@@ -1,6 +1,6 @@
 """Finding a project's facts by the tags of their blocks. Blocks move, so each call needs one snapshot."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from app.access.callers import Caller, filters, visible
 from app.conformal.batch import Array
 from app.conformal.procedures.base import Procedure
-from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, matches, read, tag, unpack
+from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, NEW, OUTSIDE, matches, read, tag, unpack
 from app.serving.indexes.tables import block_tags, fact_blocks
 from app.serving.tables import revisions
 from app.storage.backlog import require_indexes
@@ -104,27 +104,35 @@ class Labelled(NamedTuple):
     """How many facts, labelled or not, were read to find them."""
 
 
+def _as_tested(blocks: Sequence[sa.Row[Any]], adaptive: set[int]) -> Array:
+    """An adaptive threshold's misses are no evidence of drift, unless no threshold could have helped.
+
+    Those would have been misses of the fixed threshold too, so its test stays valid.
+    """
+    facts = unpack(blocks)
+    if adaptive:
+        adapts = np.repeat([b.revision in adaptive for b in blocks], [b.predictions for b in blocks])
+        facts = facts.copy()
+        facts["covered"][adapts & (facts["covered"] == 0) & ~np.isin(facts["label"], (NEW, OUTSIDE))] = 1
+    return facts
+
+
 def labelled(
     connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range
 ) -> Iterator[Labelled]:
     """Yields whole revisions' facts that have an outcome or a decided spot check, in exact order.
 
-    Each piece holds one or more whole requests. Adaptive revisions have no drift test, and are left out.
+    Each piece holds one or more whole requests.
     """
     require_indexes(connection)
     query = _tagged(caller, wanted, keys).add_columns(block_tags.c.first_key).where(_has_outcomes(block_tags))
-    adaptive = sa.select(revisions.c.revision).where(
-        visible(caller, revisions, predictor=wanted["predictor"], adapt=1)
-    )
-    query = query.where(
-        ~sa.exists().where(
-            fact_blocks.c.last_key == block_tags.c.last_key, fact_blocks.c.revision.in_(adaptive)
-        )
-    )
+    own = visible(caller, revisions, predictor=wanted["predictor"], adapt=1)
+    adaptive = set(connection.scalars(sa.select(revisions.c.revision).where(own)))
     blocks = sorted(connection.execute(query), key=lambda block: block.first_key)
     held, scanned, step = np.empty(0, FACT), 0, 1
     while blocks:
-        facts, blocks = unpack(read(connection, [block.last_key for block in blocks[:step]])), blocks[step:]
+        found, blocks = read(connection, [block.last_key for block in blocks[:step]]), blocks[step:]
+        facts = _as_tested(found, adaptive)
         is_inside = (facts["key"] >= keys.start) & (facts["key"] < keys.stop)
         held = np.concatenate(
             [

@@ -103,7 +103,7 @@ class AnsweredItems:
                 view.by_alpha = list(by_alpha)
         if _BEST_GUESS in actions:
             rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
-            guesses = layout.spell(layout.score.best_guess(self.items.outputs[rows]))
+            guesses = layout.spell(procedure.best_guess(self.items.outputs[rows]))
             if its_offers := self.items.offers:
                 guesses = [next(iter(offers.spell(its_offers[row], 1)), None) for row in rows]
             for row, guess in zip(rows.tolist(), guesses, strict=True):

@@ -1,13 +1,11 @@
 """Filling in what a PUT leaves out, and refusing what does not fit its calibration."""
 
-from collections.abc import Iterator
 from decimal import Decimal
 
 from app.calibrating.calibrations.calibration import Calibration
-from app.calibrating.calibrations.schemas import Notice
 from app.conformal.policy import Policy
 from app.conformal.procedures import adaptive
-from app.errors import Fault, invalid, invalid_field, quote
+from app.errors import Fault, invalid, invalid_field
 from app.serving.predictors.predictor import Predictor
 from app.serving.predictors.schemas import PredictorChange
 
@@ -42,13 +40,3 @@ def extra_alphas(
     if wanted and (obstacle := calibration.procedure.alphas_obstacle()):
         raise invalid_field("extra_alphas", obstacle + note)
     return wanted
-
-
-def not_adaptive(change: PredictorChange, before: Predictor | None, model: str) -> Iterator[Notice]:
-    """Adapting changes the promise, so a new model does not inherit it. That must not go unnoticed."""
-    if change.adapt is None and before and before.newest.adapt and model not in before.latest:
-        yield {
-            "code": "not_adaptive",
-            "message": f"The model {quote(model)} has a fixed threshold, though the model before it adapts. "
-            'Send "adapt": true for each new model.',
-        }

@@ -1,6 +1,6 @@
 """Changing and reading predictors. Each change is a new revision or a retirement."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -14,6 +14,7 @@ from app.errors import Refusal, quote, quote_all
 from app.serving.predictors import inheriting
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.schemas import PredictorChange, PredictorView, RevisionView
+from app.serving.predictors.warnings import not_adaptive, warnings_of
 from app.serving.tables import retirements, revisions
 from app.storage.cache import Cache
 from app.storage.changes import Changes, Snapshot, announce
@@ -51,21 +52,6 @@ class Proposal(NamedTuple):
     @property
     def adds_revision(self) -> bool:
         return not (self.before and self.before.already_serves(self.revision))
-
-
-def warnings_of(revision: Revision, calibration: Calibration) -> Iterator[Notice]:
-    """Warns of what is wrong with serving this calibration at all."""
-    if not revision.adapt and calibration.procedure.is_unbounded(calibration.examples):
-        yield {
-            "code": "infinite_thresholds",
-            "message": "Every threshold of this calibration is infinite, so each answer is oversized and "
-            "rules nothing out. Its own warnings say why.",
-        }
-    if (accepted := calibration.procedure.accepted()) and not accepted["count"]:
-        yield {
-            "code": "target_unreachable",
-            "message": "This calibration accepts nothing, so each answer is empty. Its warnings say why.",
-        }
 
 
 def no_such_predictor(name: str) -> Refusal:
@@ -116,9 +102,7 @@ class Predictors:
             inheriting.extra_alphas(change, before, calibration),
         )
         revision = Revision(0, caller.project, name, number, *content, "", caller.name, adapt, extra_alphas)
-        return Proposal(
-            name, before, calibration, revision, list(inheriting.not_adaptive(change, before, model))
-        )
+        return Proposal(name, before, calibration, revision, list(not_adaptive(change, before, model)))
 
     def put(
         self,
