@@ -109,7 +109,7 @@ def test_every_route_that_stores_without_handling_a_secret_takes_a_key(shared_se
         for method, operation in operations.items()
         if method != "get" and "idempotency-key" not in [p["name"] for p in operation.get("parameters", ())]
     }
-    assert without == {"post /v1/keys", "post /v1/splits", "post /v1/erasures", "post /v1/webhooks"}
+    assert without == {f"post /v1/{name}" for name in ("keys", "splits", "backtests", "erasures", "webhooks")}
 
 
 def test_a_key_belongs_to_one_caller_and_one_path_and_covers_the_query(api):

@@ -87,7 +87,7 @@ def test_records_of_three_formats_verify_erase_and_archive(trail, database, wide
         )
         services.backlog.catch_up()
     packed = [msgspec.msgpack.decode(r) for r in pq.read_table(path)["record"].to_pylist() if r]
-    assert [len(record) for record in packed] == [20] * 6 + [21] * 2
+    assert [len(record) for record in packed] == [22] * 6 + [23] * 2
     assert verify(database, trail.checkpoint).unsealed == 0
 
     database.execute("UPDATE revocations SET team = 'blue' WHERE team = 'red'")

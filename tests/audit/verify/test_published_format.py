@@ -45,7 +45,7 @@ def test_an_archived_record_unpacks_as_described(trail):
     assert following["record"] is following["personal"] is None
     digest = sha256(sha256(first["record"]).digest() + sha256(first["personal"]).digest()).digest()
     assert sha256(digest).hexdigest() == expected
-    *_, verdicts, groups, _, _, regions, _, _, outputs = msgspec.msgpack.decode(first["record"])
+    *_, verdicts, groups, _, _, regions, _, _, _, _, outputs = msgspec.msgpack.decode(first["record"])
     assert list(struct.iter_unpack("<BBddd", verdicts)) == [(2, 2, 2, 0.5, 0), (0, 0, 1, 0.5, 0)]
     assert (groups, list(regions)) == ('["north","south"]', [0b11000000, 0b10000000])
     assert struct.unpack("<6f", outputs) == (0.5, 0.5, 0, 1, 0, 0)

@@ -98,7 +98,7 @@ def test_a_deleted_inserted_or_reordered_record_is_named(owner, name):
         assert re.match(f"record {row['key']} of {name}.* was deleted", owner.verdict(delete(name, row)))
     unique = {
         c: altered(last[c])
-        for c in ("digest", "revision", "position", "secret_sha256", "api_key", "alarm")
+        for c in ("digest", "revision", "position", "secret_sha256", "api_key", "alarm", "number")
         if last.get(c) is not None
     }
     for key in (first["key"] - 1, first["key"] + 1, last["key"] + 1):
