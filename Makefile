@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help:
 	@echo "make run          serve, with the digits demo the first time (PORT=8000)"
 	@echo "make test         lint, types and tests (ARGS go to pytest)"
-	@echo "make quick        the tests that need only SQLite and are short, in under a minute"
+	@echo "make quick        the tests that need only SQLite and are short, in about two minutes"
 	@echo "make lint         lint and types only"
 	@echo "make bench        load test; needs wrk (ARGS go to the benchmark)"
 	@echo "make wheels-check check that every pin has a wheel for each supported Python"
