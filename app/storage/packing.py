@@ -1,6 +1,7 @@
 """Columns as stored bytes: arrays little-endian and row by row, texts as JSON."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -56,3 +57,8 @@ def pack_keys(keys: Sequence[int] | NDArray[Any]) -> bytes:
 def unpack_keys(packed: bytes) -> list[int]:
     keys: list[int] = np.frombuffer(packed, "<i8").tolist()
     return keys
+
+
+def short_hash(text: str) -> int:
+    """Gives 63 bits that stand for a text in an index. They are stored, so this must never change."""
+    return int.from_bytes(sha256(text.encode()).digest()[:8]) >> 1

@@ -4,15 +4,12 @@ Adjustments do not move the epoch, which every predictor would pay for. Instead 
 predictor asks for the steps that are new, once its requests have arrived.
 """
 
-import threading
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
 import sqlalchemy as sa
-from cachetools import LRUCache
 
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import CACHED_SCORES, Calibrations
@@ -24,7 +21,7 @@ from app.serving.adjustments.derivation import Derivation
 from app.serving.adjustments.steps import NEWEST, Owner, Step
 from app.serving.predictors.predictor import Revision
 from app.serving.tables import adjustments
-from app.storage.cache import Cache
+from app.storage.cache import Cache, Shelf
 from app.storage.engine import Database
 
 CACHED_THRESHOLDS = 2_000_000
@@ -61,10 +58,9 @@ class Courses:
     def __init__(self, database: Database, calibrations: Calibrations) -> None:
         self._database, self._calibrations = database, calibrations
         self._fitted: Cache[tuple[Setup, bool], _Fitted] = Cache(self._fit, CACHED_SCORES, lambda f: f.weight)
-        self._known: LRUCache[tuple[Owner, Setup, bool], _Known] = LRUCache(
+        self._known: Shelf[tuple[Owner, Setup, bool], _Known] = Shelf(
             CACHED_THRESHOLDS, lambda known: 100 + known.course.limits.size
         )
-        self._lock = threading.Lock()
 
     def _fit(self, wanted: tuple[Setup, bool]) -> _Fitted:
         (calibration_id, extra_alphas), adapts = wanted
@@ -109,8 +105,7 @@ class Courses:
     def _follow(self, revision: Revision, calibration: Calibration, until: int) -> _Known:
         owner, setup = Owner.of(revision), (calibration.id, revision.extra_alphas)
         name = owner, setup, until == NEWEST  # An audit of the past must not set the present back.
-        with self._lock:
-            known = self._known.get(name)
+        known = self._known.peek(name)
         with self._database.read() as connection:
             news = _news(connection, owner, known, until) if known else None
             if known and news == []:
@@ -122,8 +117,7 @@ class Courses:
         course = known.course.after({step.stratum: step.tracks for step in news})
         key, number = (news[-1].key, news[-1].number) if news else (0, 0)
         known = _Known(key, course, _served(calibration, course, number))
-        with self._lock, suppress(ValueError):  # A course that outweighs the cache is not kept.
-            self._known[name] = known
+        self._known.put(name, known)
         return known
 
 

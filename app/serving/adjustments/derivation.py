@@ -1,16 +1,12 @@
 """Deriving a stratum's next step from its last one. Outcomes, replay and `verify` all come through here."""
 
-import threading
-from contextlib import suppress
-
 import sqlalchemy as sa
-from cachetools import LRUCache
 
 from app.calibrating.calibrations.service import CACHED_SCORES, Calibrations
 from app.conformal.adaptation import Evidence, Tracks
 from app.conformal.procedures.adaptive import Adaptive, Inheritance, Stratum
 from app.serving.adjustments.steps import Owner, Step, StoredWindow, Tail
-from app.storage.cache import Cache
+from app.storage.cache import Cache, Shelf
 
 CACHED_OUTCOMES = 500_000
 
@@ -22,10 +18,9 @@ class Derivation:
             self._inherit, CACHED_SCORES, lambda i: 100 + len(i)
         )
         # A step never changes, so neither does the tail after it.
-        self._tails: LRUCache[tuple[Owner, Stratum, int], Tail] = LRUCache(
+        self._tails: Shelf[tuple[Owner, Stratum, int], Tail] = Shelf(
             CACHED_OUTCOMES, lambda tail: 10 + len(tail[0])
         )
-        self._lock = threading.Lock()
 
     def _inherit(self, calibration_id: str) -> Inheritance:
         calibration = self._calibrations.load(calibration_id)
@@ -35,8 +30,7 @@ class Derivation:
         self, connection: sa.Connection, owner: Owner, stratum: Stratum, last: Step | None, *batches: Evidence
     ) -> tuple[Tracks, Tail]:
         """Gives the tracks after some batches that follow the stored step `last`."""
-        with self._lock:
-            tail = self._tails.get((owner, stratum, last.key)) if last else None
+        tail = self._tails.peek((owner, stratum, last.key)) if last else None
         inherited = self._inheritance(owner.calibration_id).of(stratum)
         window = StoredWindow(connection, owner, last, inherited, tail)
         procedure = self._calibrations.load(owner.calibration_id).procedure
@@ -47,6 +41,5 @@ class Derivation:
 
     def remember(self, owner: Owner, last: Step | None, step: Step, tail: Tail) -> None:
         """Saves the next derivation from reading the steps before it."""
-        with self._lock, suppress(ValueError):  # A tail that outweighs the cache is not kept.
-            self._tails.pop((owner, step.stratum, last.key if last else 0), None)
-            self._tails[owner, step.stratum, step.key] = tail
+        self._tails.drop((owner, step.stratum, last.key if last else 0))
+        self._tails.put((owner, step.stratum, step.key), tail)

@@ -1,7 +1,6 @@
 """Reading the table `adjustments`. A step is one row of it: what one adjustment did to one stratum."""
 
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +13,7 @@ from app.conformal.batch import Floats
 from app.conformal.procedures.adaptive import Stratum
 from app.serving.predictors.predictor import Revision
 from app.serving.tables import adjustments
-from app.storage.packing import from_json, to_json
+from app.storage.packing import from_json, short_hash, to_json
 
 FORMAT = "adjustments"
 STEPS_AT_ONCE = 500
@@ -58,7 +57,7 @@ NEWEST = 2**62
 
 def tag_of(stratum: Stratum) -> int:
     """A group's name may be too long for an index."""
-    return int.from_bytes(sha256(to_json(stratum).encode()).digest()[:8]) >> 1
+    return short_hash(to_json(stratum))
 
 
 class Step(NamedTuple):

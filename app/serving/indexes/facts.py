@@ -4,7 +4,6 @@ A fact is a few bytes about one prediction. Facts travel as arrays of FACT with 
 and are stored in blocks. A tag is the hash of a field and a value; it finds the blocks that have that value.
 """
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -17,7 +16,7 @@ from app.conformal.policy import ACTIONS, CONDITIONS, REVIEW
 from app.serving.indexes.tables import OPEN_BELOW, block_tags, fact_blocks, group_names
 from app.serving.predictions.stored import places
 from app.storage import bulk
-from app.storage.packing import from_json, to_json
+from app.storage.packing import from_json, short_hash, to_json
 
 FACT = np.dtype(
     [
@@ -63,7 +62,7 @@ class Source(NamedTuple):
 def tag(field: str, value: object) -> int:
     if field == "queued":  # A block with a spot check has this tag too, so it finds the whole queue.
         field, value = "action", "review"
-    return int.from_bytes(hashlib.sha256(f"{field}={value}".encode()).digest()[:8]) >> 1
+    return short_hash(f"{field}={value}")
 
 
 def add_groups(connection: sa.Connection, names: Sequence[str]) -> None:
