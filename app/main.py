@@ -35,9 +35,10 @@ from app.feedback.reports import routes as reports
 from app.feedback.reviews import routes as reviews
 from app.feedback.webhooks import routes as webhooks
 from app.serving.adjustments import routes as adjustments
+from app.serving.open_inference import routes as open_inference
 from app.serving.predictions import routes as predictions
+from app.serving.predictions.endpoint import PredictEndpoint
 from app.serving.predictions.pipeline import WRITTEN_TABLES
-from app.serving.predictions.routes import PATH, ROUTE, PredictEndpoint
 from app.serving.predictors import routes as predictors
 from app.settings import Settings
 from app.storage.patience import arrival
@@ -51,6 +52,7 @@ from app.wiring import Services
 
 MAX_OTHER_REQUESTS = 1024
 HEAVY_AT_ONCE = 3
+DOORS = (predictions.DOOR, open_inference.DOOR)
 
 
 class Application:
@@ -78,6 +80,7 @@ class Application:
         )
         api.state.access, api.state.database = access, services.database
         api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
+        readiness = health.Readiness(services.database, WRITTEN_TABLES)
         for router in (
             calibrations.router(services.calibrations, services.inspection, settings),
             predictors.router(services.predictors, services.previews),
@@ -95,11 +98,12 @@ class Application:
             keys.router(services.keys),
             keys.projects_router(services.projects),
             scraping.router(self._journal, services.database, services.overview),
-            health.router(health.Readiness(services.database, WRITTEN_TABLES)),
+            health.router(readiness),
+            open_inference.router(services.predictors, services.calibrations, readiness),
         ):
             api.router.routes.extend(router.routes)
         console.install(api, services, access)
-        self._root_path = root_path.install(api, settings.root_path, PATH)
+        self._root_path = root_path.install(api, settings.root_path, *(door.path for door in DOORS))
         for kind in (Refusal, RequestValidationError, HTTPException, Exception):
             api.add_exception_handler(kind, _refuse)
         api.openapi = cache(lambda: openapi.document(api, predictions.description().routes))  # type: ignore[method-assign]
@@ -111,22 +115,25 @@ class Application:
             scope["path"] = self._root_path.remove(scope["path"])
         arrival.set(time.monotonic())
         headers = dict(scope["headers"])
-        exchange, match = Exchange(headers, send), PATH.fullmatch(scope["path"])
+        exchange, path = Exchange(headers, send), scope["path"]
+        for door in DOORS:
+            if match := door.path.fullmatch(path):
+                break
         try:
             if self._local_only and (refusal := loopback.turn_away(scope, headers)):
                 raise refusal
             if match:
-                return await self._predict(match[1], scope, headers, receive, exchange.send)
-            if scope["path"] in health.PATHS:
+                return await self._predict(door, match, scope, headers, receive, exchange.send)
+            if path in health.PATHS:
                 return await self.api(scope, receive, exchange.send)
             with self._admission.place(scope, receive) as counted:
                 return await self.api(scope, counted, exchange.send)
         except Exception as error:
             if exchange.status:
                 raise  # The reply has begun; all that is left is to break the connection.
-            return await problem(error)(scope, receive, exchange.send)
+            return await problem(error, path)(scope, receive, exchange.send)
         finally:
-            route = ROUTE if match else getattr(scope.get("route"), "path", "(other)")
+            route = door.route if match else getattr(scope.get("route"), "path", "(other)")
             self._journal.add(exchange.finish(scope["method"], route))
 
     @asynccontextmanager
@@ -148,11 +155,12 @@ class Application:
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
+    root = root_path.root_of(request)
     if isinstance(error, HTTPException):
         # Starlette's own 405 names the methods of only the first route that has the path.
         routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
         if allowed := sorted({method for route in routes for method in getattr(route, "methods", ())}):
-            return problem(MethodNotAllowed(", ".join(allowed)))
-        docs = f"{root_path.root_of(request)}/docs"
-        return problem(Refusal("not_found", f"There is nothing at this path. {docs} lists what there is."))
-    return problem(error)
+            error = MethodNotAllowed(", ".join(allowed))
+        else:
+            error = Refusal("not_found", f"There is nothing at this path. {root}/docs lists what there is.")
+    return problem(error, request.scope["path"].removeprefix(root))

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from app.access.authentication import Auditor, needs
+from app.audit.search.days import Day, DayQuery, find_days
 from app.audit.search.export import WRITERS
 from app.audit.search.schemas import ExportQuery, PredictionQuery, PredictionRecord, Replay
 from app.audit.search.service import Audit
@@ -34,6 +35,11 @@ def router(audit: Audit, database: Database) -> APIRouter:
         first = next(pages)  # The first page is read now, while a refusal can still be sent.
         headers = {"Content-Disposition": f'attachment; filename="predictions.{query.format}"'}
         return StreamingResponse(writer.write(chain([first], pages)), 200, headers, writer.media_type)
+
+    @routes.get("/v1/predictions/days", response_model=Page[Day])
+    def list_prediction_days(caller: Auditor, query: Annotated[DayQuery, Query()]) -> Response:
+        """The days that have predictions. A day's `version` changes whenever its export would."""
+        return reply(find_days(database, caller, query))
 
     @routes.get("/v1/predictions/{id}", response_model=PredictionRecord)
     def get_prediction(caller: Auditor, id: str) -> Response:

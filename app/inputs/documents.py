@@ -72,7 +72,7 @@ class _Name(str):
     """A member's name. Being a custom type, it makes the decoder call our hook for every member."""
 
 
-def members(text: bytes) -> dict[str, msgspec.Raw]:
+def members(text: bytes | msgspec.Raw) -> dict[str, msgspec.Raw]:
     """Splits a request's body into undecoded members, so that a large one can be read in pieces."""
     numbers = count(1)
 

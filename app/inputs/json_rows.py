@@ -33,6 +33,15 @@ def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True
     """Splits a JSON list into undecoded rows. The rows are objects, or with `objects=False` scalars."""
     if raw is None:
         raise invalid_field(noun, "is required: a list in JSON, or in a form, a table as the part `file`")
+    rows = entries(raw, noun, limit, objects)
+    if len(raw) > sizes.MAX_ROW_BYTES:
+        lengths = _lengths(rows)
+        sizes.check_row(int(lengths.max()), f"{noun}[{lengths.argmax()}]")
+    return rows
+
+
+def entries(raw: msgspec.Raw, noun: str, limit: Limit, objects: bool = True) -> list[msgspec.Raw]:
+    """As `split`, for entries of any length."""
     if len(raw) > UNCOUNTED_BYTES:
         if objects:
             decode(_counter(limit), raw, (noun,))
@@ -43,9 +52,6 @@ def split(raw: msgspec.Raw | None, noun: str, limit: Limit, objects: bool = True
     if not rows:
         raise invalid_field(noun, "is empty; send at least one")
     limit.check(len(rows))
-    if len(raw) > sizes.MAX_ROW_BYTES:
-        lengths = _lengths(rows)
-        sizes.check_row(int(lengths.max()), f"{noun}[{lengths.argmax()}]")
     return rows
 
 

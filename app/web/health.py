@@ -13,7 +13,7 @@ from app.storage.engine import Database
 from app.storage.migrate import is_migrated
 from app.web.routing import new_router
 
-PATHS = ("/healthz", "/readyz")
+PATHS = ("/healthz", "/readyz", "/v2/health/live", "/v2/health/ready")
 # Each check commits a write, and anyone may ask for one, so checks pause to let other writers in.
 PAUSE_SECONDS = 0.1
 

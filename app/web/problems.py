@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from app.errors import Code, Fault, Refusal, invalid
 from app.inputs.documents import explain
-from app.web.routing import encode
+from app.web.routing import encode, reply
 
 log = logging.getLogger(__name__)
 
@@ -92,9 +92,13 @@ def _fault_view(fault: Fault) -> FaultView:
     return view
 
 
-def problem(error: Exception) -> Response:
+def problem(error: Exception, path: str) -> Response:
+    """`path` is the request's, since the Open Inference Protocol has its own form of errors."""
     refusal = as_refusal(error)
     status = STATUS[refusal.code]
+    headers = {"Allow": refusal.allowed} if isinstance(refusal, MethodNotAllowed) else _HEADERS.get(status)
+    if f"{path}/".startswith("/v2/"):
+        return reply({"error": refusal.detail, "code": refusal.code}, status, headers)
     body: Problem = {
         "status": status,
         "title": HTTPStatus(status).phrase,
@@ -105,5 +109,4 @@ def problem(error: Exception) -> Response:
         body["errors"] = [_fault_view(fault) for fault in refusal.faults]
     if refusal.count > len(refusal.faults):
         body["more_errors"] = refusal.count - len(refusal.faults)
-    headers = {"Allow": refusal.allowed} if isinstance(refusal, MethodNotAllowed) else _HEADERS.get(status)
     return Response(encode(body), status, headers, MEDIA_TYPE)

@@ -38,14 +38,14 @@ class RootPath:
         return any(pattern.fullmatch(path) for pattern in self._own_paths)
 
 
-def install(api: FastAPI, root: str, served_elsewhere: re.Pattern[str]) -> RootPath | None:
+def install(api: FastAPI, root: str, *served_elsewhere: re.Pattern[str]) -> RootPath | None:
     """Call this once `api` has all of its routes. Gives None if there is no sub-path to take off."""
     api.state.root_path = root
     if not root:
         return None
     api.add_middleware(_UnderRoot, root)
     routes = [route for route in api.routes if isinstance(route, Route | Mount)]
-    return RootPath(root, [served_elsewhere, *(route.path_regex for route in routes)])
+    return RootPath(root, [*served_elsewhere, *(route.path_regex for route in routes)])
 
 
 class _UnderRoot:

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from app.main import Application
-from app.serving.predictions.routes import ROUTE
+from app.main import DOORS, Application
 from app.settings import Settings
 from tests.support.console import Visitor, page, sent_to, signed_in, text
 from tests.support.data import nine_residuals
@@ -17,6 +16,8 @@ READERS = ("calibrate", "audit")
 OPEN = {
     "GET /healthz",
     "GET /readyz",
+    "GET /v2/health/live",
+    "GET /v2/health/ready",
     "GET /docs",
     "GET /docs/oauth2-redirect",
     "GET /openapi.json",
@@ -52,6 +53,7 @@ GUARDED = {
     "GET /v1/predictors/{name}/report": ("audit",),
     "GET /v1/predictions": ("audit",),
     "GET /v1/predictions/export": ("audit",),
+    "GET /v1/predictions/days": ("audit",),
     "GET /v1/predictions/{id}": ("audit",),
     "GET /v1/predictions/{id}/replay": ("audit",),
     "GET /v1/audit/checkpoint": ("audit",),
@@ -73,6 +75,13 @@ GUARDED = {
     "GET /v1/webhooks/{id}/deliveries": (),
     "POST /v1/erasures": (),
     "GET /v1/erasures": ("audit",),
+    "GET /v2": SCOPES,
+    "POST /v2/models/{name}/versions/{model_version}/infer": ("predict",),
+    **{
+        f"GET /v2/models/{{name}}{version}{ending}": ("predict", *READERS)
+        for version in ("", "/versions/{model_version}")
+        for ending in ("", "/ready")
+    },
 }
 # No stored key opens these, whatever its scopes.
 OPERATORS = {"PUT /v1/projects/{name}", "GET /v1/projects"}
@@ -106,10 +115,14 @@ def call(server, route, headers):
 
 def test_the_tables_list_every_route_of_the_application(new_database):
     app = Application(Settings(database_url=new_database("sqlite").url))
-    routes = {f"POST {ROUTE}"}  # Served ahead of the router.
+    routes = {f"POST {door.route}" for door in DOORS}  # These are served ahead of the router.
     for route in app.api.routes:
         methods = getattr(route, "methods", None) or {"MOUNT"}
-        routes |= {f"{m} {route.path}" for m in methods if m != "HEAD" or "GET" not in methods}
+        routes |= {
+            f"{m} {route.path_format.removesuffix('/{path}')}"
+            for m in methods
+            if m != "HEAD" or "GET" not in methods
+        }
     assert routes == OPEN | OPERATORS | GUARDED.keys() | PAGES.keys()
 
 

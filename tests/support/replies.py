@@ -20,9 +20,14 @@ def ok(response, *status):
 
 def problem(response, *status, code=None, mentions=(), loc=None):
     """The body of an error. Its `detail` holds each of `mentions`; one of its errors starts at `loc`."""
-    body = _strict_json(response, status, "application/problem+json")
-    assert body["status"] == response.status_code
-    assert all(isinstance(body[field], str) and body[field] for field in ("title", "detail", "code")), body
+    if response.request.url.path.startswith("/v2"):
+        body = _strict_json(response, status, "application/json")
+        assert body.keys() == {"error", "code"}
+        body["detail"] = body["error"]
+    else:
+        body = _strict_json(response, status, "application/problem+json")
+        assert (body["status"], bool(body["title"])) == (response.status_code, True)
+    assert all(isinstance(body[field], str) and body[field] for field in ("detail", "code")), body
     assert code in (None, body["code"]), body
     for text in mentions:
         assert text.lower() in body["detail"].lower(), body

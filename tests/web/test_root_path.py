@@ -5,8 +5,7 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from app.main import Application
-from app.serving.predictions.routes import PATH, ROUTE
+from app.main import DOORS, Application
 from app.settings import Settings
 from app.web import root_path
 from tests.support.data import nine_residuals
@@ -35,10 +34,11 @@ def test_a_refusal_names_the_setting(tmp_path):
 
 def test_every_path_is_understood_with_and_without_a_root_that_is_like_our_own(new_database):
     api = Application(Settings(database_url=new_database("sqlite").url)).api
-    paths = [re.sub(r"\{\w+\}", "x", path) for path in (ROUTE, *(route.path_format for route in api.routes))]
+    routes = [*(door.route for door in DOORS), *(route.path_format for route in api.routes)]
+    paths = [re.sub(r"\{\w+\}", "x", path) for path in routes]
     first_parts = {"/" + path.split("/")[1] for path in paths} - {"/"}
     for root in {*first_parts, "/c", "/v", "/v1/coverset", "/v1/lab", "/ml/coverset"}:
-        remove = root_path.install(api, root, PATH).remove
+        remove = root_path.install(api, root, *(door.path for door in DOORS)).remove
         assert [remove(path) for path in paths] == paths, root
         assert [remove(root + path) for path in paths] == paths, root
         assert remove(root) == (root if root in paths else "/")

@@ -8,7 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -27,9 +27,18 @@ _ZIP_DAMAGE = (zipfile.BadZipFile, zlib.error, RuntimeError, OverflowError)
 _reading = partial(reading, "NumPy data", *_ZIP_DAMAGE, tokenize.TokenError, SyntaxError, TypeError)
 
 
-class _Member:
+class Member(Protocol):
     """An array whose header has been read, and whose data has not."""
 
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    nbytes: int
+
+    def load(self) -> Array: ...
+
+
+class _Member(Member):
     def __init__(self, name: str, open_stream: Callable[[], IO[bytes]]) -> None:
         # No stream stays open, since each holds buffers and there may be one for each class.
         self.name, self._open = name, open_stream
@@ -65,7 +74,7 @@ class _Member:
 
 
 class Arrays(Table):
-    def __init__(self, members: list[_Member], limits: FileLimits) -> None:
+    def __init__(self, members: Sequence[Member], limits: FileLimits) -> None:
         self._members, self._limits = members, limits
         self.names = [member.name for member in members]
 

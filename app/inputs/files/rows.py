@@ -14,18 +14,17 @@ from app.inputs import offers, validation
 from app.inputs.files import cells, labels, names, nested, outputs
 from app.inputs.files.class_outputs import ClassOutputs
 from app.inputs.files.columns import Columns
-from app.inputs.files.formats import File
 from app.inputs.files.locations import placed
 from app.inputs.files.options import FileOptions
 from app.inputs.files.selection import FIELDS, select
-from app.inputs.files.table import Block, FileLimits, file_fault
+from app.inputs.files.table import Block, FileLimits, Source, file_fault
 from app.inputs.gathering import gather
 from app.inputs.layout import Layout
 from app.inputs.spelling import respell_column
 
 
 class FileRows:
-    def __init__(self, file: File, options: FileOptions, limits: FileLimits, layout: Layout) -> None:
+    def __init__(self, file: Source, options: FileOptions, limits: FileLimits, layout: Layout) -> None:
         """`layout.classes` may be None for a classifier, in which case the file must name them."""
         reads = layout.score.reads
         bare = reads[0] if len(reads) == 1 and not layout.labelled else None
@@ -34,7 +33,7 @@ class FileRows:
         self._chosen = select(self._columns, layout)
         self.layout, self._limits = layout, limits
         self._label_is_json = False
-        self.inferred = self._columns.inferred
+        self.inferred, self.header_line = self._columns.inferred, table.header_line
         self.per_class = ClassOutputs(self._columns, self._chosen, layout)
 
     def ignored(self) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
@@ -79,6 +79,12 @@ class Table(ABC):
         for name, count in Counter(self.names).items():
             if name and count > 1:
                 raise file_fault("appears more than once; keep one of them", self.header_line, name)
+
+
+class Source(Protocol):
+    """A file, or anything else that can be read as one."""
+
+    def open(self, limits: FileLimits, hints: Hints, only_field: str | None = None) -> Table: ...
 
 
 def file_fault(message: str, line: int | None = None, column: str | None = None) -> Refusal:

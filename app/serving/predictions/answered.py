@@ -16,7 +16,7 @@ from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
 from app.inputs import offers
 from app.inputs.layout import Layout
-from app.serving.predictions.schemas import AtAlpha, Interval, Prediction
+from app.serving.predictions.schemas import AtAlpha, Interval, Prediction, ServedBy
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import packable
 
@@ -70,6 +70,29 @@ class AnsweredItems:
             found.adjustments = np.full(len(items), calibration.adjustment)
         return found
 
+    def served_by(self) -> ServedBy:
+        revision = self.revision
+        found: ServedBy = {
+            "predictor": revision.predictor,
+            "revision": revision.number,
+            "calibration_id": revision.calibration_id,
+            "alpha": self.calibration.recipe.alpha,
+        }
+        if revision.adapt:
+            found["adaptive"] = True
+        return found
+
+    def best_guesses(self) -> Iterator[tuple[int, Any]]:
+        """Yields each row whose action is `best_guess`, with its guess."""
+        if _BEST_GUESS in self.verdicts["action"].tobytes():
+            rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
+            guesses = self.calibration.layout.spell(
+                self.calibration.procedure.best_guess(self.items.outputs[rows])
+            )
+            if its_offers := self.items.offers:
+                guesses = [next(iter(offers.spell(its_offers[row], 1)), None) for row in rows]
+            yield from zip(rows.tolist(), guesses, strict=True)
+
     def other_answers(self) -> Iterator[Self]:
         """Yields the answers at each extra alpha. Their verdicts have only a size, and EMPTY or 0."""
         layout = self.calibration.layout
@@ -94,20 +117,15 @@ class AnsweredItems:
         conditions, actions = self.verdicts["condition"].tobytes(), self.verdicts["action"].tobytes()
         has_sets = layout.score.task != "regression"
         kind = _SetView if has_sets else _IntervalView
-        regions, sizes = self._sets() if has_sets else self._intervals(conditions)
+        regions, sizes = self.sets() if has_sets else self._intervals(conditions)
         names = [CONDITIONS[code] for code in conditions], [ACTIONS[code] for code in actions]
         views: list[Any] = list(map(kind, ids, self.items.ids or repeat(None), regions, sizes, *names))
         if self.others is not None:
             levels = map(AnsweredItems._at, self.other_answers(), self.revision.extra_alphas)
             for view, by_alpha in zip(views, zip(*levels, strict=True), strict=True):
                 view.by_alpha = list(by_alpha)
-        if _BEST_GUESS in actions:
-            rows = np.flatnonzero(self.verdicts["action"] == _BEST_GUESS)
-            guesses = layout.spell(procedure.best_guess(self.items.outputs[rows]))
-            if its_offers := self.items.offers:
-                guesses = [next(iter(offers.spell(its_offers[row], 1)), None) for row in rows]
-            for row, guess in zip(rows.tolist(), guesses, strict=True):
-                views[row].best_guess = guess
+        for row, guess in self.best_guesses():
+            views[row].best_guess = guess
         for row in () if self.spot_checks is None else self.spot_checks.nonzero()[0].tolist():
             views[row].spot_check = True
         if procedure.uncalibrated is not None:
@@ -122,22 +140,25 @@ class AnsweredItems:
     def _at(self, alpha: Decimal) -> Iterator[Any]:
         if self.calibration.layout.score.task == "regression":
             return map(_IntervalAt, repeat(alpha), *self._intervals(self.verdicts["condition"].tobytes()))
-        return map(_SetAt, repeat(alpha), *self._sets())
+        return map(_SetAt, repeat(alpha), *self.sets())
 
-    def _sets(self) -> tuple[list[Any], list[Any]]:
+    def sets(self) -> tuple[list[Any], list[Any]]:
+        """Gives the members of each set, and its size."""
         if self.items.offers is not None:
             counts = self.verdicts["size"].astype(int).tolist()
             return [*map(offers.spell, self.items.offers, counts)], counts
         if self.regions.size > BLOCK_CELLS and len(self.regions) > 1:
             # This works in blocks, since the positions of all members would take more room than the sets.
-            parts = [self[rows]._sets() for rows in blocks(*self.regions.shape)]
+            parts = [self[rows].sets() for rows in blocks(*self.regions.shape)]
             return [one for sets, _ in parts for one in sets], [size for _, sizes in parts for size in sizes]
         members = self.calibration.layout.spell(self.regions.ravel().nonzero()[0] % self.regions.shape[1])
         sizes = self.verdicts["size"].astype(int).tolist()
         return [members[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)], sizes
 
     def _intervals(self, conditions: bytes) -> tuple[list[Any], list[Any]]:
-        intervals: list[Any] = list(map(_Ends, _numbers(self.regions[:, 0]), _numbers(self.regions[:, 1])))
+        intervals: list[Any] = list(
+            map(_Ends, json_numbers(self.regions[:, 0]), json_numbers(self.regions[:, 1]))
+        )
         if self.calibration.procedure.splits_ties:
             for row in np.flatnonzero(self.regions[:, 2] == 0).tolist():
                 intervals[row].closed = False
@@ -145,10 +166,10 @@ class AnsweredItems:
             intervals = [
                 None if code == EMPTY else ends for code, ends in zip(conditions, intervals, strict=True)
             ]
-        return intervals, _numbers(self.verdicts["size"])
+        return intervals, json_numbers(self.verdicts["size"])
 
 
-def _numbers(values: Array) -> list[Any]:
+def json_numbers(values: Array) -> list[Any]:
     plain: list[float] = values.tolist()
     return plain if math.isfinite(sum(plain)) else [*map(number, plain)]
 

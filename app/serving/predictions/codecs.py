@@ -1,5 +1,6 @@
-"""The wire formats of the predict route: a JSON body, or a file. Both are answered in JSON."""
+"""The wire formats of the predict route: a JSON body or a file, answered in JSON or in Arrow."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -13,9 +14,12 @@ from app.inputs.files.rows import FileRows
 from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
 from app.inputs.request_body import RequestBody, Upload
-from app.serving.predictions.answered import AnsweredItems
-from app.serving.predictions.jobs import Items
-from app.serving.predictions.schemas import PredictFields, PredictReply, request_type
+from app.serving.predictions import arrow_reply
+from app.serving.predictions.jobs import Committed, Items, Reply
+from app.serving.predictions.schemas import PredictFields, request_type
+from app.web.routing import encode
+
+JSON_TYPE = b"content-type", b"application/json"
 
 
 @cache
@@ -27,22 +31,31 @@ def _decoder(fields: tuple[str, ...] | None) -> msgspec.json.Decoder[Any]:
 class _BodyCodec:
     body: RequestBody
     limits: FileLimits
+    wants_arrow: bool
+    _include: Sequence[str] = ()
+    _inferred: dict[str, str] | None = None
+    """The file's columns that were taken for a field of another name; None until it has been read."""
+    _header_line: int | None = None
 
     def content(self) -> list[bytes | memoryview]:
         return self.body.content()
 
-    def reply(self, answered: AnsweredItems, views: list[Any]) -> PredictReply:
-        revision = answered.revision
-        reply: PredictReply = {
-            "predictor": revision.predictor,
-            "revision": revision.number,
-            "calibration_id": revision.calibration_id,
-            "alpha": answered.calibration.recipe.alpha,
-            "predictions": views,
-        }
-        if revision.adapt:
-            reply["adaptive"] = True
-        return reply
+    def _opened(self, request: Any) -> tuple[str, bool]:
+        self._include = request.include
+        return request.model_version, "p_values" in request.include
+
+    def reply(self, committed: Committed, rows: slice) -> Reply:
+        answered = committed.answered
+        reply: Any = answered.served_by()
+        if self._inferred:
+            reply["columns"] = self._inferred
+        if self.wants_arrow or "classes" in self._include:
+            reply["classes"] = answered.calibration.class_names or None
+        if self.wants_arrow:
+            about = reply | {"header_line": self._header_line} if self._header_line else reply
+            return arrow_reply.write(answered[rows], committed.ids[rows], about), [arrow_reply.TYPE]
+        reply["predictions"] = committed.views(rows)
+        return encode(reply), [JSON_TYPE]
 
 
 @dataclass(slots=True)
@@ -59,17 +72,17 @@ class JsonCodec(_BodyCodec):
             self._items = json_rows.split(members.pop("items", None), "items", self.limits.rows)
             sizes.check_fields(members)
             # A stand-in for the items lets the other fields meet the same checks as in a short body.
-            request = documents.decode(_decoder(None), msgspec.json.encode({**members, "items": [{}]}))
-            return request.model_version, bool(request.include)
+            stand_in = msgspec.json.encode({**members, "items": [{}]})
+            return self._opened(documents.decode(_decoder(None), stand_in))
         # What an item must hold depends on the model that the body names. Nearly always that is the newest
         # model, and then one pass is enough.
         try:
             request, self._fields = _decoder(likely_fields).decode(text), likely_fields
         except (ValueError, RecursionError):
             request = documents.decode(_decoder(None), text)
-        self._items = request.items
+        self._items, opened = request.items, self._opened(request)
         self.limits.rows.check(len(request.items))
-        return request.model_version, bool(request.include)
+        return opened
 
     def read(self, layout: Layout) -> Items:
         items, self._items = self._items, None
@@ -82,24 +95,21 @@ class JsonCodec(_BodyCodec):
 
 @dataclass(slots=True)
 class FileCodec(_BodyCodec):
-    _inferred: dict[str, str] | None = None
-
     def open(self, likely_fields: tuple[str, ...]) -> tuple[str, bool]:
-        request = documents.validate(PredictFields, self.body.split("items")[0])
+        opened = self._opened(documents.validate(PredictFields, self.body.split("items")[0]))
         self._upload()
-        return request.model_version, bool(request.include)
+        return opened
 
     def read(self, layout: Layout) -> Items:
         table = FileRows(*self._upload(), self.limits, layout)
-        items, self._inferred = table.read(), table.inferred
-        return items
+        self._inferred, self._header_line = table.inferred, table.header_line
+        return table.read()
 
-    def reply(self, answered: AnsweredItems, views: list[Any]) -> PredictReply:
+    def reply(self, committed: Committed, rows: slice) -> Reply:
         if self._inferred is None:  # This is a retry that the predictor would now refuse.
             with suppress(Refusal):
-                self.read(answered.calibration.layout)
-        reply = _BodyCodec.reply(self, answered, views)
-        return reply | {"columns": self._inferred} if self._inferred else reply
+                self.read(committed.answered.calibration.layout)
+        return _BodyCodec.reply(self, committed, rows)
 
     def _upload(self) -> Upload:
         upload = self.body.split("items")[1]

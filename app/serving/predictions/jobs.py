@@ -13,6 +13,24 @@ from app.storage.changes import Snapshot
 Items = Batch | Sequence[Any]
 """A checked batch; or rows of `inputs.rows.row_type`, which the pipeline checks for many jobs at once."""
 
+Reply = tuple[bytes, list[tuple[bytes, bytes]]]
+"""A reply's body, and the headers that describe it."""
+
+
+@dataclass(slots=True)
+class Committed:
+    """The predictions of one revision's requests, one request after another, once they are durable."""
+
+    answered: AnsweredItems
+    ids: list[str]
+    _views: list[Any] | None = None
+
+    def views(self, rows: slice) -> list[Any]:
+        """Gives some rows as `Prediction`s. All are made at the first call, which is far quicker."""
+        if self._views is None:
+            self._views = self.answered.views(self.ids)
+        return self._views[rows]
+
 
 class Codec(Protocol):
     """Reads one request and makes its reply. No method may use the database, and each may be called again."""
@@ -28,8 +46,8 @@ class Codec(Protocol):
 
     def read(self, layout: Layout) -> Items: ...
 
-    def reply(self, answered: AnsweredItems, views: list[Any]) -> Any:
-        """`views` are this request's predictions. `answered` may hold other requests' too."""
+    def reply(self, committed: Committed, rows: slice) -> Reply:
+        """`rows` are this request's predictions. A retry may get here without having been opened or read."""
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +59,7 @@ class Job:
     """When the request had arrived in full; see `storage.patience`."""
     idempotency_key: bytes | None = None
 
-    result: Any = None
+    result: Reply | Exception | None = None
     """The codec's reply, or an exception. Until it is set, the job takes part in the next round."""
     was_replayed: bool = False
 

@@ -19,7 +19,7 @@ from app.errors import Limit
 from app.serving.adjustments.courses import Courses
 from app.serving.ids import format_prediction_id, request_ids
 from app.serving.predictions.answered import AnsweredItems
-from app.serving.predictions.jobs import Job
+from app.serving.predictions.jobs import Committed, Job
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.scoring import Scored, score
@@ -169,7 +169,7 @@ class Pipeline:
                 job.result = refusal
             else:
                 (stored,) = self.reader.unpack(rows)
-                job.result = job.codec.reply(stored.answered, stored.answered.views(stored.ids()))
+                job.result = job.codec.reply(Committed(stored.answered, stored.ids()), slice(None))
                 job.was_replayed = True
         return bool(claims)
 
@@ -180,10 +180,10 @@ class Pipeline:
                 jobs, answered = _only_committed(jobs, answered)
             if not jobs:
                 continue
-            views = answered.views([i for job in jobs for i in request_ids(job.key or 0, len(job.items))])
-            start = 0
+            ids = [i for job in jobs for i in request_ids(job.key or 0, len(job.items))]
+            committed, start = Committed(answered, ids), 0
             for job in jobs:
-                job.result = job.codec.reply(answered, views[start : (start := start + len(job.items))])
+                job.result = job.codec.reply(committed, slice(start, start := start + len(job.items)))
             revision, stored = answered.revision, stored + len(jobs)
             conditions = answered.verdicts["condition"].tobytes()
             answers.append((revision.project, revision.predictor, revision.policy, conditions))

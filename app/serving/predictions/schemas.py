@@ -11,6 +11,8 @@ from app.conformal.policy import Action, Condition
 from app.inputs.fields import Fields, Share
 from app.inputs.rows import row_type
 
+Extra = Literal["p_values", "classes"]
+
 
 @cache
 def request_type(reads: tuple[str, ...] | None) -> Any:
@@ -19,7 +21,7 @@ def request_type(reads: tuple[str, ...] | None) -> Any:
     fields: list[Any] = [
         ("model_version", str),
         ("items", Annotated[list[item], msgspec.Meta(min_length=1)]),  # type: ignore[valid-type]
-        ("include", tuple[Literal["p_values"], ...], ()),
+        ("include", tuple[Extra, ...], ()),
     ]
     return msgspec.defstruct("PredictRequest", fields, forbid_unknown_fields=True, gc=False)
 
@@ -28,7 +30,7 @@ class PredictFields(Fields):
     """The same, beside a file."""
 
     model_version: str
-    include: list[Literal["p_values"]] = []  # noqa: RUF012
+    include: list[Extra] = []  # noqa: RUF012
 
 
 class Interval(TypedDict):
@@ -62,11 +64,15 @@ class Prediction(TypedDict):
     uncalibrated: NotRequired[list[ClassName]]
 
 
-class PredictReply(TypedDict):
+class ServedBy(TypedDict):
     predictor: str
     revision: int
     calibration_id: str
     alpha: Share
     adaptive: NotRequired[Literal[True]]
+
+
+class PredictReply(ServedBy):
     predictions: list[Prediction]
+    classes: NotRequired[list[ClassName] | None]
     columns: NotRequired[dict[str, str]]
