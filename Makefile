@@ -23,7 +23,7 @@ run: $(VENV)/installed
 	@exec $(BIN)/python scripts/run.py "$(PORT)"
 
 # Many of the slow tests wait for a timeout or another process, so more workers than cores pay off.
-test: lint $(VENV)/lowest/installed $(VENV)/generator/installed
+test: lint $(VENV)/lowest/installed $(VENV)/generator/installed $(VENV)/model-servers/installed
 	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 quick: $(VENV)/installed-test
@@ -50,15 +50,15 @@ $(BIN)/pip:
 		{ echo "Coverset needs Python 3.11 or newer. Name one: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable .
+$(VENV)/installed: pyproject.toml client/pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable . --editable client
 	@touch $@
 
-$(VENV)/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[$*]'
+$(VENV)/installed-%: pyproject.toml client/pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --editable '.[$*]' --editable client
 	@touch $@ $(VENV)/installed
 
-# Two more environments, which tests run programs from. This one has the lower bounds of pyproject.toml, and
+# Three more environments, which tests run programs from. This one has the lower bounds of pyproject.toml, and
 # the newest of what those need in turn. A Python that is newer than a bound gets the first release with a wheel.
 $(VENV)/lowest/installed: pyproject.toml | $(VENV)/installed-test
 	$(UV) venv --clear --python $(BIN)/python $(@D)
@@ -66,7 +66,7 @@ $(VENV)/lowest/installed: pyproject.toml | $(VENV)/installed-test
 		--requirement pyproject.toml --editable .
 	@touch $@
 
-$(VENV)/generator/installed: pyproject.toml | $(VENV)/installed-test
+$(VENV)/generator/installed $(VENV)/model-servers/installed: pyproject.toml | $(VENV)/installed-test
 	$(UV) venv --clear --python $(BIN)/python $(@D)
-	$(UV) pip install --python $(@D) --group generator
+	$(UV) pip install --python $(@D) --group $(notdir $(@D))
 	@touch $@

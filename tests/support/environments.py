@@ -7,7 +7,7 @@ from tests.support.system import unavailable
 
 
 def program(environment, name):
-    """The path of a program in the environment "lowest" or "generator"."""
+    """The path of a program in the environment "lowest", "generator" or "model-servers"."""
     folder = Path(sys.prefix) / environment
     if not (folder / "installed").exists():
         unavailable(f"The environment {folder} is missing; `make test` makes it.")

@@ -1,0 +1,127 @@
+"""Answers every row of a file, a block at a time, and resumes where it was interrupted."""
+
+import json
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from tqdm import tqdm
+
+from coverset_client.cli.journal import Journal
+from coverset_client.cli.sources import Block, open_source
+from coverset_client.cli.targets import check_target, write_answers
+from coverset_client.clients import Client
+from coverset_client.connection import path_to
+from coverset_client.errors import CoversetError, Refusal, ServiceError, UnusableInput
+from coverset_client.pieces import in_pieces
+from coverset_client.rows import form
+from coverset_client.twins import finish
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+
+@dataclass
+class Scoring:
+    client: Client
+    predictor: str
+    source: Path
+    target: Path
+    options: dict[str, Any]
+    _header_line: int | None = None
+    """The line of a CSV's header, once the service has found it."""
+    _answered: int = 0
+
+    def run(self, overwrite: bool, resend: bool) -> None:
+        check_target(self.target)
+        source, journal = open_source(self.source), Journal(self.target)
+        if self.target.exists() and self.target.samefile(self.source):
+            raise UnusableInput(f"The answers would replace {self.source}. Give them another name.")
+        if overwrite:
+            journal.remove()
+        elif self.target.exists() and not journal.exists():
+            raise UnusableInput(
+                f"{self.target} exists. Pass --overwrite to answer and record every row again."
+            )
+        # A decimal mark is left out, since only a later block may need it, and it alters no earlier one.
+        key = journal.open({"predictor": self.predictor, **self.options, "decimal": None})
+        blocks = 0
+        try:
+            with tqdm(total=source.size, unit=source.unit, unit_scale=True, disable=None) as progress:
+                for blocks, block in enumerate(source.blocks, 1):
+                    self._finish_block(journal, blocks, block, key, resend)
+                    progress.update(block.progress - progress.n)
+        except (CoversetError, OSError, KeyboardInterrupt) as error:
+            if journal.is_blank():
+                journal.remove()
+            else:
+                error.add_note(f"{self._answered:,} rows are done. Run the command again to resume.")
+            raise
+        if journal.answers(blocks + 1):
+            raise self._changed()
+        if not blocks:
+            journal.remove()
+            raise UnusableInput(f"{self.source} has no rows.")
+        write_answers(
+            map(journal.answers, range(1, blocks + 1)), unfinished := journal.unfinished(self.target)
+        )
+        unfinished.replace(self.target)
+        journal.remove()
+        print(f"{self._answered:,} rows are answered and recorded. The answers are in {self.target}.")
+
+    def _changed(self) -> UnusableInput:
+        return UnusableInput(
+            f"Rows of {self.source} that are already recorded have changed. Restore them to resume, or pass "
+            "--overwrite to start anew and record every row again."
+        )
+
+    def _finish_block(self, journal: Journal, number: int, block: Block, key: str, resend: bool) -> None:
+        digest = sha256(block.content(slice(0, len(block)), self._header_line)).hexdigest()
+        if (table := journal.answers(number)) is None:
+            caller = [self.client._http.headers.get(name) for name in ("Authorization", "Coverset-Project")]
+            with journal.sending(number, json.dumps(caller), resend):
+                journal.keep(number, digest, table := finish(self._answer(block, f"{key}.{number}")))
+        elif table.schema.metadata[b"block"] != digest.encode():
+            raise self._changed()
+        self._note_header(table)
+        self._answered += len(table)
+
+    def _note_header(self, table: Any) -> None:
+        self._header_line = self._header_line or json.loads(table.schema.metadata.get(b"header_line", "null"))
+
+    async def _answer(self, block: Block, key: str) -> Any:
+        path = path_to("predictors", self.predictor, "/predict")
+
+        async def send(rows: slice, its_key: str) -> Any:
+            body = form(self.options, block.file_name, block.content(rows, self._header_line))
+            reply = await self.client._send(
+                "POST", path, idempotency_key=its_key, headers={"Accept": ARROW}, **body
+            )
+            if reply.headers.get("content-type") != ARROW:
+                raise ServiceError(
+                    f"{self.client.url} did not reply in Arrow. It must be Coverset 0.2.0 or later."
+                )
+            self._note_header(table := pa.ipc.open_stream(reply.content).read_all())
+            return _with_revision(table)
+
+        try:
+            return pa.concat_tables([table async for table in in_pieces(len(block), len(block), key, send)])
+        except Refusal as refusal:
+            if refusal.code == "idempotency_key_reused":
+                raise self._changed() from refusal
+            start = refusal.rows_done
+            refusal.locate(lambda fault: self._place(block, start, fault))
+            raise
+
+    def _place(self, block: Block, start: int, fault: dict[str, Any]) -> str:
+        column = f", column {fault['column']!r}" if "column" in fault else ""
+        return f"{self.source}, {block.place(fault, start, self._header_line)}{column}"
+
+
+def _with_revision(table: Any) -> Any:
+    """A predictor may change during a run, so each row says which revision answered it."""
+    for name in ("revision", "alpha"):
+        value = json.loads(table.schema.metadata[name.encode()])
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table

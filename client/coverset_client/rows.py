@@ -1,0 +1,220 @@
+"""Turns arrays, lists, frames and files into the rows of a request.
+
+Rows travel as an .npz where NumPy can hold them exactly, and otherwise as JSON Lines. The service reads both
+by the same rules, and does all the checking. The bytes depend on the rows alone, as a retry needs.
+"""
+
+import io
+import math
+import os
+import zipfile
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from pathlib import Path
+from typing import Any, Self
+from uuid import UUID
+
+import numpy as np
+
+from coverset_client.answers import Array, objects
+from coverset_client.errors import UnusableInput
+from coverset_client.records import plain, to_json
+
+_PER_CLASS = ("probabilities", "logits", "scores", "label")
+_OF_ANY_ROW = (
+    *("probabilities", "logits", "scores", "candidates", "prediction", "scale", "lower", "upper"),
+    *("id", "group", "unit", "weight"),
+)
+EXAMPLES = (*_OF_ANY_ROW, "label")
+ITEMS = (*_OF_ANY_ROW, "metadata")
+OUTCOMES = ("prediction_id", "item_id", "label")
+# NumPy pads every text to the longest, so one long text would swell a whole column.
+LONGEST_PADDED_TEXT = 100
+
+
+@dataclass
+class Rows:
+    options: dict[str, Any]
+    """The request's fields, other than the rows."""
+    columns: dict[str, Array] = field(default_factory=dict)
+    path: Path | None = None
+    """A file that is sent as it is, in place of columns. It counts as one row, since it is not split."""
+    are_fields: bool = True
+    """Whether each column is a field as the JSON API has it, so that the service need not look for any."""
+
+    @classmethod
+    def of(cls, data: Any, given: Mapping[str, Any], fields: Collection[str]) -> Self:
+        """Takes a call's table and its keywords, of which those in `fields` are columns."""
+        rows = cls(
+            {name: value for name, value in given.items() if name not in fields}, are_fields=data is None
+        )
+        named = {name: given[name] for name in fields if given.get(name) is not None}
+        if isinstance(data, str | os.PathLike):
+            if named:
+                raise UnusableInput(
+                    f"A file is sent as it is, so `{next(iter(named))}` must be a column in it."
+                )
+            return replace(rows, path=Path(data))
+        for name, values in ({} if data is None else _table(data)).items():
+            rows.columns[_text(name)] = _column(name, values)
+        for name, values in named.items():
+            rows._add(name, values)
+        lengths = {name: len(column) for name, column in rows.columns.items()}
+        if len(set(lengths.values())) > 1:
+            listed = ", ".join(f"`{name}` has {length:,}" for name, length in [*lengths.items()][-10:])
+            raise UnusableInput(f"The columns must have one entry for each row, but {listed}.")
+        if not any(lengths.values()):
+            raise UnusableInput(f"There are no rows. Pass a frame, or arrays as some of {', '.join(fields)}.")
+        return rows
+
+    def _add(self, name: str, values: Any) -> None:
+        is_table = isinstance(values, Mapping) or hasattr(values, "columns")
+        if is_table and name == "metadata":
+            table = Rows.of(values, {}, ())
+            self.columns[name] = objects(table.as_objects())
+        elif is_table and name in _PER_CLASS and _names_classes(values):
+            self._add_by_class(name, {_text(label): column for label, column in _table(values).items()})
+        else:
+            self.columns[name] = _column(name, values)
+
+    def _add_by_class(self, name: str, by_class: Mapping[str, Any]) -> None:
+        headers = {label: f"{name}[{label}]" for label in by_class}
+        self.columns |= {headers[label]: _column(name, values) for label, values in by_class.items()}
+        self.options["columns"] = {**self.options.get("columns", {}), name: headers}
+        self.are_fields = False
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()))) if self.columns else 1
+
+    def __getitem__(self, rows: slice) -> Self:
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row, where a list or an object counts as one."""
+        return max(1, sum(math.prod(column.shape[1:]) for column in self.columns.values()))
+
+    def as_objects(self) -> list[dict[str, Any]]:
+        values = (column.tolist() for column in self.columns.values())
+        return [dict(zip(self.columns, row, strict=True)) for row in zip(*values, strict=True)]
+
+    def as_form(self) -> dict[str, Any]:
+        """Gives httpx's arguments for a form with the rows as its file."""
+        options = self.options
+        if self.path:
+            file = self.path.name, self.path.read_bytes()
+        elif arrays := _without_objects(self.columns):
+            file = "rows.npz", _npz(arrays)
+        else:
+            rows = self._with_label_flags()
+            options, file = rows.options, ("rows.jsonl", "\n".join(map(to_json, rows.as_objects())).encode())
+        return form(options, *file)
+
+    def _with_label_flags(self) -> "Rows":
+        """In JSON a row of a matrix of 0 and 1 would be read as a list of classes, so it becomes columns."""
+        if (matrix := self.columns.get("label")) is None or matrix.ndim == 1:
+            return self
+        flags = {f"label column {place}": column for place, column in enumerate(matrix.T)}
+        others = {name: column for name, column in self.columns.items() if name != "label"}
+        mapping = {**self.options.get("columns", {}), "label": list(flags)}
+        return Rows(self.options | {"columns": mapping}, others | flags)
+
+
+def form(options: Mapping[str, Any], file_name: str, content: bytes) -> dict[str, Any]:
+    data = {
+        name: value if name in ("model_version", "description") else to_json(value)
+        for name, value in options.items()
+        if value is not None
+    }
+    return {"data": data, "files": {"file": (file_name, content)}}
+
+
+def _text(name: Any) -> str:
+    return name if isinstance(name, str) else to_json(name)
+
+
+def _names_classes(table: Any) -> bool:
+    """A frame that was made from a bare matrix has only the positions that pandas or Polars gave it."""
+    if isinstance(table, Mapping):
+        return True
+    is_unnamed = [*table.columns] == [f"column_{place}" for place in range(len(table.columns))]
+    return not is_unnamed and type(table.columns).__name__ != "RangeIndex"
+
+
+def _table(data: Any) -> Mapping[Any, Any]:
+    if isinstance(data, Mapping):
+        return data
+    if hasattr(data, "columns"):
+        names = list(getattr(data, "column_names", data.columns))
+        if len(set(names)) < len(names):
+            raise UnusableInput(f"The frame has the column {max(names, key=names.count)!r} more than once.")
+        return {name: data[name] for name in names}
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        return {name: [row.get(name) for row in data] for name in {name: 0 for row in data for name in row}}
+    raise UnusableInput(
+        "The table must be a frame, a dictionary of columns, a list of dictionaries or a path. "
+        "Pass an array under its field's name, as in `probabilities=...`."
+    )
+
+
+def _column(name: str, values: Any) -> Array:
+    if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
+        raise UnusableInput(
+            f"`{name}` must have one entry for each row. For a single row, pass a list of one."
+        )
+    return _array(name, values)
+
+
+def _array(name: str, values: Any) -> Array:
+    # NumPy would turn a missing value into NaN, and the integers beside it into floats.
+    if getattr(values, "hasnans", False):
+        values = values.astype(object).where(values.notna(), None)
+    elif hasattr(values, "has_nulls") and values.has_nulls():
+        values = values.to_list()
+    array = np.asarray(values) if hasattr(values, "__array__") else objects(values)
+    if array.dtype.kind == "M":
+        array = array.astype("datetime64[us]").astype(object)
+    if array.dtype.kind in "OT":
+        array = _typed(name, array.tolist())
+    return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def _typed(name: str, values: list[Any]) -> Array:
+    """Gives an array of numbers if the values are all numbers, or lists of equally many."""
+    kinds = set(map(type, values))
+    if all(issubclass(kind, date | UUID) for kind in kinds):
+        return objects(map(plain, values))
+    is_numbers = len(kinds) == 1 and isinstance(values[0], int | float | np.number | np.bool_)
+    # Lists of true classes are no matrix, even if they happen to be equally long.
+    is_matrix = name != "label" and kinds <= {list, tuple, np.ndarray} and len(set(map(len, values))) == 1
+    if is_numbers or is_matrix:
+        try:
+            if (array := np.array(values)).dtype.kind in ("biu" if kinds == {int} else "biuf") and array.size:
+                return array
+        except ValueError:  # The inner lists differ in length. The service will say where.
+            pass
+    return objects(values)
+
+
+def _without_objects(columns: Mapping[str, Array]) -> dict[str, Array] | None:
+    arrays = dict(columns)
+    for name, column in columns.items():
+        if column.dtype == object:
+            texts = column.tolist()
+            if not all(issubclass(kind, str) for kind in set(map(type, texts))):
+                return None
+            # NumPy would also drop a NUL at the end of a text.
+            if max(map(len, texts)) > LONGEST_PADDED_TEXT or "\0" in "".join(texts):
+                return None
+            arrays[name] = np.array(texts, str)
+    return arrays
+
+
+def _npz(arrays: Mapping[str, Array]) -> bytes:
+    """Unlike `numpy.savez`, this takes any names, and records no time."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.ascontiguousarray(array), allow_pickle=False)
+    return buffer.getvalue()
