@@ -83,7 +83,7 @@ def infer_classes(rows: Sequence[msgspec.Raw], score: Score, limit: Limit) -> Cl
 
 def first_output(examples: Sequence[msgspec.Raw], score: Score) -> Any:
     """Returns a classifier's outputs for the first example, in the form that they were sent in."""
-    first = decode(_decoder(True, score.reads, many=False), examples[0], ("examples", 0))
+    first = decode(decoder(True, score.reads, many=False), examples[0], ("examples", 0))
     output = getattr(first, score.reads[0])
     if output is msgspec.UNSET and first.logits is msgspec.UNSET:
         raise invalid([Fault(("examples", 0, "probabilities"), _NO_OUTPUT)])
@@ -95,14 +95,14 @@ def read(rows: Sequence[msgspec.Raw], layout: Layout) -> Batch:
     def batches() -> Iterator[Batch]:
         for first_row, text in in_steps(rows):
             with faults_within(layout.noun, first_row):
-                batch = to_batch(decode(_decoder(layout.labelled, layout.score.reads), text), layout)
+                batch = to_batch(decode(decoder(layout.labelled, layout.score.reads), text), layout)
             yield batch
 
     return gather(batches(), len(rows))
 
 
 @cache
-def _decoder(labelled: bool, reads: tuple[str, ...], many: bool = True) -> msgspec.json.Decoder[Any]:
+def decoder(labelled: bool, reads: tuple[str, ...], many: bool = True) -> msgspec.json.Decoder[Any]:
     row = row_type(labelled, reads)
     return msgspec.json.Decoder(list[row] if many else row)  # type: ignore[valid-type]
 

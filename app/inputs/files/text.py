@@ -100,11 +100,12 @@ def check_lines(data: bytes, span: range, rows: Limit, delimiter: str | None = N
         filled += int(np.count_nonzero(starts))
         blank += int(np.count_nonzero(is_break[:-1] & is_break[1:]))
         if delimiter and (is_quoted or b'"' in piece):
-            is_quote = codes[1:] == ord('"')
-            inside = np.logical_xor.accumulate(np.append(is_quoted, is_quote))
-            is_quoted = bool(inside[-1])
+            is_quote, at = np.append(codes[1:] == ord('"'), True), np.flatnonzero(starts)
+            quotes = np.flatnonzero(is_quote[:-1])
+            is_outside = np.searchsorted(quotes, at) % 2 == is_quoted
+            is_quoted ^= len(quotes) % 2 == 1
             # A row that starts with an empty quoted cell may be blank, so it is left to the parser.
-            starts &= ~inside[:-1] & ~(is_quote & np.append(is_quote[1:], True))
+            starts = is_outside & ~(is_quote[at] & is_quote[at + 1])
         found += int(np.count_nonzero(starts))
         rows.check(found)
         BLANK_LINES.check(blank - filled)  # Some writers leave a blank line after every row.

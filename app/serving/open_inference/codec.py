@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from app.conformal.batch import Batch
 from app.errors import invalid_field, quote
 from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
@@ -12,7 +11,7 @@ from app.serving.open_inference import message, tensors
 from app.serving.open_inference.fields import read_items
 from app.serving.open_inference.outputs import outputs_of, usual_outputs
 from app.serving.predictions.codecs import JSON_TYPE
-from app.serving.predictions.jobs import Committed, Reply
+from app.serving.predictions.jobs import Committed, Items, Reply
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import to_json
 from app.web.routing import encode
@@ -48,7 +47,7 @@ class InferenceCodec:
             )
         return model_version, "p_values" in self._message.wanted
 
-    def read(self, layout: Layout) -> Batch:
+    def read(self, layout: Layout) -> Items:
         if wanted := self._message.wanted:
             known = outputs_of(layout)
             if unknown := [name for name in wanted if name not in known]:

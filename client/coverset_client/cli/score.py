@@ -10,7 +10,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from coverset_client.cli.journal import Journal
-from coverset_client.cli.sources import Block, open_source
+from coverset_client.cli.sources import Block, open_source, read_ahead
 from coverset_client.cli.targets import check_target, write_answers
 from coverset_client.clients import Client
 from coverset_client.connection import path_to
@@ -49,7 +49,7 @@ class Scoring:
         blocks = 0
         try:
             with tqdm(total=source.size, unit=source.unit, unit_scale=True, disable=None) as progress:
-                for blocks, block in enumerate(source.blocks, 1):
+                for blocks, block in enumerate(read_ahead(source.blocks), 1):
                     self._finish_block(journal, blocks, block, key, resend)
                     progress.update(block.progress - progress.n)
         except (CoversetError, OSError, KeyboardInterrupt) as error:

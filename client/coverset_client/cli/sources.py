@@ -10,6 +10,7 @@ import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -54,6 +55,15 @@ class Source:
     size: int
     unit: str
     blocks: Iterator[Block]
+
+
+def read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Cuts the next block while the service works on this one."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = reader.submit(next, blocks, None)
+            yield block
 
 
 def open_source(path: Path) -> Source:

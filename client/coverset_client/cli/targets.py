@@ -53,6 +53,13 @@ def _as_text(table: Any) -> Any:
             return column
         if column.null_count == len(column):
             return pa.nulls(len(column), pa.string())
-        return pa.array(map(_to_json, column.to_pylist()), pa.string())
+        if pa.types.is_struct(column.type.value_type):
+            return pa.array(map(_to_json, column.to_pylist()), pa.string())
+        # Sets repeat a few classes, so each is written as JSON only once.
+        lists = column.combine_chunks()
+        members = lists.values.dictionary_encode()
+        texts = pa.array(map(_to_json, members.dictionary.to_pylist()), pa.string()).take(members.indices)
+        joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, texts), ",")
+        return pc.binary_join_element_wise("[", joined, "]", "")
 
     return pa.table([*map(convert, table.columns)], table.column_names)

@@ -44,13 +44,16 @@ def regions_of(answers, classes):
     return {"set": [[name in answer["set"] for name in classes] for answer in answers]}
 
 
-@pytest.mark.parametrize("is_binary", [False, True], ids=["json", "binary"])
+@pytest.mark.parametrize(("is_binary", "count"), [(False, 30), (True, 30), (True, 1100)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_tritons_client_gets_what_was_recorded_in_the_shapes_that_metadata_gives(
-    shared_server, kind, is_binary
+    shared_server, kind, is_binary, count
 ):
     server = shared_server()
-    (predictor, items), key = deploy_kind(server.api, kind), {"Authorization": f"Bearer {server.admin_key}"}
+    (predictor, items), key = (
+        deploy_kind(server.api, kind, count),
+        {"Authorization": f"Bearer {server.admin_key}"},
+    )
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
         about = client.get_model_metadata(predictor.name, predictor.model, headers=key)
         asked = [
@@ -68,7 +71,7 @@ def test_tritons_client_gets_what_was_recorded_in_the_shapes_that_metadata_gives
     sent = described({"name": t.name(), "datatype": t.datatype(), "shape": list(t.shape())} for t in inputs)
     assert all(tensor in sent for tensor in described(about["inputs"]))
 
-    records, classes = predictor.records()[::-1], predictor.calibration["classes"]
+    records, classes = predictor.records(limit=1000)[::-1], predictor.calibration["classes"]
     for name in ("id", "condition", "action"):
         assert texts(result.as_numpy(name)) == [record[name] for record in records]
     for name, expected in regions_of(predictor.predict(*items), classes).items():

@@ -135,8 +135,9 @@ def test_keys_paths_and_methods_fail_in_the_protocols_form(api):
         ({"inputs": [ROW | {"data": [0.5, "x", 0]}]}, "probabilities[1]"),
         ({"inputs": [ROW | {"data": [float("nan"), 0.5, 0]}]}, "finite"),
         ({"inputs": [ROW | {"datatype": "FP16", "data": [1e9, 0.5, 0]}]}, "finite"),
-        ({"inputs": [tensor("probabilities", [[1, 0, 0], [2, 0, 0]])]}, "probabilities[1]"),
-        ({"inputs": [tensor("probabilities", [[0.5, 0.5]])]}, "probabilities[0]"),
+        ({"inputs": [tensor("probabilities", [[1, 0, 0], [2, 0, 0]])]}, "items[1].probabilities"),
+        ({"inputs": [tensor("probabilities", [[1, 0, 0]] * 999 + [[2, 0, 0]])]}, "items[999].probabilities"),
+        ({"inputs": [tensor("probabilities", [[0.5, 0.5]])]}, "items[0].probabilities"),
         ({"inputs": [ROW, tensor("id", ["a", "b"], "BYTES")]}, "id has 2 rows"),
         ({"inputs": [ROW, tensor("classes", ["dog", "cat", "fox"], "BYTES")]}, "in their order"),
         ({"inputs": [ROW], "outputs": [{"name": "lower"}]}, "'lower', which is none of set"),
@@ -174,7 +175,9 @@ def test_a_regressors_reply_is_a_request(api):
     for sent in ([other, tensor("predict", [[10]])], [tensor("output-1", [10], "FP32")]):
         assert outputs(infer(predictor, {"outputs": sent}))["lower"] == [2]
     problem(infer(predictor, {"outputs": [other, tensor("more", [1])]}), 422, mentions=["`predict`"])
-    problem(infer(predictor, {"outputs": [tensor("predict", [[1, 2]])]}), 422, mentions=["predict[0]"])
+    problem(
+        infer(predictor, {"outputs": [tensor("predict", [[1, 2]])]}), 422, mentions=["items[0].prediction"]
+    )
 
 
 @pytest.mark.one_database
