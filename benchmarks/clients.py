@@ -107,7 +107,7 @@ def time_command(folder: Path, rows: int, ending: str) -> str:
         with subprocess.Popen(command, env={"COVERSET_KEY": key}, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 with suppress(Exception):  # The process may end while it is looked at.
-                    peak = memory_mib(process.pid, "VmHWM")
+                    peak = max(peak, memory_mib(process.pid, "VmHWM"))
                 time.sleep(0.05)
         if process.returncode:
             raise BenchmarkError("The command failed.")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,9 @@ def with_points(table: Table, columns: Block, delimiter: str, declared: str | No
         return {}
     rows = len(next(iter(columns.values())))
     cells = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks])
+    is_point_plain = declared == "." or (declared is None and delimiter != ";")
+    if is_point_plain and not any(map(_holds_a_comma, filter(len, cells.chunks))):
+        return {}
     holds = {mark: pc.match_substring(cells, mark) for mark in ".,"}
     counts = {mark: pc.sum(found).as_py() for mark, found in holds.items()}
 
@@ -43,6 +47,13 @@ def with_points(table: Table, columns: Block, delimiter: str, declared: str | No
             "decimals, or save the file without thousands separators",
         )
     return {i: pc.replace_substring(c, ",", ".") for i, c in columns.items()} if mark == "," else {}
+
+
+def _holds_a_comma(texts: Any) -> bool:
+    """Looks at all the cells' bytes at once, which is far quicker than at each cell."""
+    _, offsets, data = texts.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return bool(end > start and ord(",") in np.frombuffer(data, np.uint8)[start:end])
 
 
 def _all_may_be_thousands(cells: Any) -> bool:

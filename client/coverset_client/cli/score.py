@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +48,8 @@ class Scoring:
         blocks = 0
         try:
             with tqdm(total=source.size, unit=source.unit, unit_scale=True, disable=None) as progress:
-                for blocks, block in enumerate(read_ahead(source.blocks), 1):
-                    self._finish_block(journal, blocks, block, key, resend)
+                for blocks, (block, digest) in enumerate(read_ahead(source.blocks), 1):
+                    self._finish_block(journal, blocks, block, digest, key, resend)
                     progress.update(block.progress - progress.n)
         except (CoversetError, OSError, KeyboardInterrupt) as error:
             if journal.is_blank():
@@ -76,8 +75,9 @@ class Scoring:
             "--overwrite to start anew and record every row again."
         )
 
-    def _finish_block(self, journal: Journal, number: int, block: Block, key: str, resend: bool) -> None:
-        digest = sha256(block.content(slice(0, len(block)), self._header_line)).hexdigest()
+    def _finish_block(
+        self, journal: Journal, number: int, block: Block, digest: str, key: str, resend: bool
+    ) -> None:
         if (table := journal.answers(number)) is None:
             caller = [self.client._http.headers.get(name) for name in ("Authorization", "Coverset-Project")]
             with journal.sending(number, json.dumps(caller), resend):

@@ -6,6 +6,7 @@ Cells are never interpreted here. The service reads each block as it would the w
 import gzip
 import io
 import re
+import sys
 import zlib
 from abc import ABC, abstractmethod
 from bisect import bisect_left
@@ -13,7 +14,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from hashlib import sha256
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ BLOCK_BYTES = 8 << 20
 READ_BYTES = 1 << 20
 LONGEST_RECORD = 8 << 20
 # A quote opens a cell only at its start, so the one in `5" disk` spans no lines.
-_RECORD = re.compile(rb'(?:[^"\r\n]++|(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"|(?<=[^,;\t|\r\n])")*+(?:\r\n|\n|\r)')
+_QUOTED = re.compile(rb'"(?<![^,;\t|\r\n]")(?:[^"]++|"")*+"?')
+_NO_BREAKS = bytes.maketrans(b"\r\n", b"  ")
 _BLANK = b' \t\r\n,;|"\x1a'
 
 
@@ -57,13 +60,16 @@ class Source:
     blocks: Iterator[Block]
 
 
-def read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Cuts the next block while the service works on this one."""
+def read_ahead(blocks: Iterator[Block]) -> Iterator[tuple[Block, str]]:
+    """Yields each block with its digest. The next is made ready while the service works on this one."""
+    hashed = ((block, sha256(block.content(slice(0, len(block)), None)).hexdigest()) for block in blocks)
+    # By default the sender would wait 5 ms for the GIL after each of its many system calls.
+    sys.setswitchinterval(0.0002)
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = reader.submit(next, blocks, None)
-            yield block
+        coming = reader.submit(next, hashed, None)
+        while ready := coming.result():
+            coming = reader.submit(next, hashed, None)
+            yield ready
 
 
 def open_source(path: Path) -> Source:
@@ -138,7 +144,7 @@ class _Lines(Block):
         return len(self.records)
 
     def _head(self, start: int, header_line: int | None) -> list[bytes]:
-        return self.opening[:header_line] if start or self.lines_before else []
+        return self.opening[: header_line or 0] if start or self.lines_before else []
 
     def content(self, rows: slice, header_line: int | None) -> bytes:
         return b"".join(self._head(rows.start, header_line) + self.records[rows])
@@ -196,14 +202,10 @@ def _records(file: Any, path: Path) -> Iterator[tuple[list[bytes], bool]]:
 
 def _split(text: bytes, is_last: bool) -> list[bytes]:
     """Gives the whole records at the start of the text. At the file's end, an unclosed one counts too."""
-    if b'"' not in text:
-        lines = text.splitlines(keepends=True)
-        return lines if text.endswith((b"\n", b"\r")) else lines[:-1]
-    records, end = [], 0
-    while record := _RECORD.match(text, end):
-        records.append(record[0])
-        end = record.end()
-    return [*records, text[end:]] if is_last else records
+    masked = _QUOTED.sub(lambda cell: cell[0].translate(_NO_BREAKS), text)
+    ends = [*accumulate(map(len, masked.splitlines(keepends=True)), initial=0)]
+    records = [text[start:end] for start, end in pairwise(ends)]
+    return records if is_last or masked.endswith((b"\n", b"\r")) else records[:-1]
 
 
 def _as_utf8(file: Any, path: Path) -> Iterator[tuple[bytes, bool]]:

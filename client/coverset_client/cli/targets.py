@@ -46,8 +46,8 @@ def write_answers(replies: Iterator[Any], path: Path) -> None:
 
 
 def _as_text(table: Any) -> Any:
-    def convert(column: Any) -> Any:
-        if pa.types.is_string(column.type):
+    def convert(name: str, column: Any) -> Any:
+        if name in ("item_id", "best_guess") and pa.types.is_string(column.type):
             return pc.replace_substring_regex(column, _FORMULA, r"'\1", max_replacements=1)
         if not pa.types.is_list(column.type):
             return column
@@ -62,4 +62,4 @@ def _as_text(table: Any) -> Any:
         joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, texts), ",")
         return pc.binary_join_element_wise("[", joined, "]", "")
 
-    return pa.table([*map(convert, table.columns)], table.column_names)
+    return pa.table([*map(convert, table.column_names, table.columns)], table.column_names)
