@@ -61,15 +61,16 @@ class Connection(ABC):
         url = url or os.environ.get("COVERSET_URL", "")
         if not url.startswith(("http://", "https://")):
             raise UnusableInput(
-                "Give the service's address, such as http://localhost:8000, or set COVERSET_URL to it."
+                "Give the service's address, starting with http:// or https://, or set COVERSET_URL to it."
             )
         headers = dict(httpx_options.pop("headers", {}))
         if key := (key or os.environ.get("COVERSET_KEY", "")).strip():
             if not (key.isascii() and key.isprintable()):  # httpx would repeat the key in its error.
                 raise UnusableInput("The key holds a line break or another character that no key has.")
             headers["Authorization"] = f"Bearer {key}"
-        if project := project or os.environ.get("COVERSET_PROJECT"):
-            headers["Coverset-Project"] = project
+        self.project = project or os.environ.get("COVERSET_PROJECT") or None
+        if self.project:
+            headers["Coverset-Project"] = self.project
         self.retry_for = retry_for
         patience = httpx.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
         self._http = self._open(base_url=url, headers=headers, timeout=patience, **httpx_options)
@@ -145,9 +146,13 @@ class Connection(ABC):
         try:
             reply = await self._exchange(request, save_to)
         except httpx.RequestError as error:
-            failure = Unavailable(f"Coverset at {self.url} did not answer: {error or type(error).__name__}.")
+            cause = str(error) or type(error).__name__
+            failure = Unavailable(f"Coverset at {self.url} did not answer: {cause.rstrip('.')}.")
             failure.may_be_stored = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             raise failure from error
+        if reply.status_code == httpx.codes.UNAUTHORIZED and "authorization" not in request.headers:
+            (missing := error_of(reply)).add_note("Pass it as `key`, or set COVERSET_KEY.")
+            raise missing
         if not reply.is_success:
             raise error_of(reply)
         return reply

@@ -21,7 +21,8 @@ from coverset_client.answers import Array, objects
 from coverset_client.errors import UnusableInput
 from coverset_client.records import plain, to_json
 
-_PER_CLASS = ("probabilities", "logits", "scores", "label")
+# The fields that may have a column for each class, and how the service expects such columns to start.
+_PER_CLASS = {"probabilities": "p_", "logits": "logit_", "scores": "s_", "label": "label_"}
 _OF_ANY_ROW = (
     *("probabilities", "logits", "scores", "candidates", "prediction", "scale", "lower", "upper"),
     *("id", "group", "unit", "weight"),
@@ -50,6 +51,10 @@ class Rows:
             {name: value for name, value in given.items() if name not in fields}, are_fields=data is None
         )
         named = {name: given[name] for name in fields if given.get(name) is not None}
+        for name in rows.options.keys() & {*EXAMPLES, *ITEMS, *OUTCOMES}:
+            raise UnusableInput(f"The rows of this call have no `{name}`. They take {', '.join(fields)}.")
+        # Unless it is given classes, a calibration takes them from a matrix's positions.
+        has_classes = fields != EXAMPLES or given.get("classes") is not None
         if isinstance(data, str | os.PathLike):
             if named:
                 raise UnusableInput(
@@ -59,29 +64,40 @@ class Rows:
         for name, values in ({} if data is None else _table(data)).items():
             rows.columns[_text(name)] = _column(name, values)
         for name, values in named.items():
-            rows._add(name, values)
+            rows._add(name, values, has_classes)
         lengths = {name: len(column) for name, column in rows.columns.items()}
         if len(set(lengths.values())) > 1:
             listed = ", ".join(f"`{name}` has {length:,}" for name, length in [*lengths.items()][-10:])
             raise UnusableInput(f"The columns must have one entry for each row, but {listed}.")
         if not any(lengths.values()):
             raise UnusableInput(f"There are no rows. Pass a frame, or arrays as some of {', '.join(fields)}.")
+        # JSON takes no float for an id, while a table takes whole ones.
+        rows.are_fields &= all(
+            rows.columns[n].dtype.kind != "f" for n in rows.columns.keys() & {"id", "unit"}
+        )
         return rows
 
-    def _add(self, name: str, values: Any) -> None:
-        is_table = isinstance(values, Mapping) or hasattr(values, "columns")
+    def _add(self, name: str, values: Any, has_classes: bool) -> None:
+        is_table = isinstance(values, Mapping) or hasattr(type(values), "columns")
         if is_table and name == "metadata":
-            table = Rows.of(values, {}, ())
-            self.columns[name] = objects(table.as_objects())
-        elif is_table and name in _PER_CLASS and _names_classes(values):
+            self.columns[name] = objects(Rows.of(values, {}, ()).as_objects())
+        elif not (is_table and name in _PER_CLASS):
+            self.columns[name] = _column(name, values)
+        elif name == "label" and len(table := _table(values)) == 1:
+            self.columns[name] = _column(name, next(iter(table.values())))
+        elif _names_classes(values):
             self._add_by_class(name, {_text(label): column for label, column in _table(values).items()})
+        elif has_classes:
+            # Such a frame goes by position, unless its numbers are the classes in another order.
+            self._add_by_class(name, dict(enumerate(_table(values).values())), by_position=True)
         else:
             self.columns[name] = _column(name, values)
 
-    def _add_by_class(self, name: str, by_class: Mapping[str, Any]) -> None:
-        headers = {label: f"{name}[{label}]" for label in by_class}
+    def _add_by_class(self, name: str, by_class: Mapping[Any, Any], by_position: bool = False) -> None:
+        headers = {label: f"{_PER_CLASS[name]}{label}" for label in by_class}
         self.columns |= {headers[label]: _column(name, values) for label, values in by_class.items()}
-        self.options["columns"] = {**self.options.get("columns", {}), name: headers}
+        mapped = list(headers.values()) if by_position else headers
+        self.options["columns"] = {**self.options.get("columns", {}), name: mapped}
         self.are_fields = False
 
     def __len__(self) -> int:
@@ -139,12 +155,15 @@ def _names_classes(table: Any) -> bool:
     if isinstance(table, Mapping):
         return True
     is_unnamed = [*table.columns] == [f"column_{place}" for place in range(len(table.columns))]
-    return not is_unnamed and type(table.columns).__name__ != "RangeIndex"
+    is_counted = type(table.columns).__name__ == "RangeIndex" and [*table.columns] == [*range(table.shape[1])]
+    return not (is_unnamed or is_counted)
 
 
 def _table(data: Any) -> Mapping[Any, Any]:
     if isinstance(data, Mapping):
         return data
+    if hasattr(type(data), "collect"):
+        raise UnusableInput("A lazy frame has no rows yet. Call its `collect` first.")
     if hasattr(data, "columns"):
         names = list(getattr(data, "column_names", data.columns))
         if len(set(names)) < len(names):
@@ -167,8 +186,14 @@ def _column(name: str, values: Any) -> Array:
 
 
 def _array(name: str, values: Any) -> Array:
-    # NumPy would turn a missing value into NaN, and the integers beside it into floats.
-    if getattr(values, "hasnans", False):
+    if getattr(values, "nlevels", 1) > 1:
+        raise UnusableInput(f"`{name}` is an index of several levels. Join them into one text for each row.")
+    if hasattr(values, "toarray"):  # A sparse matrix.
+        values = values.toarray()
+    # NumPy would drop a mask, or turn a missing value into NaN and the integers beside it into floats.
+    elif np.ma.isMaskedArray(values) and values.mask.any():
+        values = values.tolist()
+    elif getattr(values, "hasnans", False):
         values = values.astype(object).where(values.notna(), None)
     elif hasattr(values, "has_nulls") and values.has_nulls():
         values = values.to_list()

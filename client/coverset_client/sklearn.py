@@ -11,7 +11,7 @@ import numpy as np
 
 from coverset_client.answers import Answers, Array, Regions
 from coverset_client.clients import Client
-from coverset_client.errors import UnusableInput
+from coverset_client.errors import UnusableInput, warn_of
 from coverset_client.modelling import Score
 from coverset_client.records import Record
 
@@ -29,13 +29,13 @@ class _Wrapper(ABC):
         predictor: str,
         *,
         model_version: str,
-        alpha: float = 0.1,
+        alpha: float | None = None,
         score: Score | None = None,
         client: Client | None = None,
     ) -> None:
         """`model_version` names this fit of the estimator, so give every new fit a new one.
 
-        Without a `client`, one is made from COVERSET_URL and COVERSET_KEY.
+        `alpha` is 0.1 unless it is given. Without a `client`, one is made from COVERSET_URL and COVERSET_KEY.
         """
         self.estimator, self.predictor, self.model_version = estimator, predictor, model_version
         self.alpha, self.score, self.client = alpha, score or self._usual_score, client
@@ -63,9 +63,9 @@ class _Wrapper(ABC):
 
         Keywords go to `Client.calibrate`, and those in `publish`, such as "policy", to `Client.publish`.
         """
-        client, examples = self._connected(), {**self._declared(), **self._outputs(X), "label": y, **fields}
+        client, examples = self._connected(), {**self._outputs(X), **self._declared(), "label": y, **fields}
         self.calibration_ = client.calibrate(
-            model_version=self.model_version, score=self.score, alpha=self.alpha, **examples
+            model_version=self.model_version, score=self.score, alpha=self.alpha or 0.1, **examples
         )
         client.publish(self.predictor, self.calibration_, **publish or {})
         return self
@@ -73,9 +73,15 @@ class _Wrapper(ABC):
     def answer(self, X: Any, **fields: Any) -> Answers:
         """Gives the whole answers, with their actions and ids. Keywords go to `Client.predict`."""
         outputs = self._outputs(X)
-        return self._connected().predict(
+        answers = self._connected().predict(
             self.predictor, model_version=self.model_version, **outputs, **fields
         )
+        if self.alpha is not None and not np.allclose(answers.alphas, self.alpha, rtol=0):
+            message = (
+                f"{self.predictor} serves alpha {answers.alphas[-1]}, not {self.alpha}. Calibrate again."
+            )
+            warn_of({"warnings": [{"code": "other_alpha", "message": message}]})
+        return answers
 
     def _levels(self, X: Any, fields: dict[str, Any]) -> list[Regions]:
         answers = self.answer(X, **fields)

@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 from coverset_client import CoversetWarning, Invalid, UnusableInput
 from tests.support.data import PETS, nine_pets, nine_residuals, unique
@@ -109,6 +110,29 @@ def test_ids_keep_their_spelling(client, service, given, stored, rows):
     assert answers.item_ids.tolist() == [None if each is None else str(each) for each in ids]
 
 
+def test_numbered_columns_are_never_read_as_other_classes(client, service):
+    def sets(classes, frame):
+        predictor = service.api.deploy(nine_pets(classes))
+        return client.predict(predictor.name, model_version=predictor.model, probabilities=frame).labels[0]
+
+    frame = pd.DataFrame([[1.0, 0, 0]])
+    assert sets([0, 1, 2], frame[[2, 1, 0]]) == sets([2, 0, 1], frame[[2, 1, 0]]) == [0]
+    assert sets([1, 2, 3], frame) == [1]
+    for classes, sent in ([2, 0, 1], frame), ([0, 1, 2], frame[[0]]):
+        with pytest.raises(Invalid, match="classes"):
+            sets(classes, sent)
+
+
+def test_a_masked_value_is_missing_and_a_whole_float_is_an_id(client, service):
+    predictor = service.api.deploy(nine_residuals())
+    with pytest.raises(Invalid, match=r"prediction\[1\]"):
+        client.predict(
+            predictor.name, model_version=predictor.model, prediction=np.ma.array([1, 2], mask=[0, 1])
+        )
+    answers = client.predict(predictor.name, model_version=predictor.model, prediction=[1], id=[7.0])
+    assert answers.item_ids[0] == "7"
+
+
 def test_large_inputs_go_in_binary_pieces_with_a_key_each(client, service, wire):
     predictor = service.api.deploy(nine_residuals())
     answers = client.predict(
@@ -127,6 +151,9 @@ def test_a_matrix_of_labels_holds_flags_and_lists_hold_classes(client):
     for labels, more, stored in (
         (flags, {}, [[1], [0]]),
         (flags, {"group": ["a", None]}, [[1], [0]]),
+        (sparse.csr_matrix(flags), {}, [[1], [0]]),
+        (pd.DataFrame(flags), {}, [[1], [0]]),
+        (pd.DataFrame({"y": [[1], [0]]}), {}, [[1], [0]]),
         (flags.tolist(), {}, [[0, 1], [0, 1]]),
         ([{1}, set()], {}, [[1], []]),
     ):
@@ -160,6 +187,9 @@ def test_metadata_p_values_and_files(client, service, tmp_path):
         ({"probabilities": P, "group": "abc"}, "`group` must have one entry for each row"),
         ({"probabilities": P, "metadata": [{"a": object()}] * 3}, "the type object cannot be sent"),
         ({"data": pd.DataFrame(P, columns=["a", "a", "b"])}, "'a' more than once"),
+        ({"probabilities": P, "item_id": [1, 2, 3]}, "have no `item_id`"),
+        ({"probabilities": P, "id": pd.MultiIndex.from_tuples([(1, 2)] * 3)}, "several levels"),
+        ({"data": pl.LazyFrame({"a": [1]})}, "collect"),
         ({"data": "rows.csv", "id": [1]}, "must be a column in it"),
     ],
 )

@@ -77,6 +77,7 @@ def test_the_file_decides_whatever_came_before_and_a_second_run_changes_nothing(
         ("  b:\n    calibration_id: {new}\n    adapt: no", "adapt"),
         ("  b:\n    models: []", "at least one"),
         ("  b:\n    retired: 'no'", "true or false"),
+        ("  b:\n    retired: true", "no predictor 'b' to retire"),
         ("  b:", "predictor 'b': expected"),
         ("  007:\n    calibration_id: {new}", "in quotes"),
         ("  b:\n    models: [{{calibration_id: {old}}}, {{calibration_id: {looser}}}]", "two calibrations"),

@@ -41,6 +41,7 @@ def test_the_folder_follows_late_outcomes_erasures_and_archiving(command, serve,
     assert update() == ("Days: 2 written, 1 unchanged, 0 removed.\n", rows)
 
     assert command(server, "export", "--to", "copy", "--predictor", "mistyped")[0] == 1
+    assert "is a copy of" in command(server, "export", "--to", "copy", "--predictor", predictor.name)[1]
     archive(database, tmp_path / "archive", datetime.now(UTC) - timedelta(days=3.5))
     assert update() == ("Days: 0 written, 2 unchanged, 1 removed.\n", rows[1:])
     assert Path("copy/day=2001-01-01").exists()

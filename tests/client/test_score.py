@@ -75,7 +75,7 @@ SAVED = {
 @pytest.mark.parametrize("name", ["in.csv", "in.CSV.gz"])
 def test_a_file_as_people_save_it_gives_the_same_answers(score, predictor, saved, name):
     Path(name).write_bytes(gzip.compress(SAVED[saved]) if name.endswith("gz") else SAVED[saved])
-    assert score(source=name) == (0, "25 rows are answered and recorded. The answers are in out.parquet.\n")
+    assert score(source=name) == (0, "Rows answered and recorded: 25. The answers are in out.parquet.\n")
     assert answered_once(predictor) == ENDS
 
 
@@ -121,6 +121,15 @@ def test_a_bad_row_is_named_by_its_line_and_the_run_resumes_once_it_is_mended(sc
     assert (score("--overwrite")[0], len(predictor.records())) == (0, 50)
 
 
+def test_the_first_decimal_mark_holds_for_the_whole_file(score, predictor):
+    write(*["a;1,5"] * 12, *["b;1"] * 8, "c;1.234", header="id;prediction")
+    assert "line 22, column 'prediction': '1.234' is not a number with the decimal mark ','" in score()[1]
+    write(*["a;1.5"] * 12, *["b;1"] * 8, "c;1.234", header="id;prediction")
+    assert score("--overwrite")[0] == 0
+    write("c;1.234", header="id;prediction")
+    assert "Send --decimal . for decimals" in score("--overwrite")[1]
+
+
 def test_a_bad_row_of_parquet_is_named_too(score):
     pq.write_table(pa.table({"prediction": [1.0] * 17 + [None]}), "in.parquet")
     assert "in.parquet, row 18, column 'prediction'" in score(source="in.parquet")[1]
@@ -138,7 +147,7 @@ def test_a_run_does_not_resume_with_other_rows_or_options(score, predictor):
     assert "unfinished run" in score("--p-values")[1]
     for rows in (["other,1", *ROWS[1:]], ROWS[:9]):
         write(*rows)
-        assert "already recorded have changed" in score()[1]
+        assert "has changed where its rows are already recorded" in score()[1]
     assert len(predictor.records()) == 19
 
 

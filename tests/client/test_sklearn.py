@@ -8,6 +8,7 @@ from mapie.classification import SplitConformalClassifier
 from mapie.regression import SplitConformalRegressor
 from sklearn import datasets, linear_model
 
+from coverset_client import CoversetWarning
 from coverset_client.sklearn import ConformalClassifier, ConformalRegressor
 from tests.support.data import unique
 
@@ -66,3 +67,11 @@ def test_a_regressor_agrees_with_mapie_and_pickles_without_its_key(client, servi
     theirs = SplitConformalRegressor(model, 0.9).conformalize(*held).predict_interval(new)
     for found, expected in zip(pickle.loads(saved).predict_interval(new), theirs, strict=True):
         np.testing.assert_allclose(found, expected, strict=True)
+
+
+def test_answers_at_another_alpha_than_the_one_asked_for_raise_a_warning(client):
+    fit, held, (new, _) = thirds(*datasets.make_regression(600, 3, noise=5, random_state=0))
+    model, name = linear_model.LinearRegression().fit(*fit), unique("name")
+    ConformalRegressor(model, name, model_version="m", client=client).calibrate(*held)
+    with pytest.warns(CoversetWarning, match="serves alpha 0.1, not 0.01"):
+        ConformalRegressor(model, name, model_version="m", alpha=0.01, client=client).predict_interval(new)

@@ -14,7 +14,7 @@ _MAY_BE_THOUSANDS = r"^\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
 def with_points(table: Table, columns: Block, delimiter: str, declared: str | None) -> Block:
-    """Returns the columns whose decimal commas had to be replaced by points."""
+    """Returns the columns whose decimal commas had to be replaced by points, and notes the table's mark."""
     # A cell in brackets holds a list, whose commas part its numbers.
     columns = {
         i: c for i, c in columns.items() if len(c) and not c[0].as_py().lstrip().startswith(("[", "{"))
@@ -24,7 +24,8 @@ def with_points(table: Table, columns: Block, delimiter: str, declared: str | No
     rows = len(next(iter(columns.values())))
     cells = pa.chunked_array([chunk for column in columns.values() for chunk in column.chunks])
     is_point_plain = declared == "." or (declared is None and delimiter != ";")
-    if is_point_plain and not any(map(_holds_a_comma, filter(len, cells.chunks))):
+    if is_point_plain and not _holds(cells, ","):
+        table.decimal = "." if _holds(cells, ".") else None
         return {}
     holds = {mark: pc.match_substring(cells, mark) for mark in ".,"}
     counts = {mark: pc.sum(found).as_py() for mark, found in holds.items()}
@@ -46,14 +47,18 @@ def with_points(table: Table, columns: Block, delimiter: str, declared: str | No
             f"is ambiguous: {mark!r} may mark decimals or thousands. Send the field decimal={mark} for "
             "decimals, or save the file without thousands separators",
         )
+    table.decimal = mark if counts[mark] else None
     return {i: pc.replace_substring(c, ",", ".") for i, c in columns.items()} if mark == "," else {}
 
 
-def _holds_a_comma(texts: Any) -> bool:
+def _holds(cells: Any, mark: str) -> bool:
     """Looks at all the cells' bytes at once, which is far quicker than at each cell."""
-    _, offsets, data = texts.buffers()
-    start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
-    return bool(end > start and ord(",") in np.frombuffer(data, np.uint8)[start:end])
+    for texts in filter(len, cells.chunks):
+        _, offsets, data = texts.buffers()
+        start, end = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+        if end > start and ord(mark) in np.frombuffer(data, np.uint8)[start:end]:
+            return True
+    return False
 
 
 def _all_may_be_thousands(cells: Any) -> bool:

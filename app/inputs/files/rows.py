@@ -33,8 +33,13 @@ class FileRows:
         self._chosen = select(self._columns, layout)
         self.layout, self._limits = layout, limits
         self._label_is_json = False
-        self.inferred, self.header_line = self._columns.inferred, table.header_line
+        self.inferred = self._columns.inferred
         self.per_class = ClassOutputs(self._columns, self._chosen, layout)
+
+    def dialect(self) -> dict[str, int | str]:
+        """Gives what someone who sends a text file in pieces must keep the same in all of them."""
+        found = {"header_line": self._table.header_line, "decimal": self._table.decimal}
+        return {name: value for name, value in found.items() if value}
 
     def ignored(self) -> list[str]:
         return [self._table.names[i] for i in self._columns.unused()]

@@ -43,6 +43,8 @@ class Hints:
 class Table(ABC):
     names: list[str]
     header_line: int | None = None
+    decimal: str | None = None
+    """The decimal mark that a text file's numbers turned out to have."""
 
     @abstractmethod
     def read(self, wanted: Sequence[int], numeric: Collection[int]) -> tuple[int, Iterator[Block]]:

@@ -35,7 +35,7 @@ class _BodyCodec:
     _include: Sequence[str] = ()
     _inferred: dict[str, str] | None = None
     """The file's columns that were taken for a field of another name; None until it has been read."""
-    _header_line: int | None = None
+    _dialect: dict[str, int | str] | None = None
 
     def content(self) -> list[bytes | memoryview]:
         return self.body.content()
@@ -52,7 +52,7 @@ class _BodyCodec:
         if self.wants_arrow or "classes" in self._include:
             reply["classes"] = answered.calibration.class_names or None
         if self.wants_arrow:
-            about = reply | {"header_line": self._header_line} if self._header_line else reply
+            about = reply | (self._dialect or {})
             return arrow_reply.write(answered[rows], committed.ids[rows], about), [arrow_reply.TYPE]
         reply["predictions"] = committed.views(rows)
         return encode(reply), [JSON_TYPE]
@@ -102,8 +102,8 @@ class FileCodec(_BodyCodec):
 
     def read(self, layout: Layout) -> Items:
         table = FileRows(*self._upload(), self.limits, layout)
-        self._inferred, self._header_line = table.inferred, table.header_line
-        return table.read()
+        items, self._inferred, self._dialect = table.read(), table.inferred, table.dialect()
+        return items
 
     def reply(self, committed: Committed, rows: slice) -> Reply:
         if self._inferred is None:  # This is a retry that the predictor would now refuse.

@@ -55,7 +55,10 @@ class Proposal(NamedTuple):
 
 
 def no_such_predictor(name: str) -> Refusal:
-    return Refusal("not_found", f"There is no predictor {quote(name)}. A PUT to this name makes one.")
+    return Refusal(
+        "not_found",
+        f"There is no predictor {quote(name)}. Publishing a calibration under this name makes one.",
+    )
 
 
 def _subject(caller: Caller, name: str) -> str:

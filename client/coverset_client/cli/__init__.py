@@ -38,9 +38,11 @@ def _export(client: Client, given: argparse.Namespace) -> None:
     update(client, given.to, given.predictor)
 
 
-def json_text(text: str) -> object:
-    """argparse puts this function's name into its message."""
-    return json.loads(text)
+def _json(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("""must be JSON, such as '{"id": "ticket"}'""") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -65,9 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("source", metavar="IN", type=Path, help="the model's outputs, as Parquet or CSV")
     score.add_argument("target", metavar="OUT", type=Path, help="the answers, as .parquet or .csv")
     score.add_argument("--model-version", required=True, metavar="V", help="the model that made the outputs")
-    score.add_argument(
-        "--columns", type=json_text, metavar="JSON", help='columns for fields: {"id": "ticket"}'
-    )
+    score.add_argument("--columns", type=_json, metavar="JSON", help='columns for fields: {"id": "ticket"}')
     score.add_argument("--decimal", choices=".,", metavar="MARK", help="a CSV's decimal mark, if in doubt")
     score.add_argument("--p-values", action="store_true", help="add each class's p-value")
     score.add_argument("--overwrite", action="store_true", help="start anew, and record every row again")

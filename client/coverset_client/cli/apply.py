@@ -41,6 +41,8 @@ def _plan(client: Client, name: str, wanted: Wanted, file: Path) -> _Plan:
     except NotFound as refusal:
         if refusal.code is None:
             raise
+        if not wanted:
+            raise UnusableInput(f"{file}: there is no predictor {name!r} to retire.") from None
     for fields in wanted:
         try:
             preview = client.publish(name, dry_run=True, **fields)

@@ -1,6 +1,7 @@
 """Answers every row of a file, a block at a time, and resumes where it was interrupted."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,10 @@ from coverset_client.twins import finish
 ARROW = "application/vnd.apache.arrow.stream"
 
 
+class _Changed(UnusableInput):
+    """The file is no longer the one that the run began with."""
+
+
 @dataclass
 class Scoring:
     client: Client
@@ -30,6 +35,8 @@ class Scoring:
     options: dict[str, Any]
     _header_line: int | None = None
     """The line of a CSV's header, once the service has found it."""
+    _decimal: str | None = None
+    """A CSV's decimal mark, once a piece has shown it. The later pieces are held to it."""
     _answered: int = 0
 
     def run(self, overwrite: bool, resend: bool) -> None:
@@ -54,8 +61,8 @@ class Scoring:
         except (CoversetError, OSError, KeyboardInterrupt) as error:
             if journal.is_blank():
                 journal.remove()
-            else:
-                error.add_note(f"{self._answered:,} rows are done. Run the command again to resume.")
+            elif not isinstance(error, _Changed):
+                error.add_note(f"Rows answered so far: {self._answered:,}. Run the command again to resume.")
             raise
         if journal.answers(blocks + 1):
             raise self._changed()
@@ -67,11 +74,12 @@ class Scoring:
         )
         unfinished.replace(self.target)
         journal.remove()
-        print(f"{self._answered:,} rows are answered and recorded. The answers are in {self.target}.")
+        print(f"Rows answered and recorded: {self._answered:,}. The answers are in {self.target}.")
 
     def _changed(self) -> UnusableInput:
-        return UnusableInput(
-            f"Rows of {self.source} that are already recorded have changed. Restore them to resume, or pass "
+        return _Changed(
+            f"{self.source} has changed where its rows are already recorded: in the 10,000 rows from row "
+            f"{self._answered + 1:,} on, if only in how they are written. Restore those to resume, or pass "
             "--overwrite to start anew and record every row again."
         )
 
@@ -84,17 +92,19 @@ class Scoring:
                 journal.keep(number, digest, table := finish(self._answer(block, f"{key}.{number}")))
         elif table.schema.metadata[b"block"] != digest.encode():
             raise self._changed()
-        self._note_header(table)
+        self._note_layout(table)
         self._answered += len(table)
 
-    def _note_header(self, table: Any) -> None:
+    def _note_layout(self, table: Any) -> None:
         self._header_line = self._header_line or json.loads(table.schema.metadata.get(b"header_line", "null"))
+        self._decimal = self._decimal or json.loads(table.schema.metadata.get(b"decimal", "null"))
 
     async def _answer(self, block: Block, key: str) -> Any:
         path = path_to("predictors", self.predictor, "/predict")
 
         async def send(rows: slice, its_key: str) -> Any:
-            body = form(self.options, block.file_name, block.content(rows, self._header_line))
+            options = self.options | {"decimal": self._decimal or self.options["decimal"]}
+            body = form(options, block.file_name, block.content(rows, self._header_line))
             reply = await self.client._send(
                 "POST", path, idempotency_key=its_key, headers={"Accept": ARROW}, **body
             )
@@ -102,7 +112,7 @@ class Scoring:
                 raise ServiceError(
                     f"{self.client.url} did not reply in Arrow. It must be Coverset 0.2.0 or later."
                 )
-            self._note_header(table := pa.ipc.open_stream(reply.content).read_all())
+            self._note_layout(table := pa.ipc.open_stream(reply.content).read_all())
             return _with_revision(table)
 
         try:
@@ -110,6 +120,10 @@ class Scoring:
         except Refusal as refusal:
             if refusal.code == "idempotency_key_reused":
                 raise self._changed() from refusal
+            if "has no rows" in refusal.detail:
+                raise UnusableInput(f"{self.source} has no rows.") from refusal
+            for fault in refusal.errors:  # The service advises a field, which is an option here.
+                fault["message"] = re.sub(r"the field (columns|decimal)=", r"--\1 ", fault["message"])
             start = refusal.rows_done
             refusal.locate(lambda fault: self._place(block, start, fault))
             raise
