@@ -1,5 +1,6 @@
 """The one family of errors. `app.web.problems` gives each code its HTTP status."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -37,6 +38,7 @@ Location = tuple[str | int, ...]
 
 MAX_FAULTS = 20
 MAX_COUNTED = 20_000
+_UNSEEN = {"\n": "<line break>", "\r": "<carriage return>", "\t": "<tab>", "\xa0": "<no-break space>"}
 
 
 class Fault(NamedTuple):
@@ -116,7 +118,12 @@ class Limit(NamedTuple):
 
 def quote(value: object) -> str:
     """Makes a caller's value short and printable for a message."""
-    text = repr(value[:120] if isinstance(value, str) else value)
+    if isinstance(value, str):
+        # A character that cannot be seen is named, which explains a mismatch and cannot forge a log line.
+        shown = "".join(c if c.isprintable() else _UNSEEN.get(c, f"<U+{ord(c):04X}>") for c in value[:120])
+        text = f'"{shown}"' if "'" in shown else f"'{shown}'"
+    else:
+        text = json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= 120 else f"{text[:117]}..."
 
 

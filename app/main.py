@@ -26,7 +26,7 @@ from app.calibrating.calibrations import routes as calibrations
 from app.calibrating.comparisons import routes as comparisons
 from app.calibrating.planning import routes as planning
 from app.console import routes as console
-from app.console.routing import visitor
+from app.console.routing import visitor, wrong_address
 from app.errors import Refusal
 from app.feedback import metrics as scraping
 from app.feedback.alarms import routes as alarms
@@ -86,14 +86,14 @@ class Application:
             predictors.router(services.predictors, services.previews),
             adjustments.router(services.adjustments),
             backtests.router(settings),
-            planning.router(settings, visitor()),
+            planning.router(settings),
             comparisons.router(services.comparisons, settings),
             outcomes.router(services.outcomes, settings),
             reports.router(services.reports, services.recalibrations, services.calibrations),
             alarms.router(services.alarms),
             webhooks.router(services.webhooks),
             reviews.router(services.reviews, services.audit.queue, QueuedRecord),
-            audit.router(services.audit, services.database),
+            audit.router(services.audit, services.database, visitor("audit")),
             erasure.router(services.erasures),
             keys.router(services.keys),
             keys.projects_router(services.projects),
@@ -156,11 +156,14 @@ class Application:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     root = root_path.root_of(request)
+    path = request.scope["path"].removeprefix(root)
     if isinstance(error, HTTPException):
+        if "text/html" in request.headers.get("accept", "") and not path.startswith(("/v1/", "/v2/")):
+            return wrong_address(request)
         # Starlette's own 405 names the methods of only the first route that has the path.
         routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
         if allowed := sorted({method for route in routes for method in getattr(route, "methods", ())}):
             error = MethodNotAllowed(", ".join(allowed))
         else:
             error = Refusal("not_found", f"There is nothing at this path. {root}/docs lists what there is.")
-    return problem(error, request.scope["path"].removeprefix(root))
+    return problem(error, path)

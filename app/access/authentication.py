@@ -1,6 +1,7 @@
 """Finding out from a request's API key who is calling, and whether their scopes allow the request."""
 
 import hmac
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends
@@ -111,17 +112,26 @@ Calibrator = Annotated[Caller, needs("calibrate")]
 CalibratorOrAuditor = Annotated[Caller, needs("calibrate", "audit")]
 
 
-async def _key_manager(caller: Admin) -> Caller:
+def check_key_manager(caller: Caller) -> Caller:
     if caller.name is None:
         raise Refusal("forbidden", "Keys would guard nothing until COVERSET_ADMIN_KEY is set. Set it first.")
     return caller
 
 
-async def _operator(caller: Admin) -> Caller:
+def check_operator(caller: Caller) -> Caller:
     if not caller.is_operator:
         raise Refusal("forbidden", "This needs the key in COVERSET_ADMIN_KEY; the scope admin is not enough.")
     return caller
 
 
-KeyManager = Annotated[Caller, Depends(_key_manager)]
-Operator = Annotated[Caller, Depends(_operator)]
+def also(guard: Any, check: Callable[[Caller], Caller]) -> Any:
+    """Gives a guard's caller once they have passed a further check."""
+
+    async def checked(caller: Annotated[Caller, guard]) -> Caller:
+        return check(caller)
+
+    return Depends(checked)
+
+
+KeyManager = Annotated[Caller, also(needs("admin"), check_key_manager)]
+Operator = Annotated[Caller, also(needs("admin"), check_operator)]

@@ -1,12 +1,13 @@
 """The routes that search, export, read and replay predictions, and the one that gives a checkpoint."""
 
 from itertools import chain
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
 from app.access.authentication import Auditor, needs
+from app.access.callers import Caller
 from app.audit.search.days import Day, DayQuery, find_days
 from app.audit.search.export import WRITERS
 from app.audit.search.schemas import ExportQuery, PredictionQuery, PredictionRecord, Replay
@@ -17,7 +18,8 @@ from app.storage.paging import Page
 from app.web.routing import new_router, reply
 
 
-def router(audit: Audit, database: Database) -> APIRouter:
+def router(audit: Audit, database: Database, any_auditor: Any) -> APIRouter:
+    """`any_auditor` guards the export, which a browser downloads with its session in place of a key."""
     routes = new_router("Audit")
 
     @routes.get("/v1/predictions", response_model=Page[PredictionRecord])
@@ -29,7 +31,9 @@ def router(audit: Audit, database: Database) -> APIRouter:
         response_class=StreamingResponse,
         responses={200: {"content": {writer.media_type: {} for writer in WRITERS.values()}}},
     )
-    def export_predictions(caller: Auditor, query: Annotated[ExportQuery, Query()]) -> Response:
+    def export_predictions(
+        caller: Annotated[Caller, any_auditor], query: Annotated[ExportQuery, Query()]
+    ) -> Response:
         """Every match, newest first. A failure midway breaks the connection, so a short file cannot pass."""
         pages, writer = audit.export(caller, query), WRITERS[query.format]
         first = next(pages)  # The first page is read now, while a refusal can still be sent.

@@ -7,6 +7,7 @@ import numpy as np
 from app.audit.search.schemas import PredictionRecord
 from app.conformal.scores import ClassScore
 from app.console.charts import Scale
+from app.console.formats import digits_apart
 from app.inputs import offers
 from app.serving.predictions.answered import AnsweredItems
 
@@ -30,9 +31,11 @@ class Candidates(NamedTuple):
     """The classes that the page shows, best first."""
     hidden: int
     scale: Scale
+    digits: int
+    """So many significant digits tell each score from its threshold."""
 
 
-def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates | None:
+def candidates(answered: AnsweredItems, record: PredictionRecord, every: bool = False) -> Candidates | None:
     """Lists the classes to show for one prediction, or returns None if its answer is an interval."""
     layout = answered.calibration.layout
     (block,) = answered.items.blocks()
@@ -49,7 +52,7 @@ def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates 
     label = record["outcome"]["label"] if record["outcome"] else []
     true = {str(each) for each in (label if isinstance(label, list) else [label]) if each is not None}
     order = np.lexsort((-given, scores, ~members)).tolist()
-    count = min(int(members.sum()) + OUTSIDE, MOST)
+    count = len(order) if every else min(int(members.sum()) + OUTSIDE, MOST)
     outputs, values = given.tolist(), scores.tolist()
     shown = [
         Candidate(i, names[i], outputs[i], values[i], thresholds[i], bool(members[i]), str(names[i]) in true)
@@ -57,4 +60,5 @@ def candidates(answered: AnsweredItems, record: PredictionRecord) -> Candidates 
         if place < count or str(names[i]) in true
     ]
     ends = [value for c in shown for value in (c.score, c.threshold) if np.isfinite(value)]
-    return Candidates(shown, len(order) - len(shown), Scale(min([0, *ends]), max([0, *ends])))
+    digits = digits_apart(*((c.score, c.threshold) for c in shown), least=6)
+    return Candidates(shown, len(order) - len(shown), Scale(min([0, *ends]), max([0, *ends])), digits)

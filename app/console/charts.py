@@ -2,13 +2,15 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from app.calibrating.backtests.schemas import Backtest
+from app.calibrating.calibrations.schemas import PointView
 from app.conformal.batch import Floats
 from app.conformal.diagnostics import Slice
 from app.console import formats
@@ -37,6 +39,9 @@ class Point(NamedTuple):
     top: float
     bottom: float
     title: str
+    link: str = ""
+    """The address that picks this point."""
+    is_picked: bool = False
 
 
 @dataclass
@@ -45,6 +50,8 @@ class Chart:
     y_ticks: list[Tick]
     bars: list[Bar] = field(default_factory=list)
     points: list[Point] = field(default_factory=list)
+    rival: list[Point] = field(default_factory=list)
+    """A second series, which is drawn muted."""
     marks: list[Tick] = field(default_factory=list)
     """The marks are vertical lines, such as thresholds. `level` is a horizontal one."""
     level: Tick | None = None
@@ -155,7 +162,7 @@ def over_time(slices: Sequence[Slice], period: int, target: float | None) -> Cha
     for point, (start, _, _) in zip(points, labelled, strict=True):
         if not ticks or point.x - ticks[-1].at >= 24:
             ticks.append(Tick(point.x, start.strftime(form)))
-    y_ticks = [Tick(y.down(v), f"{v:.0%}") for v in y.round_values()]
+    y_ticks = _share_ticks(y, y.down)
     level = None if target is None else Tick(y.down(target), f"target {formats.percent(target)}")
     return Chart(ticks, y_ticks, points=points, level=level)
 
@@ -164,11 +171,57 @@ def thresholds(moments: Sequence[Moment], side: Literal["threshold", "lower_thre
     values = [(moment["adjustment"], float(moment[side])) for moment in moments if side in moment]
     if not (finite := [(number, value) for number, value in values if abs(value) < 1e300]):
         return None
+    times = {moment["adjustment"]: formats.moment(moment["created_at"]) for moment in moments}
     numbers, heights = zip(*finite, strict=True)
     x, y = Scale(min(numbers) - 1, max(numbers) + 1), Scale(min(0, *heights), max(0, *heights) or 1)
     points = [
-        Point(x(number), (at := y.down(value)), at, at, f"Adjustment {number:,}: {formats.number(value)}")
+        Point(
+            x(number),
+            (at := y.down(value)),
+            at,
+            at,
+            f"Adjustment {number:,}, {times[number]}: {formats.number(value)}",
+        )
         for number, value in finite
     ]
     ticks = [Tick(x(v), formats.number(v)) for v in x.round_values() if v == int(v)]
     return Chart(ticks, [Tick(y.down(v), formats.number(v)) for v in y.round_values()], points=points)
+
+
+def trade_off(found: Sequence[PointView], picked: int, page: str) -> Chart:
+    """Charts the share that is accepted against the bound on its error."""
+    x, y = Scale(0, 1), Scale(0, min(1, 1.1 * max(point["error_at_most"] or 0 for point in found)))
+    points = []
+    for place, point in enumerate(found):
+        at, title = y.down(point["error_at_most"]), formats.offer(point)
+        points.append(Point(x(point["share"]), at, at, at, title, f"{page}?point={place}", place == picked))
+    return Chart(_share_ticks(x, x.__call__), _share_ticks(y, y.down), points=points)
+
+
+def _share_ticks(scale: Scale, place: Callable[[float], float]) -> list[Tick]:
+    return [Tick(place(value), formats.percent(value)) for value in scale.round_values()]
+
+
+def backtest(found: Backtest, figure: str) -> Chart | None:
+    """Charts one figure of each period, for the adaptive threshold and for the fixed one as its rival."""
+    courses: list[Any] = [found["adaptive"]["over_time"], found["fixed"]["over_time"]]
+    values = [value for course in courses for period in course if (value := float(period[figure])) < 1e300]
+    if not values:
+        return None
+    first, last, target = courses[0][0], courses[0][-1], float(1 - found["alpha"])
+    is_coverage, x = figure == "coverage", Scale(first["first_row"], last["first_row"] + last["rows"])
+    y = Scale(math.floor(min(*values, target) * 10) / 10, 1) if is_coverage else Scale(0, max(values) or 1)
+    show: Callable[[Any], str] = formats.percent if is_coverage else formats.number
+
+    def point(period: Any) -> Point:
+        at, title = y.down(period[figure]), f"From row {period['first_row'] + 1:,}: {show(period[figure])}"
+        return Point(x(period["first_row"] + period["rows"] / 2), at, at, at, title)
+
+    adaptive, fixed = ([point(p) for p in course if float(p[figure]) < 1e300] for course in courses)
+    return Chart(
+        [Tick(x(v), _short(v)) for v in x.round_values(4, 1)],
+        [Tick(y.down(v), show(v)) for v in y.round_values()],
+        points=adaptive,
+        rival=fixed,
+        level=Tick(y.down(target), f"target {show(1 - found['alpha'])}") if is_coverage else None,
+    )

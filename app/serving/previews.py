@@ -12,6 +12,7 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.service import Calibrations
 from app.conformal.batch import Batch, draw
+from app.conformal.diagnostics import number
 from app.conformal.policy import ACTIONS
 from app.errors import Refusal, quote
 from app.inputs import validation
@@ -87,11 +88,14 @@ class Previews:
     def _service(self, revision: Revision, recent: Sequence[AnsweredItems]) -> Service:
         ready = self._calibrations.ready(revision.calibration_id, with_p_values=False)
         calibration, policy, actions = self._courses.serving(revision, ready), revision.policy, Counter[int]()
+        sizes = 0.0
         for answered in recent:
             if items := _accepted(calibration, answered):
                 # The recorded draws are kept, so that chance does not pass for a change.
                 items = replace(items, draws=draw(calibration.procedure.draws, items))
-                actions.update(policy.judge(calibration.procedure.answer(items))[1].tolist())
+                answers = calibration.procedure.answer(items)
+                actions.update(policy.judge(answers)[1].tolist())
+                sizes += sum(answers.size.tolist())
         return {
             "calibration_id": calibration.id,
             "policy": policy,
@@ -102,6 +106,7 @@ class Previews:
             "fields": _fields(calibration),
             "actions": {action: actions[code] for code, action in enumerate(ACTIONS)},
             "refused": sum(len(answered.items) for answered in recent) - actions.total(),
+            "mean_size": number(sizes / actions.total()) if actions else None,
         }
 
     def _warnings(self, proposal: Proposal, recent: Sequence[AnsweredItems]) -> Iterator[Notice]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tests.access.test_scopes import PAGES
+from tests.access.test_scopes import PAGES, SCOPES, target
 from tests.console.samples import UPLOAD
 from tests.console.test_forms import refusal, upload
 from tests.support.api import ids, warning_codes
@@ -144,8 +144,19 @@ def test_no_route_or_page_shows_or_changes_anything_of_another_project(serve, da
 
     visitor = signed_in(server, key)
     for route in PAGES:
-        form = {"data": {"label": "0", "predictor": "mine"}} if "POST" in route and "{" in route else {}
+        form = {"data": {"label": "0", "point": "0"}} if "POST" in route and "{" in route else {}
+        form |= {"params": {"project": key["project"]}} if "POST" in route and "project" in key else {}
         check(route, lambda names, r=route, f=form: visitor.request(r.split()[0], path_for(r, names), **f))
+    for method, part in (("GET", "params"), ("POST", "data")):
+
+        def change(names, method=method, part=part):
+            fields = {"predictor": names["predictors"], "calibration_id": names["calibrations"]}
+            return visitor.request(
+                method, f"/console/change?project={key.get('project', 'default')}", **{part: fields}
+            )
+
+        check(f"{method} /console/change, with {{ids}}", change)
+    assert held.word not in visitor.get("/", q=held.word[:-1]).text
     assert everything_of(owner) == before
     server.verify()
 
@@ -270,8 +281,12 @@ def test_the_operator_switches_projects_in_the_console(shared_server):
     home = page(operator.request("GET", sent_to(chosen), cookies))
     assert (name in text(home), text(home.select_one("[name=project] [selected]"))) == (True, team.name)
 
-    form = page(operator.request("GET", UPLOAD, cookies)).select_one("#upload [name=project]")
-    assert "Nothing was stored" in refusal(upload(operator, project=form["value"]), 412)
+    form = page(operator.request("GET", UPLOAD, cookies)).select_one("#upload")
+    assert "Nothing was stored" in refusal(upload(operator, path=form["action"]), 412)
+    # The same holds for every form, also for one from before there was a second project.
+    for route, allowed in PAGES.items():
+        if "POST" in route and allowed != SCOPES:
+            assert "Nothing was stored" in refusal(operator.request(*target(route), cookies), 412), route
 
     member = signed_in(server, new_team(server.api).key)
     page(member.post("/console/project", project=team.name), 403)

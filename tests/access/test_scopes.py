@@ -85,6 +85,7 @@ GUARDED = {
 }
 # No stored key opens these, whatever its scopes.
 OPERATORS = {"PUT /v1/projects/{name}", "GET /v1/projects"}
+OPERATORS_PAGES = {"GET /console/teams", "POST /console/teams"}
 PAGES = {
     "GET /": SCOPES,
     "GET /lab": SCOPES,
@@ -95,7 +96,29 @@ PAGES = {
     "GET /console/calibrations/new": ("calibrate",),
     "POST /console/calibrations/new": ("calibrate",),
     "GET /console/calibrations/{id}": READERS,
-    "POST /console/calibrations/{id}": ("calibrate",),
+    "GET /console/calibrations/{id}/tradeoff": READERS,
+    "POST /console/calibrations/{id}/tradeoff": ("calibrate",),
+    "GET /lab/figures": SCOPES,
+    "GET /console/alarms": READERS,
+    "POST /console/alarms/{id}": ("calibrate",),
+    "GET /console/audit/download": ("audit",),
+    "GET /console/webhooks/{id}": (),
+    **{
+        f"POST /console/{path}": ()
+        for path in ("keys/{id}/revoke", "webhooks/{id}/test", "webhooks/{id}/delete")
+    },
+    **{
+        f"{method} /console/{path}": allowed
+        for method in ("GET", "POST")
+        for allowed, paths in {
+            (
+                "calibrate",
+            ): "change comparisons/new backtest predictors/{name}/retire predictors/{name}/recalibrate",
+            ("predict",): "outcomes",
+            (): "keys webhooks erasures",
+        }.items()
+        for path in paths.split()
+    },
     "GET /console/comparisons": READERS,
     "GET /console/comparisons/{id}": READERS,
     "GET /console/audit": ("audit",),
@@ -123,7 +146,7 @@ def test_the_tables_list_every_route_of_the_application(new_database):
             for m in methods
             if m != "HEAD" or "GET" not in methods
         }
-    assert routes == OPEN | OPERATORS | GUARDED.keys() | PAGES.keys()
+    assert routes == OPEN | OPERATORS | OPERATORS_PAGES | GUARDED.keys() | PAGES.keys()
 
 
 @pytest.mark.parametrize("scopes", [*([scope] for scope in SCOPES), ["predict", "review"]], ids="+".join)
@@ -163,8 +186,12 @@ def test_a_session_opens_the_pages_of_its_keys_scopes_and_no_others(shared_serve
             assert sent_to(response) == landing
         elif route == "POST /console/project":
             assert sent_to(response) == "/"
+        elif route == "GET /console/audit/download":
+            assert sent_to(response).startswith("/v1/predictions/export")
         else:
             page(response, 200, 400, 404, 422)
+    for route in OPERATORS_PAGES:
+        page(visitor.request(*target(route)), 403)
 
 
 def test_pages_that_two_scopes_share_keep_reports_for_auditors(shared_server):
@@ -183,10 +210,12 @@ def test_without_a_live_session_every_page_leads_to_signing_in(shared_server):
     revoke(server.api, key)
     for visitor in (Visitor(server), Visitor(server, "unknown"), revoked):
         for route in PAGES:
-            assert sent_to(visitor.request(*target(route))).startswith("/sign-in"), route
+            response = visitor.request(*target(route))
+            asked = page(response, 401).main.form["action"] if "POST" in route else sent_to(response)
+            assert asked.startswith("/sign-in"), route
 
 
-def test_a_session_opens_nothing_of_the_api_but_the_lab(shared_server):
+def test_a_session_opens_nothing_of_the_api_but_the_export(shared_server):
     visitor = signed_in(shared_server())
     opened = [route for route in GUARDED if visitor.request(*target(route)).status_code != 401]
-    assert opened == ["GET /v1/lab/errors"]
+    assert opened == ["GET /v1/predictions/export"]

@@ -11,8 +11,8 @@ from app.console.rendering import STATIC
 TEMPLATES = sorted(STATIC.with_name("templates").iterdir())
 # A slash that starts a quoted or bracketed text, an attribute's value or a word.
 ADDRESS = re.compile(r"""["'`(=]/(?=[\w"'`$?#]|$)|\s/[a-z]""")
-# `older` is a macro that passes its path on to `link`, and `here` is a variable that is passed to either.
-TAKE_A_PATH = {"link", "older", "here"}
+# `target` is `link` for a form that posts, and `here` is a variable that is passed to either.
+TAKE_A_PATH = {"link", "target", "here"}
 
 
 def hard_coded(node):

@@ -6,51 +6,19 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.samples import PETS_CSV, SURE, UNSURE, UPLOAD, everywhere, reviewed
-from tests.support.browser import Watch, chromium
-from tests.support.console import COOKIE, signed_in
+from tests.support.browser import enter, press
 from tests.support.data import nine_pets, unique
 from tests.support.keys import new_key
 
-expect.set_options(timeout=30_000)  # Only ends a hang.
+# Text that is cut off with no way to see it, and a menu that runs off the screen.
+CLIPPED = """[...document.querySelectorAll("th, td, dd, .chip, .who, nav, pre.lines")]
+    .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth)
+    .map((each) => each.outerHTML)"""
+pytestmark = pytest.mark.usefixtures("watch")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def server(shared_server):
-    return shared_server()
-
-
-@pytest.fixture
-def tab(browser, server):
-    with browser.new_context(base_url=server.url) as context:
-        yield context.new_page()
-
-
-@pytest.fixture(autouse=True)
-def watch(tab, server):
-    watching = Watch(tab, server.url)
-    yield watching
-    assert watching.faults == []
-
-
-def enter(tab, server, scope, path):
-    key = new_key(server.api, scope)
-    tab.context.add_cookies([{"name": COOKIE, "value": signed_in(server, key).token, "url": server.url}])
-    tab.goto(path)
-    return key
-
-
-def press(tab, name):
-    tab.get_by_role("button", name=name, exact=True).click()
-
-
-def test_signing_in_and_out(tab, watch, server):
-    key = new_key(server.api, "review")
+def test_signing_in_and_out(tab, watch, site):
+    key = new_key(site.api, "review")
     tab.goto("/console/planner?alpha=0.2&n=9")
     tab.get_by_label("Key").fill("not a key")
     with watch.refusal(401):
@@ -73,14 +41,16 @@ def test_signing_in_and_out(tab, watch, server):
     expect(tab.get_by_role("heading", level=1)).to_have_text("Sign in")
 
 
-def test_uploading_a_refused_file_and_then_a_good_one(tab, watch, server):
+def test_uploading_a_refused_file_and_then_a_good_one(tab, watch, site):
     def upload(content):
         file = {"name": "pets.csv", "mimeType": "text/csv", "buffer": content.encode()}
         tab.get_by_label("File of held-out examples").set_input_files(file)
+        expect(tab.get_by_role("region", name="First rows")).to_be_visible()
+        expect(tab.locator("progress")).to_be_hidden()
         press(tab, "Calibrate")
 
     name, model = unique("pets"), unique("model")
-    key = enter(tab, server, "calibrate", "/console/calibrations")
+    key = enter(tab, site, "calibrate", "/console/calibrations")
     tab.get_by_role("link", name="New calibration").click()
     tab.wait_for_url(UPLOAD)
     fields = {
@@ -97,25 +67,25 @@ def test_uploading_a_refused_file_and_then_a_good_one(tab, watch, server):
     expect(tab.locator("progress")).to_be_hidden()
     # The script sent it: after a plain submission no file would be chosen.
     expect(tab.get_by_label("File of held-out examples")).to_have_value(re.compile("pets.csv"))
-    assert server.api.all("/v1/calibrations", model_version=model) == []
+    assert site.api.all("/v1/calibrations", model_version=model) == []
 
     upload(PETS_CSV)
     expect(tab.get_by_role("heading", level=1)).to_have_text(f"Calibration of {model}")
     expect(tab.get_by_role("img", name="Histogram of the scores")).to_contain_text("threshold 0.5")
-    (stored,) = server.api.all("/v1/calibrations", model_version=model)
+    (stored,) = site.api.all("/v1/calibrations", model_version=model)
     assert (stored["k"], stored["threshold"], stored["created_by"]) == (8, 0.5, key["name"])
     assert (stored["classes"], stored["classes_declared"]) == (["cat", "dog", "fox"], True)
-    assert server.api.get(f"/v1/predictors/{name}")["calibration_id"] == stored["id"]
+    assert site.api.get(f"/v1/predictors/{name}")["calibration_id"] == stored["id"]
     tab.get_by_role("link", name=name).click()
     expect(tab.get_by_role("heading", level=1)).to_have_text(name)
 
 
-def test_finding_and_replaying_a_record(tab, server):
+def test_finding_and_replaying_a_record(tab, site):
     wanted = unique("order")
-    _, made = server.api.deploy(nine_pets()).predict(
+    _, made = site.api.deploy(nine_pets()).predict(
         SURE, {"id": wanted, "probabilities": [0.125, 0.75, 0.125]}
     )
-    enter(tab, server, "audit", "/console/audit")
+    enter(tab, site, "audit", "/console/audit")
     tab.get_by_label("Item or prediction id").fill(wanted)
     press(tab, "Search")
     expect(tab.locator("tbody th")).to_have_text([wanted])
@@ -128,7 +98,7 @@ def test_finding_and_replaying_a_record(tab, server):
     expect(tab.get_by_role("status")).to_contain_text("The replay matches.")
 
 
-def test_deciding_reviews_by_keyboard_alone(tab, server):
+def test_deciding_reviews_by_keyboard_alone(tab, site):
     def tab_to_the_choices():
         tab.wait_for_load_state()
         for _ in range(20):
@@ -137,12 +107,12 @@ def test_deciding_reviews_by_keyboard_alone(tab, server):
                 return
         pytest.fail("Tab never reached the classes")
 
-    predictor = reviewed(server.api)
+    predictor = reviewed(site.api)
     older, newer = predictor.predict(
         {"id": "older", "probabilities": UNSURE},
         {"id": "newer", "probabilities": UNSURE, "metadata": {"camera": "north gate"}},
     )
-    key = enter(tab, server, "review", f"/console/reviews?predictor={predictor.name}")
+    key = enter(tab, site, "review", f"/console/reviews?predictor={predictor.name}")
     expect(tab.get_by_role("heading", name="newer")).to_be_visible()
     expect(tab.get_by_text("north gate")).to_be_visible()
     tab_to_the_choices()
@@ -151,21 +121,21 @@ def test_deciding_reviews_by_keyboard_alone(tab, server):
     tab.keyboard.type("It barks.\n")
 
     expect(tab.get_by_role("heading", name="older")).to_be_visible()
-    expect(tab.get_by_role("status")).to_have_text("Your decision is recorded.")
+    expect(tab.get_by_role("status")).to_have_text("Recorded: newer is dog.")
     tab_to_the_choices()
     tab.keyboard.press("Space")
     tab.keyboard.press("Enter")
 
     expect(tab.get_by_text("Nothing waits for review")).to_be_visible()
-    decisions = [server.api.record(prediction)["review"] for prediction in (newer, older)]
+    decisions = [site.api.record(prediction)["review"] for prediction in (newer, older)]
     assert [(d["label"], d["note"], d["created_by"]) for d in decisions] == [
         ("dog", "It barks.", key["name"]),
         ("cat", None, key["name"]),
     ]
 
 
-def test_the_labs_two_walk_throughs_and_reset(tab, server):
-    enter(tab, server, "predict", "/lab")
+def test_the_labs_two_walk_throughs_and_reset(tab, site):
+    enter(tab, site, "predict", "/lab")
     for claim in ("errors are independent", "no conformal scores", "nothing about a shared calibration"):
         expect(tab.get_by_text(claim)).to_be_visible()
     tab.get_by_label("Chance of an error").fill("0.1")
@@ -192,25 +162,26 @@ def test_the_labs_two_walk_throughs_and_reset(tab, server):
     press(tab, "Step")
     expect(tab.locator("#steps")).to_have_text("1")
 
-    for p, errors, none in [("0", "0", "1.0000"), ("1", "30", "0.0000")]:
+    for p, errors, none in [("0", "0", "1"), ("1", "30", "0")]:
         tab.get_by_label("Chance of an error").fill(p)
         press(tab, "Step")
         expect(tab.locator("#errors, #expected, #none")).to_have_text([errors, errors, none])
 
 
-def test_no_page_is_wider_than_a_phone_even_with_long_names(tab, server):
+def test_no_page_is_wider_than_a_phone_even_with_long_names(tab, site):
     def overflow():
         return tab.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
 
-    tab.set_viewport_size({"width": 390, "height": 844})
+    tab.set_viewport_size({"width": 320, "height": 844})
     tab.goto("/sign-in")
     found = {"/sign-in": overflow()}
-    enter(tab, server, "admin", "/lab")
-    for path in everywhere(server.api, "W" * 120):
+    enter(tab, site, "admin", "/lab")
+    for path in everywhere(site.api, "W" * 120):
         tab.goto(path)
         tab.evaluate("document.querySelectorAll('details').forEach((d) => { d.open = true })")
         if path == "/lab":
             press(tab, "Step")
             expect(tab.locator("#results")).to_be_visible()
         found[path] = overflow()
+        assert tab.evaluate(CLIPPED) == [], path
     assert {path: pixels for path, pixels in found.items() if pixels > 0} == {}

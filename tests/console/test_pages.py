@@ -12,6 +12,15 @@ from tests.support.console import figures, page, python_spellings, sent_to, sign
 from tests.support.data import classification, named, nine_pets, nine_residuals, regression, simulated
 from tests.support.trail import archive
 
+SETTINGS = (
+    "predictor",
+    "on_empty",
+    "max_size",
+    "max_width",
+    "spot_check",
+    "extra_alphas",
+    "label_delay_seconds",
+)
 LARGEST = sys.float_info.max
 
 
@@ -105,7 +114,7 @@ def test_boolean_classes(admin):
     rows = [{"probabilities": [0.75, 0.25], "label": i > 5} for i in range(9)]
     body = classification(rows, [False, True], condition_on="class")
     *_, queue, record = tour(admin, body, rows)
-    assert [text(label) for label in queue.select(".options label")] == ["false", "true", "A new class"]
+    assert [text(label) for label in queue.select(".options label span")] == ["false", "true", "A new class"]
     assert "true label: false" in text(record)
     see_compared(admin, classification(rows, [False, True]))
 
@@ -114,9 +123,14 @@ def test_many_classes_make_short_pages_that_still_show_the_true_one(admin):
     falling = np.arange(1000, 0, -1) / 500_500
     rows = [{"probabilities": falling.tolist(), "label": label} for label in (999, *range(580, 600))]
     *_, queue, record = tour(admin, classification(rows, range(1000)), rows[:1])
-    assert len(queue.select("main select option")) == 1000
-    assert [text(row) for row in record.select("tbody th")][-2:] == ["199", "999 true"]
+    assert len(queue.select("main select option")) == 1001
+    assert [text(row) for row in record.select("[aria-label=Candidates] tbody th")][-2:] == [
+        "199",
+        "999 true",
+    ]
     assert "799 more classes" in text(record)
+    every = admin.see(record.find("a", string="Show them all")["href"])
+    assert len(every.select("[aria-label=Candidates] tbody tr")) == 1000
 
 
 def test_a_predictor_with_no_predictions_then_no_outcomes_then_retired(admin):
@@ -144,6 +158,7 @@ def test_older_pages_keep_the_filters_and_miss_nothing(admin):
     second = admin.see(first.find("a", string="Older")["href"])
     listed = [text(cell) for found in (first, second) for cell in found.select("tbody th")]
     assert listed == [f"i{i}" for i in reversed(range(30))]
+    assert admin.see(second.find("a", string="Newer")["href"]).tbody == first.tbody
 
 
 def test_with_no_data_and_after_archiving(serve, new_database, tmp_path):
@@ -163,17 +178,33 @@ def test_with_no_data_and_after_archiving(serve, new_database, tmp_path):
     for response in (visitor.get(record), visitor.post(f"/console/reviews/{old['id']}", label="0")):
         assert file.name in text(page(response, 410))
     see_all(visitor, [*lists, *paths_of(predictor)])
+    assert "were archived" in text(visitor.see("/console/audit", item_id="anything"))
+    assert "were archived" not in text(visitor.see("/console/audit", until="2020-01-01"))
 
 
 def test_bad_values_in_a_url_are_refused_in_words(server):
     visitor, predictor = signed_in(server), server.api.deploy(nine_residuals())
+    change = f"calibration_id={predictor.calibration['id']}&predictor=p&on_empty=review&on_oversized=review"
     parameters = {
-        "/": ["cursor"],
+        "/": ["cursor", "q", "trail"],
+        "/console/alarms": ["predictor", "status", "cursor"],
+        "/lab/figures": ["n=3&p", "p=0.1&n"],
+        "/console/change": ["calibration_id", *(f"{change}&{name}" for name in SETTINGS)],
+        f"/console/predictors/{predictor.name}/retire": ["model_version"],
         "/console/calibrations": ["cursor"],
         "/console/comparisons": ["cursor"],
-        "/console/audit": ["item_id", "group", "predictor", "revision", "since", "covered", "cursor"],
-        "/console/reviews": ["predictor", "status", "cursor"],
-        f"/console/predictors/{predictor.name}": ["revision", "model_version", "until", "cursor"],
+        "/console/audit": [
+            "item_id",
+            "group",
+            "predictor",
+            "revision",
+            "since",
+            "until_time",
+            "covered",
+            "cursor",
+        ],
+        "/console/reviews": ["predictor", "status", "cursor", "decided"],
+        f"/console/predictors/{predictor.name}": ["stratum", "revision", "model_version", "until", "cursor"],
         f"/console/predictions/{predictor.one(1)['id']}": ["replay"],
         "/console/planner": ["alpha", "alpha=0.1&n", "alpha=0.1&confidence=0.9&tolerance"],
     }

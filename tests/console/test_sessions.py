@@ -46,7 +46,7 @@ def test_a_session_holds_on_every_replica_until_its(server, replica, end):
     else:
         assert sent_to(here.post("/sign-out")) == "/sign-in"
     assert [here.is_signed_in(), there.is_signed_in()] == [False, False]
-    problem(there.get("/v1/lab/errors", p=0.1, n=10), 401)
+    problem(there.get("/v1/predictions/export"), 401)
     assert other_device.is_signed_in() == (end == "sign-out")
     assert colleague.is_signed_in()
 
@@ -91,7 +91,9 @@ def test_a_form_from_elsewhere_changes_nothing(shared_server, headers):
         visitor.post("/sign-in", headers, key=server.admin_key),
         visitor.post("/sign-out", headers),
         visitor.post(f"/console/reviews/{waiting['id']}", headers, label="0"),
-        visitor.post(f"/console/calibrations/{predictor.calibration['id']}", headers, predictor="forged"),
+        visitor.post(
+            "/console/change", headers, predictor="forged", calibration_id=predictor.calibration["id"]
+        ),
         visitor.request("POST", UPLOAD, headers, data=fields, files=files),
     ):
         assert "own pages" in text(page(response, 403))

@@ -5,8 +5,10 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
+from tests.support.console import COOKIE, signed_in
+from tests.support.keys import new_key
 from tests.support.system import unavailable
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -22,6 +24,20 @@ QUIET = [
 _REPORT_VIOLATIONS = """
 addEventListener("securitypolicyviolation", (e) => console.error(`CSP: ${e.violatedDirective}`))
 """
+
+expect.set_options(timeout=30_000)  # Only ends a hang.
+
+
+def enter(tab, server, scope, path):
+    """Opens a page, signed in with a new key of this scope, or with None as the operator."""
+    key = scope and new_key(server.api, scope)
+    tab.context.add_cookies([{"name": COOKIE, "value": signed_in(server, key).token, "url": server.url}])
+    tab.goto(path)
+    return key
+
+
+def press(tab, name):
+    tab.get_by_role("button", name=name, exact=True).click()
 
 
 @contextmanager

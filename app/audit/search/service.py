@@ -6,8 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
+import sqlalchemy as sa
 
-from app.access.callers import Caller
+from app.access.callers import Caller, visible
 from app.audit.search.schemas import (
     Decision,
     Filters,
@@ -27,6 +28,7 @@ from app.serving.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.reader import Reader
 from app.serving.predictions.stored import Stored
+from app.serving.tables import archives, expiries, is_current_archive
 from app.storage.engine import Database
 from app.storage.paging import Page, Paging, bad_cursor
 from app.storage.record_keys import MAX_KEY, time_of
@@ -63,7 +65,29 @@ class Audit:
             {**record, "prediction_id": record["id"], "status": "resolved" if record["review"] else "open"}
             for record in page["items"]
         ]
+        if not caller.may("audit"):  # An outcome would lead the reviewer.
+            items = [item | {"outcome": None} for item in items]
         return {"items": items, "next": page["next"]}
+
+    def removed(self, caller: Caller, keys: range) -> dict[str, tuple[int, str, str]]:
+        """Says how many predictions around a window were archived or have expired, and from when to when."""
+        found = {}
+        for kind, table, counts in (
+            ("archived", archives, is_current_archive),
+            ("expired", expiries, sa.true()),
+        ):
+            figures = (
+                sa.func.sum(table.c.predictions),
+                sa.func.min(table.c.first_key),
+                sa.func.max(table.c.last_key),
+            )
+            overlaps = table.c.last_key >= keys.start, table.c.first_key < keys.stop
+            ((count, first, last),) = self._database.rows(
+                sa.select(*figures).where(visible(caller, table), *overlaps, counts)
+            )
+            if count:
+                found[kind] = count, time_of(first), time_of(last)
+        return found
 
     def _page(
         self, caller: Caller, wanted: dict[str, Any], keys: range, paging: Paging

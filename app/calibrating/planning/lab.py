@@ -24,6 +24,10 @@ class Errors(TypedDict):
     distribution: Annotated[list[float], Field(description="The chance of exactly 0, 1, ..., n errors.")]
 
 
+def chance_of_none(query: LabQuery) -> Decimal:
+    return (1 - Decimal(repr(query.p))) ** query.n
+
+
 def errors(query: LabQuery) -> Errors:
     # The arithmetic is decimal, so that 30 × 0.1 is exactly 3.
     p, n, counts = Decimal(repr(query.p)), query.n, np.arange(query.n + 1)
@@ -32,6 +36,6 @@ def errors(query: LabQuery) -> Errors:
         "p": query.p,
         "n": n,
         "expected_errors": float(n * p),
-        "probability_of_no_error": float((1 - p) ** n),
+        "probability_of_no_error": float(chance_of_none(query)),
         "distribution": np.exp(ways + xlogy(counts, query.p) + xlog1py(n - counts, -query.p)).tolist(),
     }

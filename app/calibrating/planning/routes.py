@@ -1,6 +1,6 @@
 """The routes of the planner, of splits and of the probability lab."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -13,8 +13,7 @@ from app.web.openapi import takes_json
 from app.web.routing import new_router, reply
 
 
-def router(settings: Settings, any_visitor: Any) -> APIRouter:
-    """`any_visitor` guards the lab, whose page calls it with the console's session in place of a key."""
+def router(settings: Settings) -> APIRouter:
     routes = new_router("Before calibrating")
 
     @routes.get("/v1/plan", response_model=service.Plan, dependencies=[needs()])
@@ -36,7 +35,7 @@ def router(settings: Settings, any_visitor: Any) -> APIRouter:
 
     lab_routes = new_router("Probability lab")
 
-    @lab_routes.get("/v1/lab/errors", response_model=lab.Errors, dependencies=[any_visitor])
+    @lab_routes.get("/v1/lab/errors", response_model=lab.Errors, dependencies=[needs()])
     def lab_errors(query: Annotated[lab.LabQuery, Query()]) -> Response:
         """Errors among n independent trials. Predictions that share a calibration are not such trials."""
         return reply(lab.errors(query))

@@ -7,9 +7,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.datastructures import QueryParams
 
 from app.access.callers import Caller
+from app.audit.search.schemas import PredictionRecord
+from app.console import typed
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, PAGE, filled, pages, visitor
+from app.console.routing import PAGE, Form, filled, pages, visitor
 from app.errors import Refusal, invalid_field
 from app.feedback.reviews.schemas import NewReview, ReviewQuery
 from app.inputs import documents, offers
@@ -18,74 +20,97 @@ from app.storage.idempotency import Attempt
 from app.wiring import Services
 
 UP_NEXT = 6
+Reviewer = Annotated[Caller, visitor("review")]
 
 
 def _label(form: QueryParams, answered: AnsweredItems) -> Any:
-    """Reads the reviewer's label. Classes come by position, since a form may alter their names."""
+    """Reads what the reviewer chose, which is never a default. Classes come by position, not by name."""
     layout, its_offers = answered.calibration.layout, answered.items.offers
-    known = offers.spell(its_offers[0]) if its_offers else layout.class_names
-    with suppress(ValueError, LookupError):
-        if layout.score.task == "regression":
-            return float(form.get("label", ""))
-        chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
-        offered: dict[str, Any] = {str(position): name for position, name in enumerate(known)} | (
-            {"none": []} if its_offers else {}
+    if layout.score.task == "regression":
+        return float(typed.amount("label", form.get("label", "")))
+    known, several = (
+        offers.spell(its_offers[0]) if its_offers else layout.class_names,
+        layout.score.several_labels,
+    )
+    offered: dict[str, Any] = {str(position): name for position, name in enumerate(known)}
+    chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
+    if new := form.get("new", "").strip():
+        offered["new"] = int(new) if known and type(known[0]) is int and new.isdecimal() else new
+        chosen += ["new"] * several
+    if "none" in chosen and (several or its_offers):
+        if len(chosen) > 1:
+            raise invalid_field("label", "cannot be none and also some; untick one or the other")
+        return []
+    if not chosen or not set(chosen) <= offered.keys():
+        wanted = "tick the true labels, or none" if several else "choose a class"
+        raise invalid_field(
+            "label", f"is missing: {'type the new one' if 'new' in chosen and not new else wanted}"
         )
-        if new := form.get("new", "").strip():
-            offered["new"] = int(new) if known and type(known[0]) is int and new.isdecimal() else new
-            chosen += ["new"] * layout.score.several_labels
-        names = [offered[position] for position in dict.fromkeys(chosen)]
-        return names if layout.score.several_labels else names[0]
-    wanted = "must be a number" if layout.score.task == "regression" else "is missing: choose a class"
-    raise invalid_field("label", wanted)
+    names = [offered[position] for position in dict.fromkeys(chosen)]
+    return names if several else names[0]
+
+
+def _is_same(record: PredictionRecord, caller: Caller, review: NewReview) -> bool:
+    """Whether the stored decision is this one, which a double click or a retry has sent before."""
+    first = record["review"]
+    if first is None or (first["created_by"], first["note"]) != (caller.name, review.note):
+        return False
+    labels = first["label"], review.label
+    return len({frozenset(map(str, each)) if isinstance(each, list) else each for each in labels}) == 1
 
 
 def router(services: Services) -> APIRouter:
     routes = pages()
 
-    def queue(request: Request, caller: Caller, error: Refusal | None = None) -> Response:
+    def record_of(caller: Caller, prediction_id: str) -> PredictionRecord:
+        return services.audit.get(caller, prediction_id) | {"outcome": None}  # It would lead the reviewer.
+
+    def show(request: Request, caller: Caller, record: PredictionRecord | None, **values: Any) -> Response:
+        found = record and candidates(services.reader.one(caller, record["id"]).answered, record)
+        return render(request, "reviews", record=record, candidates=found, **values)
+
+    def query_of(request: Request) -> ReviewQuery:
         fields = {"status": "open"} | filled(request.query_params)
-        query = documents.validate(
+        return documents.validate(
             ReviewQuery, fields | {"limit": UP_NEXT if fields["status"] == "open" else PAGE}
-        )
-        page = services.audit.queue(caller, query)
-        if query.cursor and not page["items"]:
-            # At the end of the queue, start again with the reviews that were skipped.
-            page = services.audit.queue(caller, query.model_copy(update={"cursor": None}))
-        first = page["items"][0] if page["items"] and query.status == "open" else None
-        # An outcome that has arrived is left out, so that it cannot lead the reviewer.
-        return render(
-            request,
-            "reviews",
-            query=query,
-            page=page,
-            record=first,
-            candidates=first
-            and candidates(services.reader.one(caller, first["id"]).answered, first | {"outcome": None}),
-            decided="decided" in fields,
-            error=error,
         )
 
     @routes.get("/console/reviews")
-    def queue_page(request: Request, caller: Annotated[Caller, visitor("review", "audit")]) -> Response:
-        return queue(request, caller)
+    def queue(
+        request: Request, caller: Annotated[Caller, visitor("review", "audit")], decided: str = ""
+    ) -> Response:
+        page = services.audit.queue(caller, query := query_of(request))
+        if query.cursor and not page["items"]:
+            # At the end of the queue, start again with the reviews that were skipped.
+            page = services.audit.queue(caller, query.model_copy(update={"cursor": None}))
+        first = page["items"].pop(0) if page["items"] and query.status == "open" else None
+        last = None
+        with suppress(Refusal):  # It may have been archived since.
+            last = record_of(caller, decided) if decided else None
+        record = first and first | {"outcome": None}
+        return show(request, caller, record, query=query, page=page, decided=last, form=QueryParams())
 
     @routes.post("/console/reviews/{id}")
-    def decide(
-        request: Request,
-        caller: Annotated[Caller, visitor("review")],
-        id: str,
-        form: Annotated[QueryParams, FORM],
-    ) -> Response:
+    def decide(request: Request, caller: Reviewer, id: str, form: Form) -> Response:
+        answered, query = services.reader.one(caller, id).answered, query_of(request)
+        review = None
         try:
-            label = _label(form, services.reader.one(caller, id).answered)
-            review = documents.validate(
-                NewReview, {"label": label, "note": form.get("note") or None, "on_new_label": "miss"}
-            )
-            services.reviews.decide(caller, id, review, Attempt())
+            fields = {
+                "label": _label(form, answered),
+                "note": form.get("note") or None,
+                "on_new_label": "miss",
+            }
+            services.reviews.decide(caller, id, review := documents.validate(NewReview, fields), Attempt())
         except Refusal as refusal:
-            return queue(request, caller, refusal)
-        kept = {name: request.query_params.get(name) for name in ("predictor", "model_version")}
-        return redirect("/console/reviews", **kept, cursor=id, decided=1)
+            record = record_of(caller, id)
+            if not (refusal.code == "already_reviewed" and review and _is_same(record, caller, review)):
+                # The same item comes again with the same input, whatever has joined the queue meanwhile.
+                shown = record if record["action"] == "review" or "spot_check" in record else None
+                page: Any = {"items": [], "next": None}
+                return show(
+                    request, caller, shown, error=refusal, query=query, page=page, decided=None, form=form
+                )
+        kept = {"predictor": query.predictor, "model_version": query.model_version}
+        return redirect("/console/reviews", **kept, cursor=id, decided=id)
 
     return routes

@@ -5,14 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.datastructures import QueryParams
 
 from app.access.authentication import Access
 from app.access.callers import Caller
 from app.access.sessions import Sessions
 from app.console import cookie
 from app.console.rendering import redirect, render
-from app.console.routing import FORM, pages, visitor
+from app.console.routing import Form, is_from_script, pages, sign_in_again, visitor
 from app.errors import Refusal
 
 # Signing in leads only to the console's own paths, so that a link cannot send someone elsewhere.
@@ -27,11 +26,13 @@ def router(sessions: Sessions, access: Access) -> APIRouter:
         return render(request, "sign_in", next=next) if sessions.required else redirect("/")
 
     @routes.post("/sign-in")
-    async def sign_in(request: Request, form: Annotated[QueryParams, FORM]) -> Response:
+    async def sign_in(request: Request, form: Form) -> Response:
         secret, then = form.get("key", "").strip().encode(), form.get("next", "")
         try:
             caller = await access.authorize({b"authorization": b"Bearer " + secret}, ())
         except Refusal as refusal:
+            if is_from_script(request) and refusal.code == "unauthorized":
+                return sign_in_again(request, refusal.detail)
             return render(request, "sign_in", next=then, error=refusal)
         response = redirect(then if _OWN_PATH.fullmatch(then) else "/")
         if sessions.required:
@@ -41,9 +42,7 @@ def router(sessions: Sessions, access: Access) -> APIRouter:
         return response
 
     @routes.post("/console/project")
-    async def choose_project(
-        request: Request, caller: Annotated[Caller, visitor()], form: Annotated[QueryParams, FORM]
-    ) -> Response:
+    async def choose_project(request: Request, caller: Annotated[Caller, visitor()], form: Form) -> Response:
         chosen, response = await access.choose(caller, form.get("project", caller.project)), redirect("/")
         cookie.write(request, response, "project", chosen.project)
         return response

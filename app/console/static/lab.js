@@ -1,4 +1,6 @@
 // The trials are drawn here. Every exact figure comes from the endpoint that the form names.
+import { send } from "./forms.js";
+
 const MOST_TRIALS_SHOWN = 1000;
 const form = document.querySelector("#lab");
 const byId = (id) => document.getElementById(id);
@@ -11,11 +13,8 @@ function reset() {
 }
 
 function start() {
-  const query = new URLSearchParams({ p: form.elements.p.valueAsNumber, n: form.elements.n.valueAsNumber });
-  const exact = fetch(`${form.dataset.endpoint}?${query}`).then(async (reply) => {
-    if (!reply.ok) throw new Error((await reply.json()).detail);
-    return reply.json();
-  });
+  const query = new URLSearchParams({ p: form.elements.p.value, n: form.elements.n.value });
+  const exact = send("GET", `${form.dataset.endpoint}?${query}`).then((reply) => reply && JSON.parse(reply.responseText));
   return { exact, counts: new Map(), steps: 0 };
 }
 
@@ -68,16 +67,16 @@ async function step() {
   const mine = (run ??= start());
   const exact = await mine.exact;
   if (mine !== run) return; // Reset while the figures were on their way.
+  if (!exact) return reset();
   const trials = Array.from({ length: exact.n }, () => Math.random() < exact.p);
   const errors = trials.filter(Boolean).length;
   run.counts.set(errors, (run.counts.get(errors) ?? 0) + 1);
   run.steps += 1;
 
   const guess = (name) => (form.elements[name].value ? `you predicted ${form.elements[name].value}` : "");
-  const none = exact.probability_of_no_error;
-  say("errors", errors, `of ${exact.n} trials`);
-  say("expected", exact.expected_errors, guess("errors"));
-  say("none", none > 0 && none < 1e-4 ? none.toExponential(2) : none.toFixed(4), guess("none"));
+  say("errors", errors, exact.shown.asked);
+  say("expected", exact.shown.expected, guess("errors"));
+  say("none", exact.shown.none, guess("none"));
   say("steps", run.steps, `${run.counts.get(0) ?? 0} with no error`);
   showTrials(trials, errors);
   showHistogram(exact.distribution);
@@ -88,14 +87,14 @@ async function step() {
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   byId("problem").replaceChildren();
-  step().catch((error) => {
-    reset();
-    byId("problem").append(Object.assign(document.createElement("p"), { className: "notice bad", role: "alert", textContent: error.message }));
-  });
+  step();
 });
-byId("reset").addEventListener("click", () => {
+
+function startAgain() {
   form.elements.errors.value = form.elements.none.value = "";
   reset();
-});
-// Steps under another p or n belong to another distribution.
-for (const name of ["p", "n"]) form.elements[name].addEventListener("input", reset);
+}
+
+byId("reset").addEventListener("click", startAgain);
+// Steps and predictions under another p or n belong to another distribution.
+for (const name of ["p", "n"]) form.elements[name].addEventListener("input", startAgain);

@@ -1,5 +1,6 @@
 """Keeping alarms up to date, listing them, and acknowledging them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from app.storage.engine import Database
 from app.storage.failures import Unavailable
 from app.storage.idempotency import Attempt
 from app.storage.paging import Page, page
-from app.storage.record_keys import MAX_KEY, key_aged, parse_id
+from app.storage.record_keys import MAX_KEY, format_id, key_aged, parse_id
 
 PREDICTORS_A_COMMIT = 16
 
@@ -40,6 +41,13 @@ class _Work(NamedTuple):
     updates: list[Update]
     has_changed: bool
     """Whether the predictor has a new revision or retirement."""
+
+
+class Incident(NamedTuple):
+    head: AlarmView
+    """The alarm about all outcomes if there is one, and else the one whose change began first."""
+    ids: list[str]
+    """All of the model's open alarms, newest first."""
 
 
 class Alarms:
@@ -134,6 +142,22 @@ class Alarms:
         )
         wanted = (row for row in found if calibration_ids is None or row.calibration_id in calibration_ids)
         return [*map(self.records.view, islice(wanted, most))]
+
+    def incidents(self, caller: Caller, predictor: str | None = None) -> list[Incident]:
+        """Gives the open alarms of each model together, newest first. One change can fire thousands."""
+        with suppress(Unavailable):
+            self.catch_up(caller, predictor)
+        by_model = defaultdict(list)
+        query = records.select(caller, "open", predictor=predictor).order_by(alarms.c.key.desc())
+        for row in self._database.rows(query):
+            by_model[row.predictor, row.model_version].append(row)
+        return [
+            Incident(
+                self.records.view(min(rows, key=lambda row: (row.stratum is not None, row.began_key))),
+                [format_id("alm", row.key) for row in rows],
+            )
+            for rows in by_model.values()
+        ]
 
     def get(self, caller: Caller, alarm_id: str) -> AlarmView:
         return self.records.view(self._row(caller, alarm_id))

@@ -25,7 +25,7 @@ from app.inputs.layout import Layout
 from app.inputs.request_body import Rows, Upload
 
 NOUN = "outcomes"
-_FIELDS = ("prediction_id", "item_id", "label")
+FIELDS = ("prediction_id", "item_id", "label")
 _OUTCOMES = msgspec.json.Decoder(list[Outcome])
 
 
@@ -82,12 +82,12 @@ def read_outcomes(sent: Rows, newest: Layout, bounds: FileLimits) -> OutcomeRows
 
 
 def _from_file(upload: Upload, newest: Layout, bounds: FileLimits) -> OutcomeRows:
-    table = upload.file.open(bounds, upload.options.hints(_FIELDS))
-    columns = Columns(table, upload.options.columns, _FIELDS)
+    table = upload.file.open(bounds, upload.options.hints(FIELDS))
+    columns = Columns(table, upload.options.columns, FIELDS)
     flags = label_flags(columns, newest.classes) if newest.score.several_labels else {}
-    wanted = _FIELDS[:2] if flags else _FIELDS
+    wanted = FIELDS[:2] if flags else FIELDS
     fields = {field: column for field in wanted if (column := columns.find_or_infer(field)) is not None}
-    missing = ["item_id"] * fields.keys().isdisjoint(_FIELDS[:2]) + ["label"] * (
+    missing = ["item_id"] * fields.keys().isdisjoint(FIELDS[:2]) + ["label"] * (
         not flags and "label" not in fields
     )
     if missing:

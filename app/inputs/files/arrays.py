@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.conformal.batch import Array, blocks
-from app.errors import Limit, Refusal
+from app.errors import Limit, Refusal, quote
 from app.inputs.files.table import Block, FileLimits, Hints, Table, file_fault, reading
 from app.inputs.sizes import STEP_BYTES
 
@@ -109,7 +109,9 @@ class Arrays(Table):
                 )
                 raise file_fault(message, column=member.name)
             if member.shape[0] != members[0].shape[0]:
-                message = f"has {member.shape[0]:,} rows, and {members[0].name!r} has {members[0].shape[0]:,}"
+                message = (
+                    f"has {member.shape[0]:,} rows, and {quote(members[0].name)} has {members[0].shape[0]:,}"
+                )
                 raise file_fault(message, column=member.name)
         self._limits.rows.check(members[0].shape[0])
         self._limits.expanded_bytes.check(sum(member.nbytes for member in members))

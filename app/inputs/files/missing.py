@@ -26,7 +26,7 @@ _NUMERIC: tuple[Kind, ...] = ("numbers", "fractions", "integers")
 def missing_columns(
     columns: Columns, missing: Sequence[str], classes: Classes | None, task: Task, remark: str = ""
 ) -> Refusal:
-    mapping = _suggest(columns, missing, classes, task)
+    mapping = suggest(columns, missing, classes, task)
     as_json = msgspec.json.format(msgspec.json.encode(columns.mapping | mapping), indent=0).decode()
     sentences = [
         f"has no column for the {', nor for the '.join(missing)}.",
@@ -45,7 +45,7 @@ def missing_columns(
     return columns.fault(" ".join(filter(None, sentences)))
 
 
-def _suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, task: Task) -> dict[str, Any]:
+def suggest(columns: Columns, missing: Sequence[str], classes: Classes | None, task: Task) -> dict[str, Any]:
     """Guesses a mapping from the unused columns' names, and then from what their first rows hold."""
     table = columns.table
     first_rows = columns.peek_unused()

@@ -77,7 +77,7 @@ def _select_outputs(
         raise invalid_field("columns", "maps both probabilities and logits; map one of them")
     is_binary = sums_to_one and classes is not None and len(classes) == 2
     for name in mapped or [name for name in outputs if name not in columns.mapping]:
-        held = _per_class(columns, name, classes, is_binary)
+        held = per_class_columns(columns, name, classes, is_binary)
         if isinstance(held, int) and is_binary and classes:
             held = _named_for_a_class(columns, held, name, classes) or held
         if held != {}:
@@ -90,7 +90,7 @@ def _select_outputs(
     return list(reads)
 
 
-def _per_class(columns: Columns, name: str, classes: Classes | None, is_binary: bool) -> int | ByClass:
+def per_class_columns(columns: Columns, name: str, classes: Classes | None, is_binary: bool) -> int | ByClass:
     """Takes the one column that holds a field for all classes, or one for each; empty if there is neither."""
     if mapped := columns.mapped_by_class(name, classes):
         return mapped

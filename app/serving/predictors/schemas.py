@@ -6,6 +6,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice
+from app.conformal.diagnostics import Number
 from app.conformal.policy import Action, Policy
 from app.conformal.scores import Task
 from app.inputs.fields import Fields, Level, Name, Share
@@ -69,7 +70,8 @@ class Service(TypedDict):
     """What each item must hold."""
     actions: dict[Action, int]
     refused: int
-    """These two count what the recent predictions would get."""
+    mean_size: Number | None
+    """These three say what the recent predictions would get. The size of an interval is its width."""
 
 
 class Preview(TypedDict):

@@ -25,6 +25,8 @@ from app.storage.paging import Page, Paging, page
 from app.storage.record_keys import new_keys
 
 CACHED = 4096
+NO_ETAG = '"0"'
+"""As `If-Match`, it asks that the predictor does not exist yet."""
 
 
 class Served(NamedTuple):
@@ -202,11 +204,18 @@ class Predictors:
             view["guarantee"] = Adaptive(calibration.procedure).long_run_statement()
         return view
 
-    def find(self, caller: Caller, paging: Paging) -> Page[PredictorView]:
+    def find(self, caller: Caller, paging: Paging, text: str | None = None) -> Page[PredictorView]:
+        """With a `text`, it lists those that have it in their name or in a model's, in any case."""
         # Predictors are listed by their first revisions, so that no later change can disturb the order.
         firsts = sa.select(revisions.c.key, revisions.c.predictor).where(
             revisions.c.revision == 1, visible(caller, revisions)
         )
+        if text:
+            holds = (
+                name.icontains(text, autoescape=True) for name in revisions.c["predictor", "model_version"]
+            )
+            named = sa.select(revisions.c.predictor).where(visible(caller, revisions), sa.or_(*holds))
+            firsts = firsts.where(revisions.c.predictor.in_(named.correlate(None)))
         return page(
             self._database,
             firsts,
@@ -265,7 +274,7 @@ def _check_precondition(predictor: Predictor | None, if_match: str | None) -> No
         return
     # A proxy that compresses replies marks their ETags as weak.
     tags = {tag.strip().removeprefix("W/") for tag in if_match.split(",")}
-    if predictor is None or not tags & {"*", predictor.etag}:
+    if not tags & ({"*", predictor.etag} if predictor else {NO_ETAG}):
         state = f"its ETag is now {predictor.etag}" if predictor else "it does not exist"
         raise Refusal(
             "precondition_failed", f"If-Match does not match the predictor: {state}. Read it again."

@@ -1,6 +1,8 @@
 from tests.support.api import ids
 from tests.support.data import nine_pets, nine_residuals
+from tests.support.keys import bearer, new_key
 from tests.support.load import at_once
+from tests.support.projects import with_headers
 from tests.support.replies import ok, problem
 
 SURE, UNSURE = [1, 0, 0], [0.4, 0.3, 0.3]
@@ -46,3 +48,12 @@ def test_exactly_one_of_the_reviewers_who_race_across_replicas_wins(server, serv
             problem(loser, 409, code="already_reviewed")
         assert [api.record(prediction)["review"] for api in replicas] == [ok(winner, 201)] * 2
     assert queue(predictor, status="open") == []
+
+
+def test_only_an_auditor_sees_an_outcome_in_the_queue(api):
+    predictor = api.deploy(nine_pets(), policy={"on_empty": "review"})
+    predictor.label(predictor.predict([0.4, 0.3, 0.3]), ["fox"])
+    for scope, label in (("review", None), ("audit", "fox")):
+        caller = with_headers(api, bearer(new_key(api, scope)))
+        (waiting,) = caller.all("/v1/reviews", predictor=predictor.name)
+        assert (waiting["outcome"] or {}).get("label") == label

@@ -12,7 +12,7 @@ def root():
 
 @pytest.fixture
 def server(shared_server, root):
-    return shared_server(root_path=root)
+    return shared_server(root_path=root, webhook_hosts="127.0.0.1")
 
 
 @pytest.fixture(params=[PASSES, STRIPS], ids=["passed on", "stripped"])

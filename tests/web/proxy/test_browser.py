@@ -4,8 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.samples import PETS_CSV
-from tests.console.test_browser import press
-from tests.support.browser import Watch, chromium
+from tests.support.browser import Watch, chromium, press
 from tests.support.console import COOKIE
 from tests.support.data import unique
 
@@ -56,6 +55,7 @@ def test_uploading_a_calibration(tab, server, proxy):
     tab.get_by_label("Alpha").fill("0.2")
     file = {"name": "pets.csv", "mimeType": "text/csv", "buffer": PETS_CSV.encode()}
     tab.get_by_label("File of held-out examples").set_input_files(file)
+    expect(tab.get_by_role("region", name="First rows")).to_be_visible()
     press(tab, "Calibrate")
     expect(tab.get_by_role("heading", level=1)).to_have_text(f"Calibration of {model}")
 

@@ -15,6 +15,7 @@ from tests.support.console import sent_to
 from tests.support.data import named, nine_pets, nine_residuals, unique
 from tests.support.replies import ok, problem
 from tests.support.server import run_command
+from tests.support.system import free_port
 from tests.telemetry.test_metrics import PREDICT, scrape, values
 
 
@@ -56,7 +57,7 @@ def crawl(client, proxy, starts):
         if address in seen or [*map(kind, seen)].count(kind(address)) == 3:
             continue
         seen.append(address)
-        response = client.get(proxy.origin + address)
+        response = client.get(proxy.origin + address, follow_redirects=True)
         assert response.status_code == 200, address
         if not response.headers["content-type"].startswith("text/html"):
             continue
@@ -67,16 +68,25 @@ def crawl(client, proxy, starts):
             for name in tag.attrs.keys() & {"href", "src", "action"}:
                 if target := urldefrag(tag[name]).url:
                     assert target.startswith(f"{proxy.root}/"), (address, tag)
-                    if tag.get("method") != "post":
+                    # A form with hidden fields needs them, and other pages link to where it leads.
+                    if tag.get("method") != "post" and not tag.select("[type=hidden]"):
                         waiting.append(target)
     return seen
 
 
 def test_every_page_is_reached_and_every_link_leads_somewhere(api, visitor, proxy, root, console_pages):
     starts = [*everywhere(api, ""), f"/console/predictors/{api.deploy(nine_residuals()).name}", "/sign-in"]
+    hook = ok(
+        api.send(
+            "POST", "/v1/webhooks", {"url": f"http://127.0.0.1:{free_port()}/", "events": ["alarm.fired"]}
+        ),
+        201,
+    )
+    starts.append("/lab/figures?p=0.1&n=3")
     seen = [address.removeprefix(root) for address in crawl(visitor, proxy, [root + path for path in starts])]
     paths = {address.partition("?")[0] for address in seen}
     assert [route.path for route in console_pages if not any(map(route.path_regex.match, paths))] == []
+    api.client.delete(f"/v1/webhooks/{hook['id']}")
     assert {"/static/lab.js", "/docs", "/static-offline-docs/swagger-ui-bundle.js"} <= paths
 
 
@@ -96,12 +106,13 @@ def test_signing_in_leads_back_to_the_page_and_the_cookie_stays_under_the_sub_pa
 
 def test_forms_lead_on_under_the_sub_path(api, visitor, root):
     predictor = reviewed(api)
-    made, calibration = predictor.one(UNSURE), f"/console/calibrations/{predictor.calibration['id']}"
+    made = predictor.one(UNSURE)
     found = visitor.get("/console/audit", params={"item_id": made["id"]})
     assert sent_to(found) == f"{root}/console/predictions/{made['id']}"
     decided = visitor.post(f"/console/reviews/{made['id']}", data={"label": "0"})
     assert sent_to(decided).startswith(f"{root}/console/reviews?")
-    assert sent_to(visitor.post(calibration, data={"predictor": unique("pets")})) == root + calibration
+    change = {"predictor": unique("pets"), "calibration_id": predictor.calibration["id"]}
+    assert sent_to(visitor.post("/console/change", data=change)).startswith(f"{root}/console/predictors/pets")
 
 
 def test_the_addresses_in_the_apis_replies_can_be_followed(api, proxy, root):
