@@ -20,7 +20,7 @@ MULTIPART = "multipart/form-data"
 MAX_FIELDS = 100
 # These stay text even where they look like JSON: a model may be called 2.
 _TEXT_FIELDS = ("model_version", "description")
-_LIST_FIELDS = ("classes", "include", "only", "scores")
+LIST_FIELDS = ("classes", "include", "only", "scores")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,18})(\.0)?")
 _BOOLEANS = ("true", "false", "True", "False")
 
@@ -64,7 +64,9 @@ class RequestBody:
             rows = members.pop(noun, None)
             return documents.values(members), rows
         if (kind := media_type(self.content_type)) == MULTIPART:
-            return parse_form(*self.form())
+            texts, file = self.form()
+            # A browser sends a field that was left blank as empty text.
+            return parse_form({name: text for name, text in texts.items() if text}, file)
         return parse_form(self.query, File(MEDIA_TYPES[kind], memoryview(self.body)))
 
     def content(self) -> list[bytes | memoryview]:
@@ -84,7 +86,7 @@ class RequestBody:
         for part in parts_of(self.content_type, self.body):
             if (name := part.name[:100]) in seen:
                 raise invalid_field(name, "is given more than once")
-            if name not in _LIST_FIELDS:
+            if name not in LIST_FIELDS:
                 seen.add(name)
             if len(seen) > MAX_FIELDS:
                 raise Refusal("too_large", f"The form has more than {MAX_FIELDS} fields.")
@@ -107,7 +109,7 @@ class RequestBody:
 def parse_form(texts: Mapping[str, str], file: File | None) -> tuple[dict[str, Any], Rows]:
     check_fields({name: text.encode() for name, text in texts.items()})
     fields = {
-        name: _value(name, _list_as_json(name, [text]) if name in _LIST_FIELDS else text)
+        name: _value(name, _list_as_json(name, [text]) if name in LIST_FIELDS else text)
         for name, text in texts.items()
     }
     if file is None:
