@@ -72,7 +72,6 @@ class Application:
         self.api = api = FastAPIOffline(
             title="Coverset",
             version=version("coverset"),
-            description="Conformal prediction sets and intervals, with a durable record of every answer.",
             redoc_url=None,
             swagger_ui_parameters={"validatorUrl": None},
             lifespan=self._lifespan,

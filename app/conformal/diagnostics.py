@@ -50,7 +50,7 @@ def coverage(covered: float, labelled: float) -> Coverage | None:
     }
 
 
-class Errors(TypedDict):
+class WrongAnswers(TypedDict):
     """How often some answers are wrong: of those that are labelled, with a 95% interval."""
 
     count: int
@@ -59,7 +59,7 @@ class Errors(TypedDict):
     error_rate: Coverage | None
 
 
-def single_class(by_size: Sequence[Slice]) -> Errors:
+def single_class(by_size: Sequence[Slice]) -> WrongAnswers:
     """Says how often the sets of one class are wrong, which plain coverage does not promise."""
     count, labelled, covered = 0, 0, 0.0
     for part in (part for part in by_size if part["name"] == 1):
@@ -122,7 +122,7 @@ class Diagnostics(TypedDict):
     by_class: list[Slice]
     by_group: list[Slice]
     by_size: list[Slice]
-    single_class: NotRequired[Errors]
+    single_class: NotRequired[WrongAnswers]
     omitted: NotRequired[dict[str, int]]
     """By the name of each list that is cut short, how many slices it leaves out."""
 

@@ -1,5 +1,12 @@
 # The examples of the OpenAPI document, by operation ("METHOD path status") and then by name.
-# tests/web/test_openapi.py sends them to a real service in this order, and compares the replies.
+# tests/web/test_openapi.py sends them in this order to a service that holds the demo, and compares the replies.
+# Swagger UI presets one path for all of an operation's examples, so they must agree on it.
+
+GET /v1/plan 200:
+  For 199 examples: {parameters: {alpha: 0.1, n: 199}}
+
+GET /v1/lab/errors 200:
+  Ten trials: {parameters: {p: 0.1, n: 10}}
 
 POST /v1/splits 200:
   Customers:
@@ -52,7 +59,7 @@ POST /v1/calibrations 201:
       <<: [*recipe,
         &rule {tie_rule: inclusive, condition_on: null, confidence: null, weighted: false, per_unit: null,
           control: coverage, only: null, bounds: null},
-        &cutoff {n: 4, k: 4, threshold: 0.625, tied_at_threshold: 1, tie_tolerance: 0.0}],
+        {n: 4, k: 4, threshold: 0.625, tied_at_threshold: 1, tie_tolerance: 0.0}],
       example_count: 4, strata: null, accepted: null,
       guarantee: {
         target: outcome, conditional_on: null, confidence: null, coverage_at_least: 0.8,
@@ -87,62 +94,91 @@ POST /v1/calibrations 201:
 
 PUT /v1/predictors/{name} 201:
   With a policy:
-    parameters: &router {name: router}
+    parameters: {name: router}
     body: {calibration_id: *calibration, policy: {max_size: 1, on_oversized: review}}
     reply: {
       <<: &revision {
         name: router, revision: 1, calibration_id: *calibration, model_version: router-1,
-        policy: &policy {on_empty: abstain, max_size: 1, max_width: null, on_oversized: review},
+        policy: {on_empty: abstain, max_size: 1, max_width: null, on_oversized: review},
         label_delay_seconds: 0, adapt: false, extra_alphas: [],
         created_at: "2027-01-01T08:03:15.525558Z", created_by: admin},
       task: classification, retired: false, models: [router-1], serving: [*revision], warnings: []}
 
 POST /v1/predictors/{name}/predict 200:
-  Two tickets:
-    parameters: *router
+  Three scanned digits:
+    parameters: &digits {name: digits}
     body:
-      model_version: router-1
+      model_version: digits-1
       items:
-        - {id: ticket-1, probabilities: [0.9, 0.1]}
-        - &ticket {id: ticket-2, probabilities: [0.5, 0.5], metadata: {subject: Charged twice}}
-    reply: {predictor: router, revision: 1, calibration_id: *calibration, alpha: 0.2, predictions: [
-      {id: pred_331fec93c72a92de_0, item_id: ticket-1, set: [bug], size: 1, condition: ok, action: accept},
-      &answer {id: &flagged pred_331fec93c72a92de_1, item_id: ticket-2, set: [bug, billing], size: 2,
-        condition: oversized, action: review}]}
+        - {id: scan-1, probabilities: [0, 0, 0, 0.95, 0, 0, 0, 0, 0.05, 0]}
+        - {id: scan-2, probabilities: [0, 0.5, 0, 0, 0, 0, 0, 0.5, 0, 0]}
+        - &scan {id: scan-3, probabilities: [0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1, 0.1], metadata: {page: 12}}
+    reply: {
+      <<: &served {predictor: digits, revision: 1, calibration_id: cal_331fec92e998fa58, alpha: 0.05},
+      predictions: [
+        {id: pred_331fec93c72a92de_0, item_id: scan-1, set: [3], size: 1, condition: ok, action: accept},
+        {id: pred_331fec93c72a92de_1, item_id: scan-2, set: [1, 7], size: 2, condition: oversized, action: abstain},
+        &answer {id: &flagged pred_331fec93c72a92de_2, item_id: scan-3, set: [], size: 0, condition: empty,
+          action: review}]}
   From a file:
-    parameters: *router
-    form: {model_version: router-1, file: "id,p_bug,p_billing\nticket-3,0.2,0.8\n"}
+    parameters: *digits
+    form:
+      model_version: digits-1
+      file: "id,p_0,p_1,p_2,p_3,p_4,p_5,p_6,p_7,p_8,p_9\nscan-4,0.9,0,0,0,0,0,0.1,0,0,0\n"
   With model_version in the query:
-    parameters: {name: router, model_version: router-1}
-    csv: "id,p_bug,p_billing\nticket-4,0.7,0.3\n"
+    parameters: {name: digits, model_version: digits-1}
+    csv: "id,p_0,p_1,p_2,p_3,p_4,p_5,p_6,p_7,p_8,p_9\nscan-5,0,0,0,0,0.8,0,0,0,0,0.2\n"
 
 POST /v1/predictors/{name}/outcomes 200:
-  By your own ids:
-    parameters: *router
-    body: {outcomes: [{item_id: ticket-1, label: bug}, {item_id: ticket-2, label: billing}]}
-    reply: {recorded: 2}
-  From a file: {parameters: *router, form: {file: "item_id,label\nticket-3,billing\n"}}
-  A bare file: {parameters: *router, csv: "item_id,label\nticket-4,bug\n"}
+  A label that the demo has sent already:
+    parameters: *digits
+    body: {outcomes: [{item_id: image-745, label: 1}]}
+    reply: {recorded: 0}
+  After the example of Predict:
+    parameters: *digits
+    body:
+      outcomes: [{item_id: scan-1, label: 3}, {item_id: scan-2, label: 7}, {item_id: scan-3, label: 8}]
+      all_matches: true
+    reply: {recorded: 3}
+  From a file: {parameters: *digits, form: {file: "item_id,label\nimage-52,7\n"}}
+  A bare file: {parameters: *digits, csv: "item_id,label\nimage-338,6\n"}
+
+GET /v1/predictors/{name} 200:
+  The demo's digits: {parameters: *digits}
+
+GET /v1/predictors/{name}/revisions 200:
+  The demo's digits: {parameters: *digits}
+
+GET /v1/predictors/{name}/adjustments 200:
+  The demo's rentals: {parameters: {name: rentals}}
+
+GET /v1/predictors/{name}/report 200:
+  The demo's digits: {parameters: *digits}
+
+GET /v1/predictors/{name}/report/slices 200:
+  The demo's patients: {parameters: {name: diabetes}}
 
 GET /v1/predictions/{id} 200:
   Labelled:
     parameters: {id: *flagged}
     reply: {
-      <<: [*recipe, *rule, *cutoff, *answer], created_at: "2027-01-01T08:03:15.536210Z", created_by: admin,
-      predictor: router, revision: 1, policy: *policy, calibration_id: *calibration, score: *lac,
-      input: *ticket, draws: {},
-      outcome: {label: billing, covered: true, created_at: "2027-01-01T08:03:15.595593Z", created_by: admin,
+      <<: [*served, *rule, *answer], created_at: "2027-01-01T08:03:15.536210Z", created_by: admin,
+      model_version: digits-1, classes: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9], score: *lac,
+      n: 500, k: 476, threshold: 0.76252, tied_at_threshold: 1, tie_tolerance: 0.0,
+      policy: {on_empty: review, max_size: 1, max_width: null, on_oversized: abstain},
+      input: *scan, draws: {},
+      outcome: {label: 8, covered: false, created_at: "2027-01-01T08:03:15.595593Z", created_by: admin,
         superseded: []},
       review: null}
 
 POST /v1/reviews/{prediction_id} 201:
   With a note:
     parameters: {prediction_id: *flagged}
-    body: &decision {label: billing, note: A double charge}
+    body: &decision {label: 8, note: A smudged eight}
     reply: {<<: *decision, prediction_id: *flagged, created_at: "2027-01-01T08:03:15.676689Z", created_by: admin}
 
 POST /v1/predictors/{name}/recalibrate 201:
-  Since a change: {parameters: *router, body: {since: "2020-01-01T00:00:00Z"}}
+  Since a change: {parameters: *digits, body: {since: "2020-01-01T00:00:00Z"}}
 
 POST /v1/keys 201:
   For a caller:
@@ -151,8 +187,8 @@ POST /v1/keys 201:
       created_at: "2027-01-01T08:03:15.737019Z", created_by: admin, revoked_at: null, secret: …}
 
 POST /v1/erasures 201:
-  One ticket:
-    body: {item_id: ticket-2}
+  One scan:
+    body: {item_id: scan-3}
     reply: {id: era_331fec93e1a0c4d7, created_at: "2027-01-01T08:03:15.751204Z", created_by: admin, by: item_id,
       predictions: 1, review_notes: 1, examples: 1, calibrations: 1, comparisons: 0, archived_predictions: 0,
       archives_not_searched: 0}

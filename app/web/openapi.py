@@ -1,9 +1,8 @@
 """Builds the OpenAPI document. Routes read their own bodies, so FastAPI must be told their schemas."""
 
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI
@@ -13,11 +12,13 @@ from starlette.routing import BaseRoute
 
 from app.inputs.files.formats import MEDIA_TYPES
 from app.inputs.files.options import FileOptions
-from app.inputs.request_body import MULTIPART
-from app.web.problems import ERROR_TABLE, MEDIA_TYPE, Problem
+from app.inputs.request_body import LIST_FIELDS, MULTIPART
+from app.web.descriptions import Notes, describe_fields, describe_operation, guide
+from app.web.examples import show_examples
+from app.web.problems import ERROR_TABLE, Problem
+from app.web.refusals import list_refusals
 
 _REF = "#/components/schemas/{}"
-_EXAMPLE_BODIES = {"body": "application/json", "form": MULTIPART, "csv": "text/csv"}
 _FILE = {"type": "string", "format": "binary", "description": "A table, with one column a field."}
 # Every operation lists this header. For an operation with several media types and no optional
 # parameter, openapi-python-client writes a module that cannot be imported.
@@ -55,6 +56,10 @@ def takes_rows(model: type, bare_file: bool = False, **rows: Any) -> dict[str, A
     schema = content["application/json"]["schema"]
     fields = {name: field for name, field in schema["properties"].items() if name not in rows}
     fields = {name: _not_null(field) for name, field in (fields | _schema(FileOptions)["properties"]).items()}
+    for name in fields.keys() - LIST_FIELDS:
+        if fields[name].get("type") == "array":
+            # The service takes no repeats of this field, which is how clients send a list.
+            fields[name] = {"type": "string", "description": f"{fields[name]['description']} JSON text."}
     form = {
         "title": f"{schema['title']}Form",
         "type": "object",
@@ -118,48 +123,15 @@ def _retitle(name: str, schema: dict[str, Any]) -> None:
         field.pop("title", None)
 
 
-class Example(NamedTuple):
-    """A request from examples.yaml, with the reply that it gets if that is shown too."""
-
-    name: str
-    method: str
-    path: str
-    status: int
-    media_type: str
-    body: Any
-    reply: Any
-    parameters: dict[str, str]
-    """The parameters that the path does not name go in the query."""
-
-
-def examples() -> Iterator[Example]:
-    operations = msgspec.yaml.decode(Path(__file__).with_name("examples.yaml").read_bytes())
-    for operation, named in operations.items():
-        method, path, status = operation.split()
-        for name, shown in named.items():
-            key = next((key for key in _EXAMPLE_BODIES if key in shown), "body")
-            body, reply, parameters = shown.get(key), shown.get("reply"), shown.get("parameters", {})
-            yield Example(name, method, path, int(status), _EXAMPLE_BODIES[key], body, reply, parameters)
-
-
-def _show(example: Example, operation: dict[str, Any]) -> None:
-    for part, media_type, value in (
-        (operation.get("requestBody", {}), example.media_type, example.body),
-        (operation["responses"][str(example.status)], "application/json", example.reply),
-    ):
-        if value is not None:
-            part["content"][media_type].setdefault("examples", {})[example.name] = {"value": value}
-    for parameter in operation.get("parameters", ()):
-        if parameter["in"] == "path":
-            parameter["example"] = example.parameters[parameter["name"]]
-
-
-def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, Any]:
+def document(app: FastAPI, predict: Sequence[BaseRoute]) -> dict[str, Any]:
+    """`predict` holds the route that is served outside FastAPI."""
+    words = guide()
     spec = get_openapi(
         title=app.title,
         version=app.version,
-        description=app.description,
-        routes=[*app.routes, *served_elsewhere],
+        description=words.introduction,
+        routes=[*predict, *app.routes],
+        tags=[{"name": name, "description": text} for name, text in words.tags.items()],
     )
     schemas = spec["components"]["schemas"]
     schemas["Problem"] = _schema(Problem)
@@ -167,21 +139,19 @@ def document(app: FastAPI, served_elsewhere: Sequence[BaseRoute]) -> dict[str, A
     schemas["Problem"]["description"] = f"RFC 9457 problem details. Branch on `code`.\n\n{ERROR_TABLE}"
     for unused in ("HTTPValidationError", "ValidationError"):
         schemas.pop(unused, None)
-    refusal = {
-        "description": "A refusal. The schema `Problem` lists every code.",
-        "content": {MEDIA_TYPE: {"schema": {"$ref": _REF.format("Problem")}}},
-    }
-    for path in spec["paths"].values():
-        for operation in path.values():
-            schemas |= operation.pop("parts", {})
-            _name_bodies(operation, schemas)
-            operation["parameters"] = [*operation.get("parameters", ()), _REQUEST_ID]
-            for parameter in operation["parameters"]:
-                parameter["schema"].pop("title", None)
-            operation["responses"].pop("422", None)
-            operation["responses"] |= {"4XX": refusal, "503": refusal}
+    operations = [(path, each) for path, methods in spec["paths"].items() for each in methods.values()]
+    for path, operation in operations:
+        operation["parameters"] = [*operation.get("parameters", ()), _REQUEST_ID]
+        for parameter in operation["parameters"]:
+            parameter["schema"].pop("title", None)
+        notes = words.operations.get(operation["operationId"], Notes())
+        describe_operation(operation, notes)
+        list_refusals(path, operation, notes.refusals, {"$ref": _REF.format("Problem")})
+    show_examples(spec["paths"])
+    for _, operation in operations:
+        schemas |= operation.pop("parts", {})
+        _name_bodies(operation, schemas)
     for name, schema in schemas.items():
         _retitle(name, schema)
-    for example in examples():
-        _show(example, spec["paths"][example.path][example.method.lower()])
+    describe_fields(schemas)
     return spec

@@ -15,3 +15,8 @@ def operations(shared_server):
     ]
     assert ("POST", "/v1/predictors/x/predict") in found
     return found
+
+
+@pytest.fixture
+def document(in_process):
+    return in_process().api.get("/openapi.json")

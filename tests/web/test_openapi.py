@@ -7,9 +7,10 @@ from typing import get_args
 
 import pytest
 
+from app.demo import tour
 from app.errors import Code
 from app.inputs.request_body import MULTIPART
-from app.web.openapi import examples
+from app.web.examples import examples
 from app.web.problems import STATUS
 from tests.feedback.alarms.test_alarms import MISS, sound
 from tests.feedback.reports.test_alarm import observe
@@ -20,11 +21,6 @@ ID = re.compile(r"\b[a-z]+_[0-9a-f]{16}(?:_\d+)?\b")
 DIFFER_EVERY_TIME = ("created_at", "secret")
 # Each other media type is a bare file in another format.
 WITH_EXAMPLES = {"application/json", MULTIPART, "text/csv"}
-
-
-@pytest.fixture
-def document(in_process):
-    return in_process().api.get("/openapi.json")
 
 
 def send(client, example, ids):
@@ -60,6 +56,7 @@ def compare(shown, actual, ids):
 
 def test_the_examples_succeed_in_order_and_get_the_replies_shown(serve):
     server = serve(webhook_hosts="hooks.example.com")
+    tour.run(server.url, server.admin_key)
     # An alarm takes more outcomes than an example should show.
     observe(sound(server.api), [MISS] * 40)
     ids = {"alm_331fec93e8d07b21": server.api.all("/v1/alarms")[0]["id"]}
@@ -67,6 +64,11 @@ def test_the_examples_succeed_in_order_and_get_the_replies_shown(serve):
         reply = ok(send(server.client, example, ids), example.status)
         if example.reply is not None:
             compare(example.reply, reply, ids)
+
+
+def test_the_examples_of_an_operation_agree_on_its_path():
+    paths = {(each.method, each.path, each.path.format(**each.parameters)) for each in examples()}
+    assert len(paths) == len({(method, path) for method, path, _ in paths})
 
 
 def test_every_request_body_has_an_example(document):

@@ -17,6 +17,8 @@ class LabQuery(BaseModel):
 
 
 class Errors(TypedDict):
+    """How many errors to expect among independent trials."""
+
     p: float
     n: int
     expected_errors: float

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from app.calibrating.calibrations.schemas import Notice
 from app.calibrating.calibrations.slices import SliceQuery
-from app.conformal.diagnostics import Coverage, Errors, Number, Slice
+from app.conformal.diagnostics import Coverage, Number, Slice, WrongAnswers
 from app.conformal.policy import Action
 from app.conformal.procedures.rule import PerUnit
 from app.feedback.alarms.schemas import AlarmView
@@ -92,7 +92,7 @@ class Report(TypedDict):
     coverage: Coverage | None
     accepted_share: float | None
     """The share of the predictions whose action is `accept`."""
-    single_class: NotRequired[Errors]
+    single_class: NotRequired[WrongAnswers]
     by_alpha: NotRequired[list[AtAlphaCoverage]]
     adaptation: NotRequired[Adaptation]
     spot_checks: SpotChecks

@@ -28,7 +28,17 @@ def description() -> APIRouter:
     routes, items = new_router("Predicting"), list[row_type(labelled=False)]  # type: ignore[misc]
     body = takes_rows(request_type(None), bare_file=True, items=items)
 
-    @routes.post(ROUTE, response_model=PredictReply, dependencies=[needs("predict")], openapi_extra=body)
+    stream = {"type": "string", "format": "binary", "description": "An Arrow stream, with a row an item."}
+    # JSON comes first, since Swagger UI asks for the first kind of reply, and generated clients read that.
+    kinds = {"application/json": {}, arrow_reply.TYPE[1].decode(): {"schema": stream}}
+
+    @routes.post(
+        ROUTE,
+        response_model=PredictReply,
+        responses={200: {"content": kinds}},
+        dependencies=[needs("predict")],
+        openapi_extra=body,
+    )
     def predict(name: str, idempotency_key: IdempotencyKey = None) -> None:
         """A set or an interval for each item, and the policy's action. Sent once it is durably recorded."""
 
