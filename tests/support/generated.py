@@ -9,7 +9,8 @@ from pathlib import Path
 from tests.support.environments import program
 from tests.support.system import ROOT
 
-PACKAGE = "coverset_client"
+# Other tests import the real client, `coverset_client`, into the same process.
+PACKAGE = "generated_client"
 SETTINGS = ROOT / "docs/openapi-python-client.yml"
 
 

@@ -111,6 +111,7 @@ def test_every_operation(call, models, api):
     for export_format in models.ExportPredictionsFormat:
         exported = call.respond("export_predictions", predictor=name, format_=export_format)
         assert (exported.status_code, bool(exported.content)) == (200, True)
+    assert sum(day.predictions for day in call("list_prediction_days", predictor=name).items) == 2
     assert call("get_checkpoint").format_ == 1
 
     key = call("create_key", body=models.NewKey(unique("key"), [models.NewKeyScopesItem.AUDIT]))
