@@ -117,7 +117,10 @@ def objects_in(value):
 
 def test_no_two_schemas_share_a_title(document):
     parts = objects_in([document["components"], document["paths"]])
-    titles = Counter(part["title"] for part in parts if isinstance(part.get("title"), str))
+    # The example of a refusal has a title too.
+    titles = Counter(
+        part["title"] for part in parts if isinstance(part.get("title"), str) and "code" not in part
+    )
     assert "KeyViewPage" in titles
     assert [title for title, count in titles.items() if count > 1] == []
 

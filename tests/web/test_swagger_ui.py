@@ -100,11 +100,12 @@ def test_other_presets_work_untouched(tab, method, path):
 
 
 @pytest.mark.parametrize("path", FORMS)
-def test_a_form_needs_only_its_file_and_sends_no_option(tab, document, path):
+def test_a_form_needs_only_its_file_and_sends_no_option(tab, demo, path):
     open_form(tab, path)
     reply = execute(tab)
     assert {name: reply[name] for name in PLAIN_RULE if name in reply}.items() <= PLAIN_RULE.items()
 
+    document = demo.api.get("/openapi.json")
     content = document["paths"][path]["post"]["requestBody"]["content"][MULTIPART]
     form = document["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]
     command = tab.locator(".curl-command pre").inner_text()
