@@ -16,7 +16,8 @@ _COMPARED = ("calibration_id", "target", "fields", "adapt", "extra_alphas", "lab
 @dataclass
 class _Plan:
     name: str
-    etag: str | None = None
+    etag: str = '"0"'
+    """As it starts, it asks that the predictor does not exist yet."""
     publish: list[dict[str, Any]] = field(default_factory=list)
     retire: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
