@@ -18,6 +18,7 @@ from app.serving.adjustments.schemas import Moment
 
 BINS = 40
 MAX_MARKS = 12
+MISSES_A_STRETCH = 4
 
 
 class Tick(NamedTuple):
@@ -79,8 +80,7 @@ class Scale(NamedTuple):
 
 def coverage_scale(slices: Sequence[Slice], target: float | None) -> Scale:
     """Returns a scale that ends at 100%, and starts at a round share below the target and all intervals."""
-    lowest = min([target or 1, *(part["coverage"]["lower"] for part in slices if part["coverage"])])
-    return Scale(max(math.floor((lowest - 0.02) * 10) / 10, 0), 1)
+    return _from_below(target or 1, *(part["coverage"]["lower"] for part in slices if part["coverage"]))
 
 
 def _counted(counts: Sequence[int], titles: Sequence[str], x_ticks: list[Tick], fill: float) -> Chart:
@@ -163,7 +163,7 @@ def over_time(slices: Sequence[Slice], period: int, target: float | None) -> Cha
         if not ticks or point.x - ticks[-1].at >= 24:
             ticks.append(Tick(point.x, start.strftime(form)))
     y_ticks = _share_ticks(y, y.down)
-    level = None if target is None else Tick(y.down(target), f"target {formats.percent(target)}")
+    level = None if target is None else _target(y, target)
     return Chart(ticks, y_ticks, points=points, level=level)
 
 
@@ -184,8 +184,47 @@ def thresholds(moments: Sequence[Moment], side: Literal["threshold", "lower_thre
         )
         for number, value in finite
     ]
-    ticks = [Tick(x(v), formats.number(v)) for v in x.round_values() if v == int(v)]
-    return Chart(ticks, [Tick(y.down(v), formats.number(v)) for v in y.round_values()], points=points)
+    return Chart(
+        _whole_ticks(x), [Tick(y.down(v), formats.number(v)) for v in y.round_values()], points=points
+    )
+
+
+def coverage_by_adjustment(moments: Sequence[Moment], alpha: float) -> Chart | None:
+    """Charts the coverage of stretches of outcomes, each long enough to expect a few misses."""
+    stretches, start = [], (0, 0)
+    for moment in moments:
+        outcomes, misses = moment["outcomes"] - start[0], moment["misses"] - start[1]
+        if outcomes * alpha >= MISSES_A_STRETCH:
+            stretches.append((moment["adjustment"], outcomes, min(1, max(0, 1 - misses / outcomes))))
+            start = moment["outcomes"], moment["misses"]
+    if len(stretches) < 2:
+        return None
+    x = Scale(moments[0]["adjustment"] - 1, moments[-1]["adjustment"] + 1)
+    y = _from_below(1 - alpha, *(share for _, _, share in stretches))
+    points = [
+        Point(
+            x(end),
+            (at := y.down(share)),
+            at,
+            at,
+            f"Up to adjustment {end:,}: {formats.percent(share)} of {count:,}",
+        )
+        for end, count, share in stretches
+    ]
+    return Chart(_whole_ticks(x), _share_ticks(y, y.down), points=points, level=_target(y, 1 - alpha))
+
+
+def _from_below(*shares: float) -> Scale:
+    """Gives a scale that ends at 100%, and starts at a round share below all of these."""
+    return Scale(max(math.floor((min(shares) - 0.02) * 10) / 10, 0), 1)
+
+
+def _target(y: Scale, target: float) -> Tick:
+    return Tick(y.down(target), f"target {formats.percent(target)}")
+
+
+def _whole_ticks(x: Scale) -> list[Tick]:
+    return [Tick(x(v), formats.number(v)) for v in x.round_values() if v == int(v)]
 
 
 def trade_off(found: Sequence[PointView], picked: int, page: str) -> Chart:
@@ -210,7 +249,7 @@ def backtest(found: Backtest, figure: str) -> Chart | None:
         return None
     first, last, target = courses[0][0], courses[0][-1], float(1 - found["alpha"])
     is_coverage, x = figure == "coverage", Scale(first["first_row"], last["first_row"] + last["rows"])
-    y = Scale(math.floor(min(*values, target) * 10) / 10, 1) if is_coverage else Scale(0, max(values) or 1)
+    y = _from_below(*values, target) if is_coverage else Scale(0, max(values) or 1)
     show: Callable[[Any], str] = formats.percent if is_coverage else formats.number
 
     def point(period: Any) -> Point:
@@ -219,9 +258,9 @@ def backtest(found: Backtest, figure: str) -> Chart | None:
 
     adaptive, fixed = ([point(p) for p in course if float(p[figure]) < 1e300] for course in courses)
     return Chart(
-        [Tick(x(v), _short(v)) for v in x.round_values(4, 1)],
+        [Tick(x(v), _short(v)) for v in x.round_values(6, 1)],
         [Tick(y.down(v), show(v)) for v in y.round_values()],
         points=adaptive,
         rival=fixed,
-        level=Tick(y.down(target), f"target {show(1 - found['alpha'])}") if is_coverage else None,
+        level=_target(y, target) if is_coverage else None,
     )

@@ -302,6 +302,8 @@ Moment:
   adjustment: The adjustment's number.
   threshold: The threshold after it; under `signed_residual`, the upper side's.
   lower_threshold: Under `signed_residual`, the lower side's threshold after it.
+  outcomes: The stratum's outcomes up to and including it.
+  misses: How many of those were missed.
 
 # Before calibrating
 

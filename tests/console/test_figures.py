@@ -153,3 +153,15 @@ def test_a_mistyped_address_gives_a_page_to_a_browser_and_json_to_a_program(admi
         )
     problem(admin.get("/console/predictor/x"), 404)
     problem(admin.request("GET", "/v1/predictor", {"Accept": "text/html"}), 404)
+
+
+def test_an_adaptive_predictor_shows_its_threshold_and_its_coverage_by_adjustment(admin):
+    predictor = admin.server.api.deploy(nine_residuals(), adapt=True)
+    for label in (0, 1000, 0):
+        predictor.label(predictor.predict(*[0] * 20), [label] * 20)
+    found = admin.see(f"/console/predictors/{predictor.name}")
+    assert len(found.select("[aria-label=Threshold] .dot")) == 3
+    shares = [
+        text(dot).partition(": ")[2] for dot in found.select("[aria-label='Coverage by adjustment'] .dot")
+    ]
+    assert shares == ["100% of 20", "0% of 20", "100% of 20"]

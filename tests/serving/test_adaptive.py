@@ -74,6 +74,7 @@ def test_the_threshold_follows_the_outcomes_and_each_adjustment_is_a_record(api)
     assert replays(api, [made[0], later])
     report = predictor.report()
     assert (report["adaptation"]["misses"], report["adaptation"]["over_time"][0]["threshold"]) == (20, 215)
+    assert report["adaptation"]["over_time"][-1]["misses"] == 20
     assert (report["drift"]["status"], "bound_says_nothing" in warning_codes(report)) == (
         "not_applicable",
         True,

@@ -70,6 +70,8 @@ class Moment(TypedDict):
     created_at: str
     threshold: Number
     lower_threshold: NotRequired[Number]
+    outcomes: int
+    misses: int
 
 
 class Adaptation(Balance):

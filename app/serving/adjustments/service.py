@@ -140,7 +140,13 @@ def _over_time(
     ):
         upper, *lower = steps.unpack_tracks(row.tracks)[alpha]
         found.append(
-            {"adjustment": row.number, "created_at": time_of(row.key), "threshold": number(upper.threshold)}
+            {
+                "adjustment": row.number,
+                "created_at": time_of(row.key),
+                "threshold": number(upper.threshold),
+                "outcomes": upper.outcomes,
+                "misses": sum(track.misses for track in (upper, *lower)),
+            }
         )
         if lower:
             found[-1]["lower_threshold"] = number(lower[0].threshold)
