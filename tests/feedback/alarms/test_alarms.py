@@ -119,7 +119,7 @@ def test_daily_recalibration_does_not_hide_growing_errors(shared_server):
     visitor = signed_in(server)
     its_page = visitor.see(f"/console/predictors/{predictor.name}")
     assert "Open alarm" in text(its_page)
-    assert "Alarm" in text(visitor.see("/").find(string=predictor.name).find_parent("section")).split()
+    assert "Open alarm" in text(visitor.see("/").find(string=predictor.name).find_parent("section"))
 
 
 def test_a_change_of_policy_keeps_the_figures(shared_server):

@@ -34,8 +34,8 @@ class Number:
         self.readings["read"] += 1
         return Batch(np.zeros((1, 1)))
 
-    def reply(self, answered, views):
-        return views[0].interval.upper
+    def reply(self, committed, rows):
+        return committed.views(rows)[0].interval.upper
 
 
 @pytest.fixture
