@@ -5,15 +5,16 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
+from typing import Any
 
 from anyio import CapacityLimiter
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.routing import Match
+from starlette.routing import BaseRoute, Match
 from starlette.types import Receive, Scope, Send
 
 from app.access import routes as keys
@@ -31,6 +32,7 @@ from app.errors import Refusal
 from app.feedback import metrics as scraping
 from app.feedback.alarms import routes as alarms
 from app.feedback.outcomes import routes as outcomes
+from app.feedback.outcomes.endpoint import OutcomeEndpoint
 from app.feedback.reports import routes as reports
 from app.feedback.reviews import routes as reviews
 from app.feedback.webhooks import routes as webhooks
@@ -40,7 +42,7 @@ from app.serving.predictions import routes as predictions
 from app.serving.predictions.endpoint import PredictEndpoint
 from app.serving.predictions.pipeline import WRITTEN_TABLES
 from app.serving.predictors import routes as predictors
-from app.settings import Settings
+from app.settings import COLLECTOR_THRESHOLDS, Settings
 from app.storage.patience import arrival
 from app.telemetry.exchange import Exchange, Journal
 from app.telemetry.logs import RequestLog
@@ -52,11 +54,12 @@ from app.wiring import Services
 
 MAX_OTHER_REQUESTS = 1024
 HEAVY_AT_ONCE = 3
-DOORS = (predictions.DOOR, open_inference.DOOR)
+PREDICT_DOORS = (predictions.DOOR, open_inference.DOOR)
+DOORS = (*PREDICT_DOORS, outcomes.DOOR)
 
 
 class Application:
-    """Sends predictions to their own endpoint, and everything else to FastAPI."""
+    """Sends predictions and outcomes to their own endpoints, and everything else to FastAPI."""
 
     def __init__(self, settings: Settings | None = None) -> None:
         settings = settings or Settings()
@@ -68,6 +71,12 @@ class Application:
         self._journal = Journal(metrics, RequestLog() if settings.log_requests else None)
         services.pipeline.on_commit = metrics.commit
         self._predict = PredictEndpoint(services.pipeline, access, settings)
+        heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
+        label = OutcomeEndpoint(
+            services.outcomes, services.keys, access, settings, self._admission, heavy_work
+        )
+        endpoints: list[Any] = [*(partial(self._predict, door) for door in PREDICT_DOORS), label]
+        self._doors = list(zip(DOORS, endpoints, strict=True))
 
         self.api = api = FastAPIOffline(
             title="Coverset",
@@ -78,7 +87,7 @@ class Application:
             redirect_slashes=False,
         )
         api.state.access, api.state.database = access, services.database
-        api.state.heavy_work = CapacityLimiter(HEAVY_AT_ONCE)
+        api.state.heavy_work = heavy_work
         readiness = health.Readiness(services.database, WRITTEN_TABLES)
         for router in (
             calibrations.router(services.calibrations, services.inspection, settings),
@@ -87,7 +96,6 @@ class Application:
             backtests.router(settings),
             planning.router(settings),
             comparisons.router(services.comparisons, settings),
-            outcomes.router(services.outcomes, settings),
             reports.router(services.reports, services.recalibrations, services.calibrations),
             alarms.router(services.alarms),
             webhooks.router(services.webhooks),
@@ -105,7 +113,7 @@ class Application:
         self._root_path = root_path.install(api, settings.root_path, *(door.path for door in DOORS))
         for kind in (Refusal, RequestValidationError, HTTPException, Exception):
             api.add_exception_handler(kind, _refuse)
-        api.openapi = cache(lambda: openapi.document(api, predictions.description().routes))  # type: ignore[method-assign]
+        api.openapi = cache(lambda: openapi.document(api, _described_doors()))  # type: ignore[method-assign]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -115,14 +123,14 @@ class Application:
         arrival.set(time.monotonic())
         headers = dict(scope["headers"])
         exchange, path = Exchange(headers, send), scope["path"]
-        for door in DOORS:
+        for door, endpoint in self._doors:  # noqa: B007
             if match := door.path.fullmatch(path):
                 break
         try:
             if self._local_only and (refusal := loopback.turn_away(scope, headers)):
                 raise refusal
             if match:
-                return await self._predict(door, match, scope, headers, receive, exchange.send)
+                return await exchange.reply(scope, *await endpoint(match, scope, headers, receive))
             if path in health.PATHS:
                 return await self.api(scope, receive, exchange.send)
             with self._admission.place(scope, receive) as counted:
@@ -137,10 +145,8 @@ class Application:
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
-        # Requests make many short-lived objects and few cycles; by default the collector would walk all
-        # of the imported modules again and again.
         gc.freeze()
-        gc.set_threshold(50_000, 10, 10)
+        gc.set_threshold(*COLLECTOR_THRESHOLDS)  # A worker is not started by the command, which sets it too.
         # A commit needs the GIL for an instant, several times over; by default it may wait 5 ms for each.
         sys.setswitchinterval(0.0005)
         with (
@@ -151,6 +157,10 @@ class Application:
         ):
             yield
         self.services.database.close()
+
+
+def _described_doors() -> list[BaseRoute]:
+    return [*predictions.description().routes, *outcomes.description().routes]
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -97,7 +97,7 @@ def coverset(shape: Shape) -> Iterator[Contender]:
 
 def published(server: Server, shape: Shape) -> Contender:
     """Give a running Coverset the shape's predictors."""
-    first = publish(server.client, shape.predictor, workload.calibration(shape))
+    first = publish(server.client, shape.predictor, workload.calibration(shape), **shape.serving)
     for number, other in enumerate(shape.spread()[1:], 1):
         # Enough to make another calibration, too little to move the threshold.
         alpha = round(workload.ALPHA + number * 1e-8, 8)
@@ -122,25 +122,26 @@ def service(shape: Shape) -> Iterator[Server]:
             url = stack.enter_context(Postgres(binaries)).create_database()
         else:
             raise BenchmarkError("This shape needs PostgreSQL's server programs, and initdb was not found.")
-        yield stack.enter_context(Server(Database(url)))
+        yield stack.enter_context(Server(Database(url), workers=shape.workers))
 
 
 @contextmanager
 def peer(name: str, shape: Shape) -> Iterator[Contender]:
     """The FastAPI wrapper of one method. It gets the same items, without what only Coverset understands."""
-    shape = replace(shape, score=None, options={}, encoding="json", reads=None, predictors=1)
+    shape = replace(shape, score=None, options={}, serving={}, encoding="json", reads=None, predictors=1)
     port = free_port()
     # MAPIE warns that 1,000 examples do not show each of 1,000 classes.
     command = [sys.executable, "-W", "ignore::UserWarning", "-m", "benchmarks.wrapper", name]
     command += [TypeAdapter(Shape).dump_json(shape).decode(), f"--port={port}"]
     with (
+        TemporaryDirectory() as folder,
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}",
             timeout=TIMEOUT_SECONDS,
             limits=httpx.Limits(keepalive_expiry=1),
             trust_env=False,
         ) as client,
-        subprocess.Popen(command, cwd=ROOT) as process,
+        subprocess.Popen([*command, f"--folder={folder}"], cwd=ROOT) as process,
     ):
         try:
             wait_until(lambda: _listening(client, process), f"the {name} wrapper to start")

@@ -23,6 +23,6 @@ def _draw(random: Random) -> tuple[str, Shape]:
     score = random.choice(sorted(SCORES))
     ids, named = random.random() < 0.5, random.random() < 0.5
     shape = scored(score, Shape(classes=classes, items=items, connections=connections, item_ids=ids))
-    shape = replace(shape, named=named and shape.reads == ("probabilities",))
+    shape = replace(shape, named=shape.named or (named and shape.reads == ("probabilities",)))
     size = f"regression-x{items}" if shape.task == "regression" else f"{classes}x{items}"
     return f"{size}{'-ids' * ids}{'-named' * shape.named}-{score}-c{connections}", shape

@@ -64,6 +64,7 @@ def scored(name: str, column: Shape) -> Shape:
         task="regression" if SCORES[name].task == "regression" else "classification",
         score=PARAMETERS.get(name, name),
         reads=SCORES[name].reads,
+        named=name == "candidates",
         predictor=f"{name}-{column.classes}",
     )
 

@@ -35,11 +35,17 @@ class Shape:
     predictors: int = 1
     # The fields of an item; None is the task's usual one.
     reads: tuple[str, ...] | None = None
+    # Further fields of the predictor, such as {"adapt": True}.
+    serving: Mapping[str, object] = field(default_factory=dict)
+    # Whether the peers too commit a row for each request, through SQLAlchemy.
+    peers_commit: bool = False
+    # Processes of Coverset. The peers have one.
+    workers: int = 1
 
     @property
     def matches_peers(self) -> bool:
         """Whether Coverset must give the very sets that the peers give."""
-        return self.score in (None, PEER_SCORES[self.task]) and not self.options
+        return self.score in (None, PEER_SCORES[self.task]) and not (self.options or self.serving)
 
     def spread(self) -> list["Shape"]:
         """This shape once for each of its predictors."""
@@ -59,6 +65,7 @@ TABLE = {
     "1000x100": Shape(classes=1000, items=100, connections=4),
     "1000x100-npy": Shape(classes=1000, items=100, connections=4, encoding="npy"),
     "10x1-alone": Shape(connections=1),
+    "10x1-alone-both-durable": Shape(connections=1, peers_commit=True),
     "regression-x1": Shape(task="regression"),
     "regression-x1000": Shape(task="regression", items=1000, connections=4),
 }
@@ -68,5 +75,9 @@ CLIFFS = {
     "1000x1-named": Shape(classes=1000, named=True),
     "10x1-idempotency": Shape(fresh_header="Idempotency-Key"),
     "10x1-1000-predictors": Shape(predictors=1000),
+    "10x1-candidates": Shape(named=True, score="candidates", reads=("candidates",)),
+    "10x1-accepted-error": Shape(options={"control": "accepted_error"}),
+    "10x1-adaptive": Shape(serving={"adapt": True}),
+    "10x1-two-workers": Shape(workers=2),
 }
 SHAPES = TABLE | CLIFFS

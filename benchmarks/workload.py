@@ -81,7 +81,8 @@ def calibration(shape: Shape) -> dict[str, object]:
     body: dict[str, object] = {"model_version": MODEL_VERSION, "score": score, "alpha": ALPHA}
     labels = truth.tolist()
     if shape.task == "classification":
-        body["classes"] = names = class_names(shape)
+        names = class_names(shape)
+        body |= {} if score == "candidates" else {"classes": names}
         labels = [[names[index]] if score == "multilabel" else names[index] for index in labels]
     examples = [row | {"label": label} for row, label in zip(_rows(shape, outputs), labels, strict=True)]
     return {**body, **shape.options, "examples": examples}
@@ -105,7 +106,8 @@ def _rows(shape: Shape, outputs: Floats) -> list[dict[str, object]]:
         return [{"scores": row} for row in (1 - outputs).astype(np.float32).tolist()]
     if shape.named:
         names = class_names(shape)
-        return [{"probabilities": dict(zip(names, row, strict=True))} for row in outputs.tolist()]
+        field = (shape.reads or ("probabilities",))[0]
+        return [{field: dict(zip(names, row, strict=True))} for row in outputs.tolist()]
     return [{"probabilities": row} for row in outputs.tolist()]
 
 

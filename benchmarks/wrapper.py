@@ -6,17 +6,20 @@ plain dicts, so that the response model is validated once. Replies hold only the
 
 import gc
 from operator import itemgetter
-from typing import Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+import sqlalchemy as sa
 import typer
 import uvicorn
 from fastapi import FastAPI
+from numpy.typing import NDArray
 from pydantic import BaseModel, TypeAdapter
 
 from benchmarks.methods import Predict, calibrated
 from benchmarks.shapes import Shape
-from benchmarks.workload import PREDICT_PATH, class_names
+from benchmarks.workload import PREDICT_PATH, Floats, class_names
 
 Row = TypeVar("Row")
 
@@ -93,9 +96,30 @@ def regressor(predict: Predict, shape: Shape) -> FastAPI:
     return app
 
 
-def serve(peer: str, shape_json: str, port: int = 8000) -> None:
+def committing(predict: Predict, folder: Path) -> Predict:
+    """Stores each call's input and answer in SQLite, as durably as Coverset does."""
+    engine = sa.create_engine(f"sqlite:///{folder}/records.db")
+    columns = sa.Column("id", sa.Integer, primary_key=True), sa.Column("record", sa.JSON)
+    records = sa.Table("records", sa.MetaData(), *columns)
+    # One connection that stays open, and Core in place of the ORM, are the quickest that SQLAlchemy offers.
+    connection, insert = engine.connect(), records.insert()
+    for pragma in ("journal_mode = WAL", "synchronous = FULL"):
+        connection.exec_driver_sql(f"PRAGMA {pragma}")
+    records.create(connection)
+
+    def predict_and_commit(outputs: Floats) -> NDArray[Any]:
+        answers = predict(outputs)
+        connection.execute(insert, {"record": {"input": outputs.tolist(), "answer": answers.tolist()}})
+        connection.commit()
+        return answers
+
+    return predict_and_commit
+
+
+def serve(peer: str, shape_json: str, port: int = 8000, folder: Path = Path()) -> None:
     shape = TypeAdapter(Shape).validate_json(shape_json)
     predict = calibrated(peer, shape)
+    predict = committing(predict, folder) if shape.peers_commit else predict
     app = regressor(predict, shape) if shape.task == "regression" else classifier(predict, shape)
     # This process imports all three libraries. Their objects must not slow the collections of any one peer.
     gc.freeze()

@@ -1,7 +1,7 @@
 """The header Idempotency-Key, as routes honour it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Request
@@ -37,20 +37,24 @@ def read_key(header: bytes) -> bytes:
     return key
 
 
+def attempt_at(
+    target: str, caller: Caller, key: bytes | None, content: Callable[[], Iterable[bytes | memoryview]]
+) -> Attempt:
+    """`target` is the request's method and path."""
+    digest = key and idempotency.idempotency_digest(key, caller.project, target, caller.name, content())
+    return Attempt(digest, caller.project)
+
+
 class _Once:
     def __init__(self, request: Request, key: bytes | None) -> None:
         self._request, self._key = request, key
 
     def __call__(self, caller: Caller, store: Callable[[Attempt], T], recall: Callable[[Receipt], T]) -> T:
         """See `Attempt.run`. Call it off the event loop, after the body has been read."""
-        request, attempt = self._request, Attempt(project=caller.project)
-        if self._key is not None:
-            target = f"{request.method} {request.scope['route'].path.format(**request.path_params)}"
-            sent = getattr(request.state, "sent", None)
-            content = sent.content() if sent else [request.scope["query_string"]]
-            attempt.idempotency_digest = idempotency.idempotency_digest(
-                self._key, caller.project, target, caller.name, content
-            )
+        request, sent = self._request, getattr(self._request.state, "sent", None)
+        target = f"{request.method} {request.scope['route'].path.format(**request.path_params)}"
+        content = sent.content if sent else lambda: [request.scope["query_string"]]
+        attempt = attempt_at(target, caller, self._key, content)
         result = attempt.run(request.app.state.database, store, recall)
         if attempt.was_replayed:
             request.state.reply_headers = [REPLAYED]

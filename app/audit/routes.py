@@ -1,8 +1,10 @@
 """The routes that search, export, read and replay predictions, and the one that gives a checkpoint."""
 
+from collections.abc import AsyncIterator, Iterator
 from itertools import chain
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 
@@ -18,9 +20,16 @@ from app.storage.paging import Page
 from app.web.routing import new_router, reply
 
 
+async def _in_turns(pieces: Iterator[bytes], turns: CapacityLimiter) -> AsyncIterator[bytes]:
+    while (piece := await to_thread.run_sync(next, pieces, None, limiter=turns)) is not None:
+        yield piece
+
+
 def router(audit: Audit, database: Database, any_auditor: Any) -> APIRouter:
     """`any_auditor` guards the export, which a browser downloads with its session in place of a key."""
     routes = new_router("Audit")
+    # Exports take turns page by page. Side by side they would be no quicker, and would starve predictions.
+    turns = CapacityLimiter(1)
 
     @routes.get("/v1/predictions", response_model=Page[PredictionRecord])
     def list_predictions(caller: Auditor, query: Annotated[PredictionQuery, Query()]) -> Response:
@@ -31,14 +40,16 @@ def router(audit: Audit, database: Database, any_auditor: Any) -> APIRouter:
         response_class=StreamingResponse,
         responses={200: {"content": {writer.media_type: {} for writer in WRITERS.values()}}},
     )
-    def export_predictions(
+    async def export_predictions(
         caller: Annotated[Caller, any_auditor], query: Annotated[ExportQuery, Query()]
     ) -> Response:
         """Every match, newest first. A failure midway breaks the connection, so a short file cannot pass."""
         pages, writer = audit.export(caller, query), WRITERS[query.format]
-        first = next(pages)  # The first page is read now, while a refusal can still be sent.
+        # The first page is read now, while a refusal can still be sent.
+        first = await to_thread.run_sync(next, pages, limiter=turns)
         headers = {"Content-Disposition": f'attachment; filename="predictions.{query.format}"'}
-        return StreamingResponse(writer.write(chain([first], pages)), 200, headers, writer.media_type)
+        pieces = _in_turns(writer.write(chain([first], pages)), turns)
+        return StreamingResponse(pieces, 200, headers, writer.media_type)
 
     @routes.get("/v1/predictions/days", response_model=Page[Day])
     def list_prediction_days(caller: Auditor, query: Annotated[DayQuery, Query()]) -> Response:

@@ -1,9 +1,12 @@
 """The `coverset` command. Each command imports what it needs, so that `--help` and `demo` start at once."""
 
+import gc
+
 import typer
 
 from app.cli.records import archive, erase, reindex, verify
 from app.cli.server import demo, migrate, serve
+from app.settings import COLLECTOR_THRESHOLDS
 
 main = typer.Typer(
     help="Conformal prediction sets and intervals over HTTP. Settings are COVERSET_* environment variables.",
@@ -11,5 +14,6 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+main.callback()(lambda: gc.set_threshold(*COLLECTOR_THRESHOLDS))
 for command in (serve, migrate, demo, verify, reindex, archive, erase):
     main.command()(command)

@@ -6,6 +6,7 @@ There is no timer: a lone job starts at once, and batches grow only as load does
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
+from contextvars import Context
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
@@ -29,7 +30,8 @@ class GroupCommit(Generic[Job]):
         future: asyncio.Future[None] = loop.create_future()
         self._waiting.append((job, size, future))
         if len(self._workers) < self._at_once:
-            self._workers.add(loop.create_task(self._work_off()))
+            # The worker outlives the request that starts it, so it must not inherit that request's id.
+            self._workers.add(loop.create_task(self._work_off(), context=Context()))
         return future
 
     async def _work_off(self) -> None:

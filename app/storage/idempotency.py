@@ -7,7 +7,7 @@ is made afresh from the records.
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NamedTuple, Self, TypeVar
@@ -99,14 +99,7 @@ class Attempt:
 
         `subjects` are the ascending keys of the records whose people the request's body may have named.
         """
-        if digest := self.idempotency_digest:
-            key, ends = new_keys().start, (subjects[0], subjects[-1]) if subjects else (None, None)
-            claim(connection, [Claim(digest[:HALF], key)])
-            bulk.insert(
-                connection, receipts, [(key, self.project, *ends, digest, msgspec.msgpack.encode(receipt))]
-            )
-        else:
-            probes.confirm_on_commit(connection)
+        settle_all(connection, [(self, subjects, receipt)])
 
     def run(self, database: Database, store: Callable[[Self], T], recall: Callable[[Receipt], T]) -> T:
         """Calls `store`. For a retry, it calls `recall` with the first attempt's receipt instead."""
@@ -131,6 +124,22 @@ class Attempt:
                     raise refusal
                 return msgspec.msgpack.decode(row.receipt, type=Receipt)
         return None
+
+
+def settle_all(
+    connection: sa.Connection, stored: Iterable[tuple[Attempt, Sequence[int], Mapping[str, Any]]]
+) -> None:
+    """As `Attempt.settle`, for requests that share a transaction, each with its subjects and receipt."""
+    claims, rows = [], []
+    for attempt, subjects, receipt in stored:
+        if digest := attempt.idempotency_digest:
+            key, ends = new_keys().start, (subjects[0], subjects[-1]) if subjects else (None, None)
+            claims.append(Claim(digest[:HALF], key))
+            rows.append((key, attempt.project, *ends, digest, msgspec.msgpack.encode(receipt)))
+    claim(connection, claims)
+    bulk.insert(connection, receipts, rows)
+    if not rows:
+        probes.confirm_on_commit(connection)
 
 
 def forget_bodies(connection: sa.Connection, project: str, subjects: Sequence[int]) -> None:

@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 
-from starlette.types import Message, Send
+from starlette.types import Message, Scope, Send
 
 from app.storage.periodic import every
 from app.telemetry.logs import Finished, RequestLog, request_id
 from app.telemetry.metrics import Metrics
 from app.web.bodies import RawHeaders
+from app.web.protocol import WRITE_WHOLE
 
 FLUSH_SECONDS = 0.1
 _USABLE_ID = re.compile(rb"[\w.-]{1,64}")
@@ -35,6 +36,15 @@ class Exchange:
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self._id.encode())]
         return self._send(message)
+
+    async def reply(self, scope: Scope, body: bytes, headers: list[tuple[bytes, bytes]]) -> None:
+        """Sends a whole 200, in one write if the server can."""
+        self.status = 200
+        headers += (b"content-length", b"%d" % len(body)), (b"x-request-id", self._id.encode())
+        write = scope.get("state", {}).get(WRITE_WHOLE)
+        if not (write and write(headers, body)):
+            await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+            await self._send({"type": "http.response.body", "body": body})
 
     def finish(self, method: str, route: str) -> Finished:
         ms = int((time.perf_counter() - self._start) * 1e5) / 100

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import anyio
 from fastapi import Depends, Request
 from pydantic import BaseModel
-from starlette.types import Receive
+from starlette.datastructures import QueryParams
+from starlette.types import Receive, Scope
 
 from app.errors import Limit, Refusal, quote
 from app.inputs import documents
@@ -50,13 +51,23 @@ async def read_body(headers: RawHeaders, receive: Receive, limit: Limit) -> byte
 async def read_rows(request: Request, settings: Settings, bare_file: bool = False) -> RequestBody:
     """Reads a body that holds many rows, as JSON or as a file."""
     headers = dict(request.scope["headers"])
-    kind = content_type(headers)
+    return _remember(
+        request, await receive_rows(request.scope, headers, request.receive, settings, bare_file)
+    )
+
+
+async def receive_rows(
+    scope: Scope, headers: RawHeaders, receive: Receive, settings: Settings, bare_file: bool
+) -> RequestBody:
+    """As `read_rows`, for a route that is served outside FastAPI."""
+    kind, query = content_type(headers), scope["query_string"]
     check_media_type(kind, bare_file)
-    if is_json(kind):
-        check_query(request.scope["query_string"], ())
+    if query and is_json(kind):
+        check_query(query, ())
     limit = settings.limit("max_calibration_bytes" if is_json(kind) else "max_file_bytes")
-    data = await read_body(headers, request.receive, limit)
-    return _remember(request, RequestBody(kind, data, dict(request.query_params)))
+    return RequestBody(
+        kind, await read_body(headers, receive, limit), dict(QueryParams(query)) if query else {}
+    )
 
 
 def _remember(request: Request, body: RequestBody) -> RequestBody:
@@ -66,8 +77,13 @@ def _remember(request: Request, body: RequestBody) -> RequestBody:
 
 async def work_on(request: Request, body: RequestBody, work: Callable[[], T]) -> T:
     """Runs `work` in a thread. Large bodies and files need much memory, so only a few run at once."""
-    is_heavy = len(body.body) > SMALL_BODY.value or not is_json(body.content_type)
-    return await anyio.to_thread.run_sync(work, limiter=request.app.state.heavy_work if is_heavy else None)
+    return await anyio.to_thread.run_sync(
+        work, limiter=request.app.state.heavy_work if is_heavy(body) else None
+    )
+
+
+def is_heavy(body: RequestBody) -> bool:
+    return len(body.body) > SMALL_BODY.value or not is_json(body.content_type)
 
 
 async def read_json(request: Request, limit: Limit) -> bytes:

@@ -123,14 +123,14 @@ def _retitle(name: str, schema: dict[str, Any]) -> None:
         field.pop("title", None)
 
 
-def document(app: FastAPI, predict: Sequence[BaseRoute]) -> dict[str, Any]:
-    """`predict` holds the route that is served outside FastAPI."""
+def document(app: FastAPI, doors: Sequence[BaseRoute]) -> dict[str, Any]:
+    """`doors` are the routes that are served outside FastAPI."""
     words = guide()
     spec = get_openapi(
         title=app.title,
         version=app.version,
         description=words.introduction,
-        routes=[*predict, *app.routes],
+        routes=[*doors, *app.routes],
         tags=[{"name": name, "description": text} for name, text in words.tags.items()],
     )
     schemas = spec["components"]["schemas"]

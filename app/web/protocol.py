@@ -1,7 +1,8 @@
-"""uvicorn's HTTP protocol, with three changes.
+"""uvicorn's HTTP protocol, with four changes.
 
-- A reply's head is sent together with its body. uvicorn writes the two apart, and for a small reply the
-  second system call and packet cost more than the scoring.
+- A whole reply can be written at once. ASGI sends head and body apart, and for a small reply the second
+  system call and packet cost more than the scoring.
+- One timer watches a connection for as long as it lasts. uvicorn sets and cancels one for every request.
 - An offer to upgrade, as to HTTP/2, is ignored. uvicorn would serve such a request without its body.
 - A caller who stops in the middle of a request, or of reading a reply, is dropped.
 
@@ -10,16 +11,19 @@ This relies on uvicorn's internals, so pyproject.toml caps its version.
 
 import asyncio
 import socket
+import time
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from app.settings import Settings
 
 STALLED = "coverset.stalled"
 """Once a request's body has stopped arriving, its scope holds under this name the seconds that it had."""
+WRITE_WHOLE = "coverset.write_whole"
+"""A scope's state holds `Protocol.write_whole` under this name."""
 MAX_HEAD_BYTES = 1 << 20
 CHECKS_IN_A_TIMEOUT = 10
 
@@ -29,35 +33,6 @@ def _body_timeout() -> float:
     return Settings().body_timeout
 
 
-class _Joining:
-    """A transport that holds back the head of a 200 until more is written, or the reply ends."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head = b""
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if self._head:
-            head, self._head = self._head, b""
-            self._transport.writelines((head, data))
-        elif data.startswith(b"HTTP/1.1 200 "):
-            self._head = data
-        else:
-            self._transport.write(data)
-
-    def flush(self) -> None:
-        if self._head and not self.is_closing():
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
-
-
 class Protocol(HttpToolsProtocol):
     _is_in_request = False
     """This is true from the first byte of a request until its last."""
@@ -65,8 +40,9 @@ class Protocol(HttpToolsProtocol):
     _silent_checks = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._joining = _Joining(transport)
-        super().connection_made(cast(asyncio.Transport, self._joining))
+        super().connection_made(transport)
+        self.app_state = self.app_state | {WRITE_WHOLE: self.write_whole}
+        self._idle_since = time.monotonic()
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a caller who does not read the reply.
             milliseconds = min(1000 * self.timeout_keep_alive, 2**31 - 1)
             transport.get_extra_info("socket").setsockopt(
@@ -76,11 +52,10 @@ class Protocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._next_check.cancel()
-        self._unset_keepalive_if_required()
         super().connection_lost(exc)
+        self.app_state = {}  # It refers to this object, which would otherwise wait for the collector.
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         self._silent_checks = 0
         try:
             while data := self._parse(data):
@@ -99,7 +74,7 @@ class Protocol(HttpToolsProtocol):
             self.parser = httptools.HttpRequestParser(self)
             self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # uvicorn sets this too.
             return head + data[upgrade.args[0] :]
-        self._head_bytes = self._head_bytes + len(data) if self._is_in_head() else 0
+        self._head_bytes = self._head_bytes + len(data) if self._is_in_request and self._is_in_head() else 0
         if self._head_bytes > MAX_HEAD_BYTES:
             self.send_400_response(f"The request's headers have more than {MAX_HEAD_BYTES:,} bytes.")
         return b""
@@ -112,7 +87,7 @@ class Protocol(HttpToolsProtocol):
         return b"%b %b HTTP/%b\r\n%b\r\n" % (method, self.url, version, b"".join(headers))
 
     def _is_in_head(self) -> bool:
-        return self._is_in_request and (self.cycle is None or self.cycle.scope is not self.scope)
+        return self.cycle is None or self.cycle.scope is not self.scope
 
     def on_message_begin(self) -> None:
         self._is_in_request = True
@@ -124,12 +99,33 @@ class Protocol(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
-            self._is_in_request = False
+            self._is_in_request, self._idle_since = False, time.monotonic()
             super().on_message_complete()
 
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle  # `self.cycle` is the newest request, which may be waiting for its turn.
+        super()._start_asgi_task(cycle, app)
+
+    def write_whole(self, headers: list[tuple[bytes, bytes]], body: bytes) -> bool:
+        """Answers the running request with a 200. The headers are not checked, so no caller may choose them.
+
+        Returns False, having done nothing, if the connection is in any state that needs uvicorn's care.
+        """
+        cycle = self._answering
+        if self.flow.write_paused or cycle.disconnected or not cycle.keep_alive:
+            return False
+        lines = b"\r\n".join(map(b": ".join, cycle.default_headers + headers))
+        self.transport.writelines((b"HTTP/1.1 200 OK\r\n%b\r\n\r\n" % lines, body))
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
     def on_response_complete(self) -> None:
-        self._joining.flush()
-        super().on_response_complete()
+        self._idle_since = time.monotonic()
+        if self.pipeline:
+            super().on_response_complete()
+        elif self.flow.read_paused and not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _check_later(self) -> None:
         self._next_check = self.loop.call_later(_body_timeout() / CHECKS_IN_A_TIMEOUT, self._check)
@@ -139,11 +135,8 @@ class Protocol(HttpToolsProtocol):
         self._check_later()
         is_answering = self.cycle is not None and not self.cycle.response_complete
         if not self._is_in_request:
-            # uvicorn starts this timer only after a reply, and stops it at any byte that follows.
-            if not is_answering and self.timeout_keep_alive_task is None:
-                self.timeout_keep_alive_task = self.loop.call_later(
-                    self.timeout_keep_alive, self.timeout_keep_alive_handler
-                )
+            if not is_answering and time.monotonic() - self._idle_since >= self.timeout_keep_alive:
+                self.transport.close()
         elif self.flow.read_paused or (is_answering and self._owes_a_reply_first()):
             self._silent_checks = 0
         elif self._silent_checks < CHECKS_IN_A_TIMEOUT:

@@ -1,6 +1,8 @@
 """What every route is built from: a router that refuses unknown query parameters, and a JSON reply."""
 
+import re
 from collections.abc import Callable, Collection, Coroutine, Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -10,6 +12,19 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from app.errors import invalid_field
+
+JSON_TYPE = b"content-type", b"application/json"
+Reply = tuple[bytes, list[tuple[bytes, bytes]]]
+"""A reply's body, and the headers that describe it."""
+
+
+@dataclass(frozen=True)
+class Door:
+    """A route that is served ahead of FastAPI, whose routing would cost more than the job."""
+
+    route: str
+    path: re.Pattern[str]
+    """Its first group is the predictor's name."""
 
 
 def check_query(query: bytes, known: Collection[str]) -> dict[str, str]:

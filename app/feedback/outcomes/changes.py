@@ -1,5 +1,6 @@
 """The records that an upload of outcomes adds, worked out before the write lock is taken."""
 
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -9,9 +10,10 @@ import sqlalchemy as sa
 from app.access.callers import Caller
 from app.feedback.outcomes import history
 from app.feedback.outcomes.adjusting import Adjusting
+from app.feedback.outcomes.lookup import Lookup, held
 from app.feedback.tables import outcomes
 from app.storage import records
-from app.storage.bulk import batches, one_of
+from app.storage.bulk import batches
 from app.storage.packing import from_json, to_json
 from app.storage.record_keys import new_keys
 
@@ -35,18 +37,24 @@ class Changes:
         labelled: Labelled,
         caller: Caller,
         adjusting: Adjusting,
+        lookup: Lookup,
     ) -> None:
         self.adjusting = adjusting
         self._request_keys = [key for key, _ in labelled]
-        self._known_records = self._count(connection)
-        self.relabelled = 0
-        """The number of predictions whose label is new or changed."""
+        self._held = held(connection, self._request_keys)
+        self.relabelled: dict[int, Sequence[int]] = {}
+        """By request key, the positions whose label is new or changed."""
         rows, weights = [], []
         # New keys must lie after those of what they label and correct, whatever another replica's clock said.
-        after = max(self._request_keys, default=0)
+        after = max([0, *self._request_keys, *(each.last_key for each in self._held.values())])
+        texts = {key: its_texts for (key, _), its_texts in labelled.items()}
+
+        def positions(key: int) -> Iterator[int]:
+            return (entry[0] for text in texts[key] for entry in from_json(text))
+
         for some in batches(sorted(labelled), lambda request: sum(map(len, labelled[request])), TEXT_AT_ONCE):
-            before = history.newest(connection, (key for key, _ in some)) if self._known_records else {}
-            after = max([after, *(entry.key for entry in before.values())])
+            with_labels = {key: self._held[key] for key, _ in some if key in self._held}
+            before = lookup.newest(connection, with_labels, positions)
             for key, revision in some:
                 news = self._news(key, labelled[key, revision], before)
                 while kept := list(islice(news, LABELS_A_ROW)):
@@ -72,24 +80,19 @@ class Changes:
     ) -> Iterator[Any]:
         """Gives the entries to store. A label that the same upload corrects is kept; a repeat is not."""
         final = {entry[0]: entry for text in texts for entry in from_json(text)}
-        held = {p: before[key, p].label for p in final if (key, p) in before}
-        changed = {p for p, entry in final.items() if held.get(p) != entry[1]}
+        current = {p: before[key, p].label for p in final if (key, p) in before}
+        changed = {p for p, entry in final.items() if current.get(p) != entry[1]}
         self.adjusting.add(key, ((final[p], before.get((key, p))) for p in final if p in changed))
-        self.relabelled += len(changed)
+        self.relabelled[key] = array("I", changed)
         for entry in chain.from_iterable(map(from_json, texts if changed else ())):
             position, label, *_ = entry
-            if position in changed and held.get(position) != label:
-                held[position] = dict(label) if type(label) is dict else label
+            if position in changed and current.get(position) != label:
+                current[position] = dict(label) if type(label) is dict else label
                 yield entry
 
     def still_hold(self, connection: sa.Connection) -> bool:
-        """Outcomes are only ever added, so an unchanged number of them means an unchanged history."""
-        return self._count(connection) == self._known_records and self.adjusting.still_holds(connection)
+        return held(connection, self._request_keys) == self._held and self.adjusting.still_holds(connection)
 
     def append(self, connection: sa.Connection) -> None:
         for run in self._runs:
             run.append(connection)
-
-    def _count(self, connection: sa.Connection) -> int | None:
-        named = one_of(connection, outcomes.c.request_key, self._request_keys)
-        return connection.scalar(sa.select(sa.func.count()).select_from(outcomes).where(named))

@@ -40,16 +40,18 @@ def read(connection: sa.Connection, request_keys: Iterable[int]) -> History:
     return history
 
 
-def newest(connection: sa.Connection, request_keys: Iterable[int]) -> dict[tuple[int, int], Entry]:
+def newest(
+    connection: sa.Connection, keys: Iterable[int], by: sa.ColumnElement[int] = outcomes.c.request_key
+) -> dict[tuple[int, int], Entry]:
     """Reads only each prediction's newest label, by its request's key and its position."""
-    return dict(_entries(connection, request_keys))
+    return dict(_entries(connection, keys, by))
 
 
 def _entries(
-    connection: sa.Connection, request_keys: Iterable[int]
+    connection: sa.Connection, keys: Iterable[int], by: sa.ColumnElement[int] = outcomes.c.request_key
 ) -> Iterator[tuple[tuple[int, int], Entry]]:
     query = sa.select(*outcomes.c["request_key", "key", "created_by", "labels", "answers"])
-    query = query.where(one_of(connection, outcomes.c.request_key, request_keys))
+    query = query.where(one_of(connection, by, keys))
     for request_key, key, caller, labels, answers in connection.execute(
         query.order_by(*outcomes.c["request_key", "key"])
     ).all():

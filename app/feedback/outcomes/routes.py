@@ -1,36 +1,26 @@
-"""The route that takes the true labels of predictions."""
+"""POST /v1/predictors/{name}/outcomes: its address and its description. `endpoint.py` serves it."""
 
-from functools import partial
-from typing import Annotated
+import re
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter
 
 from app.access.authentication import needs
-from app.access.callers import Caller
-from app.access.retries import Once
+from app.access.retries import IdempotencyKey
 from app.feedback.outcomes.schemas import Outcome, OutcomeFields, Recorded
-from app.feedback.outcomes.service import Outcomes
-from app.settings import Settings
-from app.web.bodies import read_rows, work_on
 from app.web.openapi import takes_rows
-from app.web.routing import new_router, reply
+from app.web.routing import Door, new_router
+
+ROUTE = "/v1/predictors/{name}/outcomes"
+DOOR = Door(ROUTE, re.compile(ROUTE.format(name="([^/]+)")))
 
 
-def router(outcomes: Outcomes, settings: Settings) -> APIRouter:
+def description() -> APIRouter:
+    """The route as the OpenAPI document shows it."""
     routes = new_router("After predicting")
+    body = takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome])
 
-    @routes.post(
-        "/v1/predictors/{name}/outcomes",
-        response_model=Recorded,
-        openapi_extra=takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome]),
-    )
-    async def record_outcomes(
-        name: str, request: Request, caller: Annotated[Caller, needs("predict")], once: Once
-    ) -> Response:
+    @routes.post(ROUTE, response_model=Recorded, dependencies=[needs("predict")], openapi_extra=body)
+    def record_outcomes(name: str, idempotency_key: IdempotencyKey = None) -> None:
         """True labels, in any order and any number of times. Another label supersedes the first."""
-        sent = await read_rows(request, settings, bare_file=True)
-        record = partial(outcomes.record, caller, name, sent)
-        # The first attempt's receipt is its whole reply.
-        return await work_on(request, sent, lambda: reply(once(caller, record, lambda receipt: receipt)))
 
     return routes

@@ -1,10 +1,10 @@
 """Recording outcomes, each with whether its prediction covered it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import sqlalchemy as sa
@@ -15,7 +15,9 @@ from app.conformal.batch import Array, Bools, blocks
 from app.errors import Fault, Refusal, invalid, quote
 from app.feedback.outcomes.adjusting import Adjusting, Origin, measure, origins_of
 from app.feedback.outcomes.changes import Changes, Labelled
+from app.feedback.outcomes.lookup import Lookup
 from app.feedback.outcomes.matching import match
+from app.feedback.outcomes.portions import Portions
 from app.feedback.outcomes.schemas import OutcomeFields, Recorded
 from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes
 from app.feedback.tables import feedback_lock
@@ -34,9 +36,8 @@ from app.serving.tables import requests, revisions
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database, also_lock
-from app.storage.idempotency import Attempt
+from app.storage.idempotency import Attempt, settle_all
 from app.storage.packing import to_json
-from app.storage.record_keys import MAX_KEY
 from app.storage.redaction import count_redactions
 
 ITEMS_AT_ONCE = 20_000
@@ -56,8 +57,24 @@ class Outcomes:
     _derivation: Derivation
     _on_infinite: Callable[[sa.Connection, Owner, Step], None]
     """Is told of each threshold that turns infinite, in the transaction that stores its adjustment."""
+    _lookup: Lookup = field(default_factory=Lookup)
 
     def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
+        def store(_: Attempt) -> Any:
+            return self.store(caller, predictor, sent, [attempt])[0]
+
+        # The first attempt's receipt is its whole reply.
+        return cast(Recorded, attempt.run(self._database, store, lambda receipt: receipt))
+
+    def store(
+        self,
+        caller: Caller,
+        predictor: str,
+        sent: RequestBody,
+        attempts: Sequence[Attempt],
+        counts: Sequence[int] = (),
+    ) -> list[Recorded]:
+        """Stores all or nothing. If the body joins several requests, `counts` are their numbers of rows."""
         newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
         fields, rows = sent.split(NOUN)
         options = documents.validate(OutcomeFields, fields)
@@ -67,6 +84,7 @@ class Outcomes:
             matches = match(
                 self._database, self._backlog, caller, predictor, outcome_rows, options, bounds.rows
             )
+            portions = Portions(matches, outcome_rows, counts)
             # A label's text must not be stored after an erasure of its prediction that came in between.
             guarded = np.unique(matches[:, 0]).tolist() if newest.layout.has_offers else []
             with self._database.read() as connection:
@@ -79,12 +97,9 @@ class Outcomes:
 
         def work_out(connection: sa.Connection) -> Changes:
             adjusting = Adjusting(origins, self._derivation, caller, predictor)
-            return Changes(connection, predictor, labelled, caller, adjusting)
+            return Changes(connection, predictor, labelled, caller, adjusting, self._lookup)
 
-        subjects: list[int] = []
-        if guarded or any(item_id is not None for item_id in outcome_rows.item_ids):
-            # An id that was skipped may be anybody's.
-            subjects = [min(labelled)[0], max(labelled)[0]] if labelled and known.all() else [0, MAX_KEY]
+        subjects = portions.subjects(known, labels_are_personal=bool(guarded))
         tries = 0
         while True:
             with self._database.read() as connection:
@@ -102,13 +117,9 @@ class Outcomes:
                 changes.append(connection)
                 for owner, step in changes.adjusting.append(connection):
                     self._on_infinite(connection, owner, step)
-                result: Recorded = {"recorded": changes.relabelled}
-                if options.on_unknown == "skip":
-                    result["skipped"] = int((~known).sum())
-                if outcome_rows.inferred:
-                    result["columns"] = outcome_rows.inferred
-                attempt.settle(connection, subjects, **result)
-                return result
+                results = portions.results(changes.relabelled, known, options.on_unknown == "skip")
+                settle_all(connection, zip(attempts, subjects, results, strict=True))
+                return results
 
     def _judge(
         self,
@@ -170,11 +181,11 @@ def _entries(answered: AnsweredItems, layout: Layout, positions: Array, labels: 
 
 def _unknown(predictor: str, outcome_rows: OutcomeRows, known: Bools) -> Iterator[Fault]:
     for row in np.flatnonzero(~known).tolist():
-        field, name = "prediction_id", outcome_rows.prediction_ids[row]
+        column, name = "prediction_id", outcome_rows.prediction_ids[row]
         if name is None:
-            field, name = "item_id", outcome_rows.item_ids[row]
+            column, name = "item_id", outcome_rows.item_ids[row]
         yield Fault(
-            (NOUN, row, field),
+            (NOUN, row, column),
             f"{quote(name)} matches no prediction that {quote(predictor)} has on record (archived "
             "and expired ones take no outcomes, nor do erased candidates); "
             '"on_unknown": "skip" skips it',

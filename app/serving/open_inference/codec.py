@@ -10,11 +10,10 @@ from app.inputs.layout import Layout
 from app.serving.open_inference import message, tensors
 from app.serving.open_inference.fields import read_items
 from app.serving.open_inference.outputs import outputs_of, usual_outputs
-from app.serving.predictions.codecs import JSON_TYPE
-from app.serving.predictions.jobs import Committed, Items, Reply
+from app.serving.predictions.jobs import Committed, Items
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import to_json
-from app.web.routing import encode
+from app.web.routing import JSON_TYPE, Reply, encode
 
 
 def axes(revision: Revision, layout: Layout) -> dict[str, str]:

@@ -16,7 +16,7 @@ from app.inputs.layout import Layout
 from app.serving.open_inference.codec import InferenceCodec, axes
 from app.serving.open_inference.message import HEADER
 from app.serving.open_inference.outputs import outputs_of, usual_outputs
-from app.serving.predictions.endpoint import CodecMaker, Door
+from app.serving.predictions.endpoint import CodecMaker, PredictDoor
 from app.serving.predictors.predictor import Predictor, Revision
 from app.serving.predictors.service import Predictors
 from app.web.bodies import RawHeaders
@@ -36,7 +36,7 @@ def _prepare(
     return partial(InferenceCodec, path[2], headers.get(HEADER), limits), False
 
 
-DOOR = Door(
+DOOR = PredictDoor(
     "/v2/models/{name}/versions/{model_version}/infer",
     re.compile("/v2/models/([^/]+)(?:/versions/(.+))?/infer"),
     _prepare,

@@ -15,11 +15,9 @@ from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
 from app.inputs.request_body import RequestBody, Upload
 from app.serving.predictions import arrow_reply
-from app.serving.predictions.jobs import Committed, Items, Reply
+from app.serving.predictions.jobs import Committed, Items
 from app.serving.predictions.schemas import PredictFields, request_type
-from app.web.routing import encode
-
-JSON_TYPE = b"content-type", b"application/json"
+from app.web.routing import JSON_TYPE, Reply, encode
 
 
 @cache

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Receive, Scope
 
 from app.access.authentication import Access
 from app.access.retries import REPLAYED, read_key
@@ -19,6 +19,7 @@ from app.storage.patience import arrival
 from app.web.admission import Admission
 from app.web.bodies import RawHeaders, read_body
 from app.web.problems import MethodNotAllowed
+from app.web.routing import Door, Reply
 
 # Files and larger bodies take their own lane, so that a bulk job does not hold up small requests.
 SMALL_BYTES = 512 << 10
@@ -29,12 +30,10 @@ FILE_BYTES = BATCH_BYTES // 4
 CodecMaker = Callable[[bytes], Codec]
 
 
-class Door(NamedTuple):
+@dataclass(frozen=True)
+class PredictDoor(Door):
     """One protocol's way into the pipeline."""
 
-    route: str
-    path: re.Pattern[str]
-    """Its first group is the predictor's name."""
     prepare: Callable[[re.Match[str], Scope, RawHeaders, FileLimits], tuple[CodecMaker, bool]]
     """Checks all but the body. Gives what makes the body's codec, and whether the body is a file."""
 
@@ -52,9 +51,8 @@ class PredictEndpoint:
         self._admission = Admission(settings.max_waiting, settings.max_waiting_bytes)
 
     async def __call__(
-        self, door: Door, path: re.Match[str], scope: Scope, headers: RawHeaders, receive: Receive, send: Send
-    ) -> None:
-        """Raises, before sending anything, if the request is refused."""
+        self, door: PredictDoor, path: re.Match[str], scope: Scope, headers: RawHeaders, receive: Receive
+    ) -> Reply:
         if scope["method"] != "POST":
             raise MethodNotAllowed("POST")
         caller = await self._access.authorize(headers, ("predict",), current=False)
@@ -71,9 +69,6 @@ class PredictEndpoint:
                 raise job.result
 
         assert job.result
-        reply, sent = job.result
-        sent.append((b"content-length", b"%d" % len(reply)))
         if job.was_replayed:
-            sent.append(REPLAYED)
-        await send({"type": "http.response.start", "status": 200, "headers": sent})
-        await send({"type": "http.response.body", "body": reply})
+            job.result[1].append(REPLAYED)
+        return job.result

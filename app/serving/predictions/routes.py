@@ -13,7 +13,7 @@ from app.inputs.request_body import RequestBody, check_media_type, is_json
 from app.inputs.rows import row_type
 from app.serving.predictions import arrow_reply
 from app.serving.predictions.codecs import FileCodec, JsonCodec
-from app.serving.predictions.endpoint import CodecMaker, Door
+from app.serving.predictions.endpoint import CodecMaker, PredictDoor
 from app.serving.predictions.schemas import PredictFields, PredictReply, request_type
 from app.web.bodies import RawHeaders, content_type
 from app.web.openapi import takes_rows
@@ -56,4 +56,4 @@ def _prepare(
     return lambda body: codec(RequestBody(kind, body, query), limits, wants_arrow), is_file
 
 
-DOOR = Door(ROUTE, re.compile(ROUTE.format(name="([^/]+)")), _prepare)
+DOOR = PredictDoor(ROUTE, re.compile(ROUTE.format(name="([^/]+)")), _prepare)
