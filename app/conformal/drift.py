@@ -203,9 +203,11 @@ class DriftTests:
         level = self._plan.log_alarms[which, None] if levels is None else levels[rows]
         evidence = np.where(is_real, log_wealth.max(axis=1) / level, 0).clip(0, 1)
 
-        # A change most likely began where the sum of the gains was last at its lowest.
+        # A change most likely began where the sum of the gains was last at its lowest. A request's outcomes
+        # share one time, so only its first can be named: a later one would bring the earlier ones along.
+        may_begin = is_real & (np.diff(before["key"], prepend=-1) != 0)
         lows = np.concatenate(
-            [-tests["rise"][..., None], np.where(is_real[:, None], earlier, np.inf)], axis=2
+            [-tests["rise"][..., None], np.where(may_begin[:, None], earlier, np.inf)], axis=2
         )
         starts = np.concatenate(
             [tests["start"][..., None], before[:, None].repeat(len(_ODDS), axis=1)], axis=2

@@ -86,10 +86,13 @@ def score(described: dict[str, Any]) -> str:
     return str(described["name"]) + (f" ({', '.join(parameters)})" if parameters else "")
 
 
+def bound_of(point: PointView) -> Decimal:
+    """Gives the bound of a point of the trade-off in three digits. It is rounded up, and so stays a bound."""
+    return Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(point["error_at_most"]))
+
+
 def offer(point: PointView) -> str:
-    """Words a point of the trade-off. Its bound is rounded up, so that it stays a bound."""
-    bound = Context(prec=3, rounding=ROUND_CEILING).create_decimal(repr(point["error_at_most"]))
-    return f"Accept {percent(point['share'])}, of which at most {percent(bound)} are wrong"
+    return f"Accept {percent(point['share'])}, of which at most {percent(bound_of(point))} are wrong"
 
 
 def pretty(value: Any) -> str:

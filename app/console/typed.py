@@ -16,9 +16,17 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,.\s'])\d{3}(\1\d{3})*")
 
 
-def amount(field: str, text: str) -> Decimal:
-    """Reads a number with a decimal point or comma."""
+def amount(field: str, text: str, near: float | None = None) -> Decimal:
+    """Reads a number with a decimal point or comma. `near` is a value that it is expected to resemble."""
     text = text.strip().replace("−", "-")
+    if _GROUPED.fullmatch(text):
+        text = re.sub(r"[\s']", "", text)
+    if near is not None and text.count(".") == 1 and _GROUPED.fullmatch(text):
+        whole = int(text.replace(".", ""))
+        if abs(whole - near) < abs(float(text) - near):
+            raise invalid_field(
+                field, f"is {quote(text)}, whose point may mark thousands; type {whole}, or else {text}0"
+            )
     if "," in text and _GROUPED.fullmatch(text):
         raise invalid_field(field, f"is {quote(text)}, whose comma may mark thousands or decimals; use none")
     if len(text) > 100 or not _NUMBER.fullmatch(text):
@@ -51,7 +59,7 @@ def names(text: str) -> str:
     """Turns text such as `cat, dog` into a JSON list. Whole numbers stay numbers."""
     if text.startswith("["):
         return text
-    listed = [name.strip() for name in text.split(",")]
+    listed = [name.strip() for name in text.split("," if "," in text else ";")]
     are_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", name) for name in listed)
     return to_json([*map(int, listed)] if are_whole else listed)
 
@@ -64,6 +72,8 @@ def window(form: Mapping[str, str]) -> dict[str, str]:
         if time and not day:
             raise invalid_field(end, "has a time but no date")
         if time:
+            if not re.match(r"\d\d?:\d\d", time):
+                raise invalid_field(end, f"has the time {quote(time)}; write it as 13:00 or 13:00:30")
             found[end] = f"{day}T{'0' * (time[1:2] == ':')}{time}"
         elif day:
             found[end] = day

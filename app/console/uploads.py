@@ -34,6 +34,11 @@ _READERS: dict[str, Callable[[str, str], Any]] = {
 _OWN = re.compile(r"predictor|step|headers|lowest|highest|(since|until)_time|(column|class)\..*")
 # The API's advice is to write `columns` as JSON, where the form has lists to choose from.
 _ADVICE = re.compile(r"(?<=[.;] )(?:(?![.;] ).)*?(?:columns=\{.*?\}+|`columns`).*?(?:\. |\.?$)")
+_PER_UNIT = (
+    'set per_unit to "sample" or "max"',
+    "say under More options what to do with them. If this column names no person or case, set Unit to "
+    '"Use no column"',
+)
 
 
 @dataclass
@@ -80,7 +85,8 @@ class FileForm:
             if not isinstance(upload := parse_form({}, file)[1], Upload):
                 raise invalid_field("file", "is missing; choose one first")
             limits = FileLimits(*map(self.settings.limit, ("max_file_bytes", "max_examples", "max_classes")))
-            return self.page(request, shown, preview=preview(upload, limits, self.fields))
+            found = preview(upload, limits, self.fields)
+            return self.page(request, _carried_over(shown, found.names), preview=found)
         except Refusal as refusal:
             return self.page(request, shown, _reworded(refusal))
 
@@ -95,12 +101,31 @@ def _for_the_api(texts: Mapping[str, str]) -> dict[str, str]:
     return fields | {"columns": to_json(mapping)} if (mapping := _chosen_columns(texts)) else fields
 
 
-def _chosen_columns(texts: Mapping[str, str]) -> dict[str, Any]:
+def _headers(texts: Mapping[str, str]) -> list[str]:
     """Columns come by position in `headers`, since a form may alter their names."""
     try:
-        headers = msgspec.json.decode(texts.get("headers", "[]"), type=list[str])
+        return msgspec.json.decode(texts.get("headers", "[]"), type=list[str])
     except msgspec.DecodeError:
         raise invalid_field("headers", "is not as the page gave it; choose the file again") from None
+
+
+def _carried_over(texts: dict[str, str], names: list[str]) -> dict[str, Any]:
+    """Moves the choices to a file that has the same columns in another order. Any other file starts anew."""
+    if sorted(old := _headers(texts)) != sorted(names):
+        return texts
+    places = {name: str(place) for place, name in enumerate(names)}
+    moved = {str(place): places[name] for place, name in enumerate(old)} if old != names else {}
+    carried: dict[str, Any] = {"is_same_file": True}
+    for name, text in texts.items():
+        kind, _, rest = name.partition(".")
+        carried[f"class.{moved.get(rest, rest)}" if kind == "class" else name] = (
+            moved.get(text, text) if kind == "column" else text
+        )
+    return carried
+
+
+def _chosen_columns(texts: Mapping[str, str]) -> dict[str, Any]:
+    headers = _headers(texts)
     options: dict[str, Any] = {str(place): header for place, header in enumerate(headers)} | {"none": None}
     classes = [(name, header) for i, header in enumerate(headers) if (name := texts.get(f"class.{i}"))]
     options["each"], mapping = dict(classes), {}
@@ -118,7 +143,7 @@ def _chosen_columns(texts: Mapping[str, str]) -> dict[str, Any]:
 
 def _reworded(refusal: Refusal) -> Refusal:
     def reword(message: str) -> str:
-        plain, count = _ADVICE.subn("", message)
+        plain, count = _ADVICE.subn("", message.replace(*_PER_UNIT))
         return f"{plain.rstrip('.; ')}. Choose the columns in the lists below the file." if count else message
 
     return refusal.changed(lambda fault: fault._replace(message=reword(fault.message)))

@@ -24,7 +24,7 @@ class StoredLevel(Decimal):
 
 def _between_0_and_1(value: Any) -> Decimal:
     if type(value) is not Decimal or not value.is_finite() or not 0 < value < 1:
-        raise ValueError("must be a number above 0 and below 1, written with a point, not as a percentage")
+        raise ValueError("must be a number above 0 and below 1, such as 0.1 for 10%")
     return value
 
 

@@ -122,3 +122,12 @@ def test_early_outcomes_fire_where_a_calibration_without_strata_would():
 def test_a_test_that_has_fired_stays_so():
     tests = after(at_bounds(0.1), np.arange(10_000) < 50, pieces=2)
     assert (tests.firings()[0].after_outcomes < 50, tests.evidence, tests.outcomes) == (True, 1, 10_000)
+
+
+def test_a_change_is_not_dated_into_a_healthy_request_whose_last_outcomes_missed():
+    missed = np.concatenate([np.arange(500) % 20 == 0, np.ones(100, bool)])
+    missed[498:500] = True
+    tests = DriftTests(at_bounds(0.1))
+    tests.read(np.repeat([1, 2], [500, 100]), np.zeros(600, int), missed, np.zeros(600, bool))
+    (firing,) = tests.firings()
+    assert (firing.began_key, firing.outcomes) == (2, firing.after_outcomes - 500)

@@ -33,6 +33,8 @@ def test_typed_numbers_mean_one_thing_or_are_refused():
         1000
     ] * 5
     assert typed.shares("a", "0.2,0.5") == typed.shares("a", "0,2, 50 %") == [Decimal("0.2"), Decimal("0.5")]
+    assert [typed.amount("y", each, near=3) for each in ("3.142", "1 250")] == [Decimal("3.142"), 1250]
+    assert typed.names("dog; cat") == typed.names("dog, cat")
     for read, bad in ((typed.amount, "1,500 1_0 nan 1.2.3 1e9999"), (typed.count, "1,5 1,00 -1 1,000.000 ²")):
         for each in bad.split():
             with pytest.raises(Refusal):

@@ -157,3 +157,20 @@ def test_a_form_after_the_sign_in_has_expired_says_so_and_can_be_sent_again(admi
     waiting = reviewed(admin.server.api).one(UNSURE)
     found = page(Visitor(admin.server, "old").post(f"/console/reviews/{waiting['id']}", label="0"), 401)
     assert ("has expired" in text(found), found.main.form["target"]) == (True, "_blank")
+
+
+def previewed(admin, content, **fields):
+    files = {"file": ("rows.csv", content)}
+    return page(admin.request("POST", UPLOAD, data={"step": "columns", **fields}, files=files))
+
+
+def test_choices_follow_their_columns_into_a_file_with_another_order(admin):
+    before = {"headers": '["truth", "a", "b"]', "column.label": "0", "column.probabilities": "each"}
+    found = previewed(admin, b"b,a,truth\n0.2,0.8,cat\n", **before, **{"class.1": "cat", "class.2": "dog"})
+    assert text(found.select_one("[name='column.label'] [selected]")) == "truth"
+    assert [found.select_one(f"[name='class.{i}']").get("value", "") for i in range(3)] == ["dog", "cat", ""]
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(b"", "no rows"), (b"1,2\n3,4,5\n6,7\n", "ine 3")])
+def test_a_preview_says_why_it_shows_no_rows(admin, rows, cause):
+    assert cause in text(previewed(admin, b"prediction,label\n" + rows).find(id="columns"))

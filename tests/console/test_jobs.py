@@ -207,7 +207,7 @@ def test_picking_a_point_of_the_trade_off(tab, site):
     expect(tab.get_by_text("Error when accepted")).to_be_visible()
     made = site.api.all("/v1/calibrations", model_version=source["model_version"])[0]
     assert (made["alpha"], made["accepted"]["count"]) == (
-        pytest.approx(points[-1]["error_at_most"]),
+        pytest.approx(points[-1]["error_at_most"], rel=0.01),
         points[-1]["count"],
     )
 

@@ -60,6 +60,29 @@ def test_another_class_must_be_chosen(tab, site, watch):
     assert decisions(predictor) == ["c11", None]
 
 
+def test_a_new_class_must_not_be_an_old_one_spelt_otherwise(tab, site, watch):
+    predictor = queue_of(tab, site, {"probabilities": UNSURE})
+    tab.keyboard.type("nDog")
+    with watch.refusal(422):
+        tab.keyboard.press("Enter")
+        expect(tab.get_by_role("alert")).to_contain_text("differs only in spelling")
+    assert decisions(predictor) == [None, None]
+
+
+def test_a_point_that_may_mark_thousands_is_asked_about_and_s_skips_a_number(tab, site, watch):
+    body = {"model_version": "m", "score": "absolute_residual", "alpha": 0.1}
+    predictor = queue_of(
+        tab, site, {"prediction": 1200}, body | {"examples": [{"prediction": 0, "label": 1}]}
+    )
+    tab.keyboard.type("1.250")
+    with watch.refusal(422):
+        tab.keyboard.press("Enter")
+        expect(tab.get_by_role("alert")).to_contain_text("type 1250, or else 1.2500")
+    tab.keyboard.press("s")
+    expect(tab.get_by_role("heading", name="second")).to_be_visible()
+    assert decisions(predictor) == [None, None]
+
+
 @pytest.mark.parametrize("delay", [0, 30, 120])
 def test_a_double_click_decides_one_item_and_says_so(tab, site, delay):
     predictor = queue_of(tab, site, {"probabilities": UNSURE})

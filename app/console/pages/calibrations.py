@@ -1,6 +1,5 @@
 """The pages that list, show and upload calibrations, and the trade-off from which another can be made."""
 
-from decimal import Decimal
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -92,7 +91,7 @@ def router(services: Services) -> APIRouter:
         if (place := typed.count("point", form.get("point", ""))) >= len(points):
             raise invalid_field("point", "is none of those on the page")
         changes = {"from": id, "control": "accepted_error", "condition_on": None, "tie_rule": "inclusive"}
-        alpha, description = Decimal(repr(points[place]["error_at_most"])), formats.offer(points[place])
+        alpha, description = formats.bound_of(points[place]), "Picked from the trade-off"
         return made(*create(caller, changes | {"alpha": alpha, "description": description}, None))
 
     return routes

@@ -1,5 +1,6 @@
 """The review queue, where a person labels the predictions that a policy has flagged."""
 
+import unicodedata
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from app.console import typed
 from app.console.candidates import candidates
 from app.console.rendering import redirect, render
 from app.console.routing import PAGE, Form, filled, pages, visitor
-from app.errors import Refusal, invalid_field
+from app.errors import Refusal, invalid_field, quote
 from app.feedback.reviews.schemas import NewReview, ReviewQuery
 from app.inputs import documents, offers
 from app.serving.predictions.answered import AnsweredItems
@@ -27,7 +28,7 @@ def _label(form: QueryParams, answered: AnsweredItems) -> Any:
     """Reads what the reviewer chose, which is never a default. Classes come by position, not by name."""
     layout, its_offers = answered.calibration.layout, answered.items.offers
     if layout.score.task == "regression":
-        return float(typed.amount("label", form.get("label", "")))
+        return float(typed.amount("label", form.get("label", ""), float(answered.items.outputs[0, 0])))
     known, several = (
         offers.spell(its_offers[0]) if its_offers else layout.class_names,
         layout.score.several_labels,
@@ -35,6 +36,8 @@ def _label(form: QueryParams, answered: AnsweredItems) -> Any:
     offered: dict[str, Any] = {str(position): name for position, name in enumerate(known)}
     chosen = [form.get("other", "") if text == "other" else text for text in form.getlist("label")]
     if new := form.get("new", "").strip():
+        if layout.classes and (several or "new" in chosen):
+            _refuse_near_copy(new, known)
         offered["new"] = int(new) if known and type(known[0]) is int and new.isdecimal() else new
         chosen += ["new"] * several
     if "none" in chosen and (several or its_offers):
@@ -48,6 +51,14 @@ def _label(form: QueryParams, answered: AnsweredItems) -> Any:
         )
     names = [offered[position] for position in dict.fromkeys(chosen)]
     return names if several else names[0]
+
+
+def _refuse_near_copy(new: str, classes: list[Any]) -> None:
+    def plain(name: Any) -> str:
+        return "".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+    if new not in map(str, classes) and (twins := [name for name in classes if plain(name) == plain(new)]):
+        raise invalid_field("new", f"differs only in spelling from the class {quote(twins[0])}; choose that")
 
 
 def _is_same(record: PredictionRecord, caller: Caller, review: NewReview) -> bool:

@@ -2,7 +2,8 @@
 const form = document.querySelector("#decision");
 
 document.addEventListener("keydown", (event) => {
-  const isTyping = event.target.matches("select, input:not([type=radio], [type=checkbox])");
+  const skipsNumber = event.target.matches("input[name=label]") && event.key.toLowerCase() === "s";
+  const isTyping = !skipsNumber && event.target.matches("select, input:not([type=radio], [type=checkbox])");
   if (event.key === "Enter" && event.repeat) return event.preventDefault();
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const choice = [...form.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key.toLowerCase());

@@ -11,7 +11,7 @@ from app.inputs.files import names
 from app.inputs.files.columns import Columns
 from app.inputs.files.missing import suggest
 from app.inputs.files.selection import per_class_columns
-from app.inputs.files.table import FileLimits, Table
+from app.inputs.files.table import FileLimits, Table, file_fault
 from app.inputs.request_body import Upload
 
 ROWS = 5
@@ -26,6 +26,8 @@ class Preview(NamedTuple):
     """For each field, the columns that would be taken for it by their names."""
     likely_classes: dict[str, str]
     """If no outputs were found: the columns that look like probabilities, each with a guess at its class."""
+    trouble: str | None
+    """Why no rows can be shown, if none can."""
 
 
 def preview(upload: Upload, limits: FileLimits, fields: Collection[str]) -> Preview:
@@ -36,7 +38,10 @@ def preview(upload: Upload, limits: FileLimits, fields: Collection[str]) -> Prev
     if "probabilities" in fields and not (found["probabilities"] or found["logits"]):
         likely = suggest(columns, ["probabilities"], None, "classification").get("probabilities")
     by_column = {column: name for name, column in likely.items()} if isinstance(likely, dict) else {}
-    return Preview(table.names, _first_cells(table), found, by_column)
+    try:
+        return Preview(table.names, _first_cells(table), found, by_column, None)
+    except Refusal as refusal:
+        return Preview(table.names, {}, found, by_column, refusal.detail)
 
 
 def _find(columns: Columns, field: str) -> list[int]:
@@ -51,7 +56,9 @@ def _find(columns: Columns, field: str) -> list[int]:
 
 def _first_cells(table: Table) -> dict[str, list[Any]]:
     cells = {}
-    for i, column in table.peek(range(min(len(table.names), COLUMNS))).items():
+    if not (first := next(table.read(range(min(len(table.names), COLUMNS)), ())[1], None)):
+        raise file_fault("has no rows")
+    for i, column in first.items():
         with suppress(pa.ArrowException, ValueError, OverflowError):  # Python cannot hold every Arrow value.
             cells[table.names[i]] = column[:ROWS].to_pylist()
     return cells
