@@ -42,7 +42,7 @@ from app.serving.predictions import routes as predictions
 from app.serving.predictions.endpoint import PredictEndpoint
 from app.serving.predictions.pipeline import WRITTEN_TABLES
 from app.serving.predictors import routes as predictors
-from app.settings import COLLECTOR_THRESHOLDS, Settings
+from app.settings import Settings
 from app.storage.patience import arrival
 from app.telemetry.exchange import Exchange, Journal
 from app.telemetry.logs import RequestLog
@@ -145,8 +145,10 @@ class Application:
 
     @asynccontextmanager
     async def _lifespan(self, _: FastAPI) -> AsyncIterator[None]:
+        # Requests make many short-lived objects and few cycles; by default the collector would walk all
+        # of the imported modules again and again.
         gc.freeze()
-        gc.set_threshold(*COLLECTOR_THRESHOLDS)  # A worker is not started by the command, which sets it too.
+        gc.set_threshold(50_000, 10, 10)
         # A commit needs the GIL for an instant, several times over; by default it may wait 5 ms for each.
         sys.setswitchinterval(0.0005)
         with (

@@ -12,9 +12,6 @@ from app.errors import Limit
 MIB = 1024 * 1024
 MIN_ADMIN_KEY = 16
 
-COLLECTOR_THRESHOLDS = 50_000, 10, 10
-"""The work makes many objects and few cycles. By default, Python would look for cycles far too often."""
-
 
 def _admin_key(key: SecretStr) -> SecretStr:
     if len(key.get_secret_value().strip()) < MIN_ADMIN_KEY:

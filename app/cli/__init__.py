@@ -6,7 +6,6 @@ import typer
 
 from app.cli.records import archive, erase, reindex, verify
 from app.cli.server import demo, migrate, serve
-from app.settings import COLLECTOR_THRESHOLDS
 
 main = typer.Typer(
     help="Conformal prediction sets and intervals over HTTP. Settings are COVERSET_* environment variables.",
@@ -14,6 +13,7 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-main.callback()(lambda: gc.set_threshold(*COLLECTOR_THRESHOLDS))
+# Imports and records make many objects and few cycles. Python would look for cycles far too often.
+main.callback()(lambda: gc.set_threshold(500_000))
 for command in (serve, migrate, demo, verify, reindex, archive, erase):
     main.command()(command)

@@ -5,7 +5,7 @@ A useless score still has valid coverage, and these figures are what shows it up
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NotRequired
+from typing import Any, Literal, NamedTuple, NotRequired, Self
 
 import numpy as np
 import scipy
@@ -69,6 +69,23 @@ def single_class(by_size: Sequence[Slice]) -> WrongAnswers:
     return {"count": count, "labelled": labelled, "errors": errors, "error_rate": coverage(errors, labelled)}
 
 
+class Hits(NamedTuple):
+    """Rows' shares of covered labels, in the form that is quickest to count under several kinds of key."""
+
+    kinds: Array
+    """(rows,): 0 for a row with no label, 2 for one that is wholly covered, and 1 for any other."""
+    partial: Array
+    """The rows that are covered in part."""
+    shares: Floats
+    """Those rows' shares."""
+
+    @classmethod
+    def of(cls, covered: Floats) -> Self:
+        """`covered` is NaN for a row that has no label."""
+        partial = np.flatnonzero((covered > 0) & (covered < 1))
+        return cls((covered >= 0).view(np.int8) + (covered == 1).view(np.int8), partial, covered[partial])
+
+
 class Tally:
     """A tally counts the rows, the labelled rows and the covered rows under each integer key."""
 
@@ -76,18 +93,18 @@ class Tally:
         self.keys = np.fromiter(keys, np.int64)
         self.sums = np.zeros((3, len(self.keys)))
 
-    def add(self, keys: Array, covered: Floats) -> None:
-        """Counts more rows. Both arrays are (rows,), and `covered` is NaN for a row that has no label."""
-        if not len(keys):
+    def add(self, keys: Array, hits: Hits) -> None:
+        """Counts more rows, except those whose key is negative. `keys` are (rows,)."""
+        if not len(keys) or (high := int(keys.max())) < 0:
             return
-        low = int(keys.min())
-        if int(keys.max()) - low < len(keys):
-            distinct, slots = np.arange(low, int(keys.max()) + 1), keys - low
+        if high - (low := int(keys.min())) < len(keys):
+            distinct, slots = np.arange(low, high + 1), keys - low
         else:
             distinct, slots = np.unique(keys, return_inverse=True)
-        labelled = ~np.isnan(covered)
-        sums = np.array([np.bincount(slots, w) for w in (None, labelled, np.where(labelled, covered, 0))])
-        seen = sums[0] > 0
+        none, some, whole = np.bincount(3 * slots + hits.kinds, None, 3 * len(distinct)).reshape(-1, 3).T
+        shares = np.bincount(slots[hits.partial], hits.shares, len(distinct))
+        sums = np.array([none + some + whole, some + whole, whole + shares])
+        seen = (sums[0] > 0) & (distinct >= 0)
         self.keys, slots = np.unique(np.concatenate([self.keys, distinct[seen]]), return_inverse=True)
         self.sums = np.array([np.bincount(slots, row) for row in np.hstack([self.sums, sums[:, seen]])])
 
@@ -140,15 +157,15 @@ class Breakdown:
         self._empty = 0.0
 
     @np.errstate(over="ignore")
-    def add(self, size: Floats, empty: Bools, covered: Floats, labels: Array | None, groups: Array) -> None:
+    def add(self, size: Floats, empty: Bools, hits: Hits, labels: Array | None, groups: Array) -> None:
         """All arrays are (rows,). `labels` and `groups` hold integer keys, negative where a row has none."""
         self._size += float(size.sum())
-        self._empty += int(empty.sum())
+        self._empty += int(np.count_nonzero(empty))
         bins = np.searchsorted(_WIDTHS, size, "right") - 1 if self._intervals else size.astype(np.int64)
-        self.by_size.add(bins, covered)
-        self.by_group.add(groups[groups >= 0], covered[groups >= 0])
+        self.by_size.add(bins, hits)
+        self.by_group.add(groups, hits)
         if labels is not None:
-            self.by_class.add(labels[labels >= 0], covered[labels >= 0])
+            self.by_class.add(labels, hits)
 
     def average_over(self, repeats: int) -> None:
         for tally in (self.by_class, self.by_group, self.by_size):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.conformal.batch import Batch, Bools, draw, encode_texts
-from app.conformal.diagnostics import Breakdown, ClassName, Diagnostics, each
+from app.conformal.diagnostics import Breakdown, ClassName, Diagnostics, Hits, each
 from app.conformal.procedures.base import Procedure
 from app.conformal.scores import Score
 
@@ -34,12 +34,14 @@ class Examination:
             self.breakdown.add(
                 answers.size,
                 answers.empty,
-                procedure.in_scope(score.covered(answers.regions, block.labels), answers.size),
+                Hits.of(procedure.in_scope(score.covered(answers.regions, block.labels), answers.size)),
                 block.labels if score.task == "classification" else None,
                 np.array(groups) if groups else np.full(len(block), -1),
             )
             if score.several_labels:
-                self.breakdown.by_class.add(block.labels.nonzero()[1], answers.regions[block.labels] * 1.0)
+                self.breakdown.by_class.add(
+                    block.labels.nonzero()[1], Hits.of(answers.regions[block.labels] * 1.0)
+                )
             self.always_top_class &= procedure.promises_every_answer
             if self.always_top_class:
                 holds_top = score.covered(answers.regions, score.best_guess(block.outputs))

@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from app.conformal.batch import Array
-from app.feedback.outcomes.changes import ROW_WEIGHT
+from app.feedback.outcomes.changes import LABEL_WEIGHT, ROW_WEIGHT
 from app.feedback.tables import outcomes, reviews
 from app.serving.indexes import facts
 from app.serving.tables import requests
@@ -58,7 +58,7 @@ def weigh(connection: sa.Connection, work: Work) -> int:
     """Estimates the work of indexing these records, counted in predictions."""
     sizes = {
         requests: requests.c["items"],
-        outcomes: ROW_WEIGHT + sa.func.length(outcomes.c.labels) // LABEL_BYTES,
+        outcomes: ROW_WEIGHT + sa.func.length(outcomes.c.labels) // LABEL_BYTES * LABEL_WEIGHT,
     }
     weight = sum(map(len, work.values()))
     for table, size in sizes.items():

@@ -19,7 +19,7 @@ from app.storage.failures import FAILURES, Unavailable
 from app.storage.formats import table_of
 from app.storage.periodic import every
 from app.storage.records import DIGEST_BYTES
-from app.storage.tables import index_progress, seals
+from app.storage.tables import index_progress, pending, seals
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,8 @@ EMPTYING = -1
 INDEX_LOCK = "index"
 _NEWEST = sa.select(sa.func.coalesce(sa.func.max(seals.c.number), 0)).scalar_subquery()
 _PROGRESS = sa.select(index_progress.c.seal, index_progress.c.needed, _NEWEST.label("newest"))
+FEW_SEALS, FEW_RUNS, FEW = 4, 1000, 2000
+_PENDING = sa.select(*pending.c["kind", "first_key", "digests"]).limit(FEW_RUNS + 1)
 
 Work = dict[str, list[int]]
 """The keys of some records, by the name of their table."""
@@ -89,6 +91,21 @@ class Backlog:
             seal_pending(self.database)
         for _ in self.passes(may_rebuild=False):
             pass
+
+    def unindexed(self, connection: sa.Connection, table: sa.Table) -> list[int] | None:
+        """Gives the keys of a table's records that this snapshot's indexes lack, if they are few.
+
+        Reading those few is far quicker than `catch_up`, which commits twice.
+        """
+        done, _, newest = progress(connection)
+        runs = connection.execute(_PENDING).all()
+        if done == EMPTYING or newest - done > FEW_SEALS or len(runs) > FEW_RUNS:
+            return None
+        keys = work_in(map(tuple, runs))[table.name]
+        keys += sealed_between(connection, done, newest)[table.name] if done < newest else ()
+        return (
+            None if len(keys) > FEW or (keys and self.weigh(connection, {table.name: keys}) > FEW) else keys
+        )
 
     def start_rebuild(self) -> None:
         """Marks the indexes as incomplete. From then on, `passes` in any process carries the rebuild out."""

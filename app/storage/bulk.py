@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 # Each number of rows needs a prepared statement of its own, and the driver keeps only so many.
 _SQLITE_ROWS = 64
+# This is text, since building it as an expression takes longer than a small query runs.
+_EACH = sa.text("(SELECT value FROM json_each(:keys))")
 
 
 def insert(
@@ -54,8 +56,8 @@ def look_up(connection: sa.Connection, table: sa.Table, keys: Sequence[Any]) -> 
 def one_of(connection: sa.Connection, column: sa.ColumnElement[int], keys: Iterable[int]) -> Any:
     """Returns the condition `column IN keys` with one parameter, so that any number of keys fits."""
     if is_sqlite(connection):
-        each = sa.func.json_each(msgspec.json.encode(list(keys)).decode()).table_valued("value")
-        return column.in_(sa.select(each.c.value))
+        listed: Any = sa.bindparam("keys", msgspec.json.encode(list(keys)).decode(), unique=True)
+        return column.bool_op("IN")(_EACH.bindparams(listed))
     return column == sa.any_(sa.cast(sa.literal(f"{{{','.join(map(str, keys))}}}"), ARRAY(sa.BigInteger)))
 
 

@@ -8,18 +8,18 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encoder = msgspec.json.Encoder(decimal_format="number")
 
 
+@np.errstate(over="ignore")
 def narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
     """Gives the numbers as float32 if that loses nothing, as for most neural networks, or else as float64."""
     if numbers.itemsize <= 4:
         return np.ascontiguousarray(numbers, "<f4")
-    with np.errstate(over="ignore"):
-        # The first row nearly always settles it.
-        for rows in (numbers[:1], numbers):
-            if not ((narrow := rows.astype("<f4", order="C")) == rows).all():
-                return np.ascontiguousarray(numbers, "<f8")
+    # Of many rows, the first nearly always settles it.
+    for rows in (numbers[:1], numbers)[len(numbers) < 64 :]:
+        if np.count_nonzero((narrow := rows.astype("<f4", order="C")) != rows):
+            return np.ascontiguousarray(numbers, "<f8")
     return narrow
 
 
@@ -43,7 +43,12 @@ def unpack_array(packed: bytes | None, dtype: Any, width: int = 0) -> Any:
 
 def to_json(value: Any) -> str:
     # JSON escapes NUL, so a caller's text fits PostgreSQL's text type.
-    return _encode(value).decode()
+    return _encoder.encode(value).decode()
+
+
+def to_json_each(values: Sequence[Any]) -> list[str]:
+    """As `to_json` for each value, in one pass. No value may hold raw JSON, which could span lines."""
+    return _encoder.encode_lines(values).decode().split("\n")[:-1]
 
 
 def from_json(text: str) -> Any:

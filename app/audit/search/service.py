@@ -154,10 +154,11 @@ def _records(
         **calibration.options(),
         "classes": calibration.class_names or None,
     }
+    times = {key: time_of(key) for key in set(stored.keys.tolist())}
     found: list[Any] = [
         {
             **decision,
-            "created_at": time_of(address[0]),
+            "created_at": times[address[0]],
             "created_by": caller,
             **shared,
             "input": row,

@@ -1,6 +1,8 @@
 """Flattening prediction records into rows for CSV and Parquet. Nested values become JSON text."""
 
 from collections.abc import Callable, Sequence
+from itertools import repeat
+from types import NoneType
 from typing import IO, Any
 
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.parquet
 
 from app.audit.search.schemas import PredictionRecord
 from app.inputs.spelling import text_of
-from app.storage.packing import to_json
+from app.storage.packing import to_json, to_json_each
 
 TEXT, INTEGER, NUMBER, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 
@@ -17,7 +19,13 @@ def _text(value: Any) -> str:
     return to_json(value) if isinstance(value, list | dict) else text_of(value)
 
 
-_CONVERT: dict[Any, Callable[[Any], Any]] = {TEXT: _text, INTEGER: int, NUMBER: float, FLAG: bool}
+# For each kind of column: the type that it holds, and what turns another value into that.
+_KINDS: dict[Any, tuple[type, Callable[[Any], Any]]] = {
+    TEXT: (str, _text),
+    INTEGER: (int, int),
+    NUMBER: (float, float),
+    FLAG: (bool, bool),
+}
 
 # Each entry gives a column, its type, and the part of the record that holds it (None for the top level).
 _COLUMNS: list[tuple[str, Any, str | None]] = [
@@ -49,16 +57,28 @@ SCHEMA = pa.schema([(name, kind) for name, kind, _ in _COLUMNS])
 
 
 def columns(records: Sequence[Any]) -> dict[str, list[Any]]:
+    # Passes over a column run inside built-in functions, since loops of ours would take most of the time.
+    parts = {
+        name: [record.get(name) or {} for record in records] for name in ("input", "interval", "outcome")
+    }
     found = {}
     for name, kind, within in _COLUMNS:
-        convert, default = _CONVERT[kind], True if name == "closed" else None
-        parts = records if within is None else [record.get(within) for record in records]
-        values = [part.get(name, default) if part else None for part in parts]
-        is_done = (str,) if kind is TEXT else ()
-        found[name] = [
-            value if value is None or type(value) in is_done else convert(value) for value in values
-        ]
+        if name == "closed":
+            found[name] = [part.get(name, True) if part else None for part in parts["interval"]]
+        else:
+            found[name] = _converted(
+                [*map(dict.get, parts[within] if within else records, repeat(name))], kind
+            )
     return found
+
+
+def _converted(values: list[Any], kind: Any) -> list[Any]:
+    ready, convert = _KINDS[kind]
+    if (types := set(map(type, values))) <= {ready, NoneType}:
+        return values
+    if kind is TEXT and types <= {list, dict}:
+        return to_json_each(values)
+    return [value if value is None or type(value) is ready else convert(value) for value in values]
 
 
 def table(records: Sequence[PredictionRecord]) -> Any:

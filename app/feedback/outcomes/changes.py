@@ -19,6 +19,8 @@ from app.storage.record_keys import new_keys
 
 # Each row may touch a block of facts of its own, so it weighs more in the backlog than its labels do.
 ROW_WEIGHT = 20
+# A label takes this many times as long to index as a prediction.
+LABEL_WEIGHT = 5
 # The backlog cannot split a row or a run, and on SQLite it holds the write lock while it works on one.
 LABELS_A_ROW = 10_000
 RUN_WEIGHT = 5000
@@ -62,7 +64,7 @@ class Changes:
                         to_json([e[1].pop("answer") for e in kept]) if type(kept[0][1]) is dict else None
                     )
                     rows.append((*caller.stamp, predictor, revision, key, to_json(kept), answers))
-                    weights.append(ROW_WEIGHT + len(kept))
+                    weights.append(ROW_WEIGHT + LABEL_WEIGHT * len(kept))
         adjusting.derive(connection)
         self._runs = [
             records.Run(

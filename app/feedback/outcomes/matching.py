@@ -1,6 +1,8 @@
 """Which predictions the outcomes of a request are about."""
 
+from array import array
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import sqlalchemy as sa
@@ -32,7 +34,7 @@ def match(
     most: Limit,
 ) -> Array:
     """Gives sorted rows of shape (matches, 3): a request's key, a position in it, and an outcome's row."""
-    named: list[tuple[int, int, int]] = []
+    named = array("q")  # Turning a long list into an array would hold the GIL for too long.
     codes: dict[str, int] = {}
     row_codes = np.full(len(outcome_rows.item_ids), -1)
     for row, (prediction_id, item_id) in enumerate(
@@ -40,18 +42,21 @@ def match(
     ):
         if prediction_id is not None:
             if address := parse_prediction_id(prediction_id):
-                named.append((*address, row))
+                named.extend((*address, row))
         elif item_id is not None:
             row_codes[row] = codes.setdefault(item_id, len(codes))
         else:
             raise invalid([Fault((NOUN, row, "prediction_id"), "is required, or an item_id in its place")])
-    tables = [np.array(named, np.int64).reshape(-1, 3)]
+    tables = [np.frombuffer(named, np.int64).reshape(-1, 3)]
     if codes:
-        backlog.catch_up()
         by_code = _RowsByCode(row_codes)
-        predictions, total = np.zeros(len(codes), np.int64), len(named)
-        with database.read() as connection:
-            for found in _predictions_of(connection, caller, predictor, codes, fields.keys):
+        predictions, total = np.zeros(len(codes), np.int64), len(tables[0])
+        with _snapshot(database, backlog) as (connection, unindexed):
+            candidates = items.candidates(connection, caller, "item_id", codes, fields.keys)
+            recent = np.array([key for key in unindexed if key in fields.keys], np.int64)
+            for found in _predictions_of(
+                connection, caller, predictor, codes, np.union1d(candidates, recent)
+            ):
                 np.add.at(predictions, found[:, 2], 1)
                 if not fields.all_matches:  # An ambiguous id is refused below, so it need not be paired.
                     found = found[predictions[found[:, 2]] == 1]
@@ -65,6 +70,18 @@ def match(
     table = np.concatenate(tables)
     tables.clear()  # Sorting makes another copy.
     return table.take(np.lexsort(table.T[::-1]), axis=0)
+
+
+@contextmanager
+def _snapshot(database: Database, backlog: Backlog) -> Iterator[tuple[sa.Connection, list[int]]]:
+    """Opens a snapshot, and gives the keys of the earlier requests that its indexes lack."""
+    with database.read() as connection:
+        if (unindexed := backlog.unindexed(connection, requests)) is not None:
+            yield connection, unindexed
+            return
+    backlog.catch_up()
+    with database.read() as connection:
+        yield connection, []
 
 
 class _RowsByCode:
@@ -95,10 +112,9 @@ def _ambiguities(outcome_rows: OutcomeRows, counts: Array) -> Iterator[Fault]:
 
 
 def _predictions_of(
-    connection: sa.Connection, caller: Caller, predictor: str, codes: Mapping[str, int], keys: range
+    connection: sa.Connection, caller: Caller, predictor: str, codes: Mapping[str, int], candidates: Array
 ) -> Iterator[Array]:
     """The request key, position and code of each prediction that has one of these ids, some at a time."""
-    candidates = items.candidates(connection, caller, "item_id", codes, keys)
     sizes = sa.select(requests.c.key, requests.c["items"]).where(
         visible(caller, requests, predictor=predictor)
     )

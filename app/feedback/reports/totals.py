@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.conformal.batch import Array
-from app.conformal.diagnostics import Breakdown, ClassName, Slice, Tally, coverage, each
+from app.conformal.diagnostics import Breakdown, ClassName, Hits, Slice, Tally, coverage, each
 from app.conformal.policy import ACTIONS, EMPTY
 from app.conformal.procedures.base import Procedure
 from app.feedback.reports.schemas import SpotChecks
@@ -24,17 +24,21 @@ class Totals:
         self._reviews = np.zeros(8, np.int64)
 
     def add(self, some: Array, procedure: Procedure) -> None:
-        covered = procedure.in_scope(some["covered"].astype(np.float64), some["size"])
-        labels = facts.places_of(some["label"], self._class_tags) if self._class_tags else None
-        self.breakdown.add(some["size"], some["condition"] == EMPTY, covered, labels, some["group"])
-        self.by_action.add(some["action"].astype(np.int64), covered)
-        self._over_time.add(some["key"] // (self.period * KEYS_A_SECOND), covered)
-        self.labelled += int((~np.isnan(some["covered"])).sum())
-        self.misses += int((covered < 1).sum())
-        self.never_offered += int(((covered < 1) & (some["label"] == facts.NEW)).sum())
-        self.new_labels += int((some["label"] == facts.NEW).sum())
-        self.outside += int((some["label"] == facts.OUTSIDE).sum())
-        self._reviews += np.bincount(some["review"] % len(self._reviews), minlength=len(self._reviews))
+        # A field is copied out before it is used twice, since arithmetic on packed rows is slow.
+        shares, size, tags = some["covered"].astype(np.float64), some["size"].copy(), some["label"].copy()
+        hits = Hits.of(procedure.in_scope(shares, size))
+        labels = facts.places_of(tags, self._class_tags) if self._class_tags else None
+        self.breakdown.add(size, some["condition"] == EMPTY, hits, labels, some["group"].copy())
+        self.by_action.add(some["action"].astype(np.int64), hits)
+        self._over_time.add(some["key"].copy() // (self.period * KEYS_A_SECOND), hits)
+        is_miss, is_new = hits.kinds == 1, tags == facts.NEW
+        self.labelled += int(np.count_nonzero(shares >= 0))
+        self.misses += int(np.count_nonzero(is_miss))
+        self.never_offered += int(np.count_nonzero(is_miss & is_new))
+        self.new_labels += int(np.count_nonzero(is_new))
+        self.outside += int(np.count_nonzero(tags == facts.OUTSIDE))
+        flags = some["review"] & len(self._reviews) - 1
+        self._reviews += np.bincount(flags[flags > 0], minlength=len(self._reviews))
 
     def periods(self) -> list[Slice]:
         return self._over_time.slices(each(lambda index: time_of(index * self.period * KEYS_A_SECOND)))

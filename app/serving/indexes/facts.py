@@ -42,6 +42,7 @@ _SHARING_A_BYTE = {"review": (0, 0xF0), "others_missed": (4, 0x0F)}
 """The fields of a change that go into `review`: how far each is shifted, and which bits it leaves alone."""
 BLOCK_FACTS = 2048
 BLOCKS_AT_ONCE = 64
+LOW_BITS = 0x3FFF
 
 
 class Source(NamedTuple):
@@ -129,9 +130,14 @@ def matches(facts: Array, wanted: Mapping[str, Any]) -> Bools:
 def places_of(tags: Array, known: Sequence[int]) -> Array:
     """Returns the position in `known` of each of `tags`, (n,), or -1 for one that is not there."""
     listed = np.array(known, np.int64)
-    order = np.argsort(listed)
-    found = order.take(np.searchsorted(listed[order], tags), mode="clip")
-    return np.where(listed[found] == tags, found, -1)
+    # A tag is a hash, so its low bits nearly always find it. A search settles the rest.
+    by_low_bits = np.zeros(LOW_BITS + 1, np.int64)
+    by_low_bits[listed & LOW_BITS] = np.arange(len(listed))
+    found = by_low_bits.take(tags & LOW_BITS)
+    rest, order = np.flatnonzero(listed.take(found) != tags), np.argsort(listed)
+    nearest = order.take(np.searchsorted(listed[order], tags[rest]), mode="clip")
+    found[rest] = np.where(listed[nearest] == tags[rest], nearest, -1)
+    return found
 
 
 def unpack(blocks: Sequence[sa.Row[Any]]) -> Array:

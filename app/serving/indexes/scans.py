@@ -1,7 +1,9 @@
 """Finding a project's facts by the tags of their blocks. Blocks move, so each call needs one snapshot."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +16,11 @@ from app.serving.indexes.facts import BLOCKS_AT_ONCE, FACT, NEW, OUTSIDE, matche
 from app.serving.indexes.tables import block_tags, fact_blocks
 from app.serving.tables import revisions
 from app.storage.backlog import require_indexes
+from app.storage.bulk import batches
 
 LABELLED_BLOCKS_AT_ONCE = 16
+# About this many fit into a processor's cache.
+FACTS_AT_ONCE = 50_000
 
 
 def _tagged(caller: Caller, wanted: Mapping[str, Any], keys: range) -> sa.Select[int]:
@@ -57,13 +62,13 @@ def scan(
 ) -> Iterator[Array]:
     """Yields the facts of whole revisions within a window, oldest first, a bounded piece at a time."""
     require_indexes(connection)
-    last_keys = connection.scalars(_tagged(caller, wanted, keys).order_by(block_tags.c.last_key)).all()
-    for start in range(0, len(last_keys), BLOCKS_AT_ONCE):
-        facts = unpack(read(connection, last_keys[start : start + BLOCKS_AT_ONCE]))
-        if (np.diff(facts["key"]) < 0).any():
+    query = sa.select(*fact_blocks.c["last_key", "predictions"]).order_by(fact_blocks.c.last_key)
+    sizes = connection.execute(query.where(fact_blocks.c.last_key.in_(_tagged(caller, wanted, keys)))).all()
+    for some in batches(sizes, lambda block: block.predictions, FACTS_AT_ONCE):
+        facts = unpack(blocks := read(connection, [block.last_key for block in some]))
+        if any(later.first_key < block.last_key for block, later in pairwise(blocks)):
             facts = facts.take(np.argsort(facts["key"], kind="stable"))
-        inside = slice(*np.searchsorted(facts["key"], [keys.start, keys.stop]))
-        yield facts[inside]
+        yield facts[bisect_left(facts["key"], keys.start) : bisect_left(facts["key"], keys.stop)]
 
 
 def span(connection: sa.Connection, caller: Caller, wanted: Mapping[str, Any], keys: range) -> range:

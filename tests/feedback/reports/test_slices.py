@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from app.conformal.diagnostics import Breakdown, each
+from app.conformal.diagnostics import Breakdown, Hits, each
 from app.conformal.procedures import wording
 from app.conformal.procedures.rule import Rule
 from app.conformal.scores import SCORE_TYPES
@@ -40,6 +40,6 @@ def test_the_undercovered_warning_keeps_its_rate_among_20_000_sound_groups():
     for _ in range(200):
         breakdown = Breakdown(SCORE_TYPES["absolute_residual"](), [])
         ones = np.ones(len(groups))
-        breakdown.add(ones, ones == 0, (rng.random(len(groups)) < 0.9) * 1.0, None, groups)
+        breakdown.add(ones, ones == 0, Hits.of((rng.random(len(groups)) < 0.9) * 1.0), None, groups)
         warned += "undercovered" in dict(wording.warnings(rule, [], breakdown.result(each(str))))
     assert warned <= 4  # Of 200 runs at a rate of 1%, five or more come one time in twenty.
