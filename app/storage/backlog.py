@@ -9,13 +9,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
 from app.storage.chain import MAX_WEIGHT, decode_entries, seal_pending
 from app.storage.engine import Database
 from app.storage.failures import FAILURES, Unavailable
+from app.storage.fair_lock import FairLock
 from app.storage.formats import table_of
 from app.storage.periodic import every
 from app.storage.records import DIGEST_BYTES
@@ -84,6 +85,7 @@ class Backlog:
     steps: Sequence[Callable[[sa.Connection, Work], None]]
     weigh: Callable[[sa.Connection, Work], int]
     """Estimates how long the steps will take, counted in predictions."""
+    _line: FairLock = field(default_factory=FairLock)
 
     def catch_up(self, seal: bool = True) -> None:
         """Returns once all committed before the call is indexed; with `seal` off, all sealed."""
@@ -121,7 +123,7 @@ class Backlog:
                 require_indexes(connection)
         while done < goal:
             try:
-                with self.database.write(lock=INDEX_LOCK) as connection:
+                with self._turn(), self.database.write(lock=INDEX_LOCK) as connection:
                     if not may_rebuild:
                         require_indexes(connection)
                     done = progress(connection).seal
@@ -139,6 +141,15 @@ class Backlog:
             yield done, goal
             if done < needed:
                 time.sleep(REST_SECONDS)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Lets one pass at a time queue for SQLite's write lock, so that a prediction waits for only one."""
+        self._line.acquire(timeout=-1)  # Those ahead give up in time, if the database stalls.
+        try:
+            yield
+        finally:
+            self._line.release()
 
     def _empty(self, connection: sa.Connection) -> int:
         """Deletes some rows of the indexes. Returns EMPTYING until none is left, and then 0."""
