@@ -20,6 +20,7 @@ import typer
 from benchmarks import contenders, report, workload
 from benchmarks.contenders import Contender, succeeded
 from benchmarks.shapes import Shape
+from tests.support.console import signed_in
 from tests.support.server import COMMAND, Server, environment
 
 LARGE = Shape(items=10_000, predictor="large")
@@ -96,9 +97,9 @@ def meanwhile(name: str, small: Contender, work: Callable[[], object]) -> None:
     typer.echo(report.line([name, *map(report.rate_text, figures)]))
 
 
-def seconds_to_get(server: Server, path: str) -> str:
+def seconds_to_get(get: Callable[[str], httpx.Response], path: str) -> str:
     start = perf_counter()
-    succeeded(server.client.get(path, timeout=600))
+    succeeded(get(path))
     return f"{perf_counter() - start:.2f}"
 
 
@@ -114,8 +115,13 @@ def main(
         if reports_at:
             for start in range(0, reports_at, OUTCOMES):
                 label(server, min(OUTCOMES, reports_at - start))()
-            path = f"/v1/predictors/{LARGE.predictor}/report"
-            typer.echo(f"A report, three times: {[seconds_to_get(server, path) for _ in range(3)]} s")
+            succeeded(server.client.get("/v1/alarms", timeout=600))  # This waits for the drift tests.
+            pages = (
+                (server.client.get, f"/v1/predictors/{LARGE.predictor}/report"),
+                (signed_in(server).get, "/"),
+            )
+            for get, path in pages:
+                typer.echo(f"{path}, three times: {', '.join(seconds_to_get(get, path) for _ in range(3))} s")
             return
         upload = label(server, OUTCOMES)
         typer.echo("| work | seconds | predictions' p99, ms | slowest, ms |\n|---|--:|--:|--:|")

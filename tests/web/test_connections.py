@@ -1,6 +1,7 @@
 """Callers who offer another protocol, send slowly, stall or stay idle."""
 
 import json
+import re
 import resource
 import socket
 import subprocess
@@ -64,6 +65,25 @@ def test_an_offer_to_upgrade_is_ignored_however_the_bytes_are_cut(shared_server,
             assert_answered(caller)
         caller.sendall(whole * 2 + whole.replace(b"Host:", b"Connection: close\r\nHost:"))
         assert caller.makefile("rb").read().count(b'"upper":18') == 3
+
+
+def test_pipelined_requests_are_answered_in_their_order_until_one_asks_to_close(shared_server):
+    server = shared_server()
+    predictor = server.api.deploy(nine_residuals())
+    bodies = [json.dumps(predictor.body({"prediction": 10, "id": f"item-{n}"})).encode() for n in range(3)]
+    path = f"{predictor.path}/predict"
+    sent = [
+        head(server, path, len(bodies[0])) + bodies[0],
+        head(server, path, 1) + b"{",
+        head(server, path, len(bodies[1])) + bodies[1],
+        head(server, path, len(bodies[2]), "Connection: close") + bodies[2],
+    ]
+    with connect(server) as caller:
+        caller.sendall(b"".join(sent))
+        replies = b"".join(iter(lambda: caller.recv(MIB), b""))
+    found = re.findall(rb"HTTP/1.1 (\d+)|item-(\d)", replies)
+    assert b" ".join(map(b"".join, found)) == b"200 0 400 200 1 200 2"
+    assert replies.count(b"x-request-id: ") == replies.count(b"date: ") == 4
 
 
 def test_curl_that_offers_http2_has_its_body_read(shared_server):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -35,6 +36,13 @@ def export(predictor, form, **filters):
     reader = csv.DictReader(io.StringIO(content.decode(), newline=""))
     assert reader.fieldnames == SCHEMA.names
     return list(reader)
+
+
+def test_exports_that_take_turns_are_each_whole(api):
+    predictor = api.deploy(nine_residuals())
+    wanted = ids(reversed(predictor.predict(*range(EXPORT_PAGE + 1))))
+    with ThreadPoolExecutor(6) as pool:
+        assert [*map(ids, pool.map(lambda form: export(predictor, form), FORMATS * 2))] == [wanted] * 6
 
 
 def test_every_format_holds_the_records_over_several_pages(api):
