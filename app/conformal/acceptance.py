@@ -11,7 +11,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-import scipy
+from scipy.special import betainccinv
 
 from app.conformal.batch import Bools, Floats
 
@@ -51,7 +51,7 @@ def trade_off(
     errors = np.append(0, is_error[order].cumsum())[counts]
     level, points = float((1 - confidence) / len(places)), {}
     for cut, count, wrong in zip(cuts.tolist(), counts.tolist(), errors.tolist(), strict=True):
-        bound = float(scipy.special.betainccinv(wrong + 1, count - wrong, level)) if wrong < count else 1.0
+        bound = float(betainccinv(wrong + 1, count - wrong, level)) if wrong < count else 1.0
         points[count] = Point(cut, count, wrong, Fraction(math.ceil(Fraction(bound) * _SCALE), _SCALE))
     return [point for point in points.values() if point.count]
 

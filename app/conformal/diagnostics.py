@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, NotRequired, Self
 
 import numpy as np
-import scipy
+from scipy.special import betaincinv
 from typing_extensions import TypedDict
 
 from app.conformal.batch import Array, Bools, Floats
@@ -45,8 +45,8 @@ def coverage(covered: float, labelled: float) -> Coverage | None:
     missed = labelled - covered
     return {
         "estimate": covered / labelled,
-        "lower": float(scipy.special.betaincinv(covered, missed + 1, 0.025)) if covered > 0 else 0.0,
-        "upper": float(scipy.special.betaincinv(covered + 1, missed, 0.975)) if missed > 0 else 1.0,
+        "lower": float(betaincinv(covered, missed + 1, 0.025)) if covered > 0 else 0.0,
+        "upper": float(betaincinv(covered + 1, missed, 0.975)) if missed > 0 else 1.0,
     }
 
 

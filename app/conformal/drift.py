@@ -16,7 +16,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
+from scipy.special import betainccinv
 
 from app.conformal.batch import Array, Bools, Floats
 from app.conformal.thresholds import Cutoff
@@ -80,14 +80,12 @@ class Plan:
         n, k = np.array([(cutoff.n, cutoff.covered_rank) for cutoff in cutoffs], np.float64).T
         finite, bounds = np.isfinite([cutoff.threshold for cutoff in cutoffs]), np.zeros(len(cutoffs) + 1)
         level = _FOR_THE_BOUNDS / max(finite.sum(), 1)
-        bounds[:-1][finite] = scipy.special.betainccinv((n + 1 - k)[finite], k[finite], level)
+        bounds[:-1][finite] = betainccinv((n + 1 - k)[finite], k[finite], level)
         if not has_strata:
             return cls(bounds, [_FOR_THE_BETS])
         # New labels take two shares: one to bound how often they come, and one to bet against that.
         share = _FOR_THE_BETS / 2 / max(finite.sum() + 2 * (new_labels is not None), 1)
-        new_label_bound = (
-            0.0 if new_labels is None else float(scipy.special.betainccinv(new_labels + 1, n.sum(), share))
-        )
+        new_label_bound = 0.0 if new_labels is None else float(betainccinv(new_labels + 1, n.sum(), share))
         return cls(bounds, [_FOR_THE_BETS / 2, *[share] * (1 + len(cutoffs))], True, new_label_bound)
 
     @classmethod

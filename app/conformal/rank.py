@@ -6,7 +6,7 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
-import scipy
+from scipy.special import betainc, betaincc, betaincinv
 
 from app.conformal.batch import Bools
 
@@ -30,7 +30,7 @@ def rank(n: int, alpha: Fraction, confidence: Fraction | None = None) -> int:
 
     def is_enough(k: int) -> bool:
         # Coverage falls short exactly when Binomial(n, alpha) ≤ n − k.
-        short = float(scipy.special.betaincc(n + 1 - k, k, float(alpha)))
+        short = float(betaincc(n + 1 - k, k, float(alpha)))
         if not math.isclose(short, allowed, rel_tol=1e-9):
             return short < allowed
         if n > EXACT_UP_TO:
@@ -60,7 +60,7 @@ def realised_coverage_90(n: int, k: int) -> tuple[float, float]:
     """Returns the 5% and 95% points of Beta(k, n + 1 - k), the law of one calibration's own coverage."""
     if k > n:
         return 1.0, 1.0
-    low, high = scipy.special.betaincinv(k, n + 1 - k, [0.05, 0.95])
+    low, high = betaincinv(k, n + 1 - k, [0.05, 0.95])
     return float(low), float(high)
 
 
@@ -71,9 +71,7 @@ def needed(alpha: Fraction, tolerance: Fraction, confidence: Fraction) -> int | 
     def suffices(sizes: range) -> Bools:
         k = np.array([rank(n, alpha) for n in sizes])
         rest = np.array(sizes) + 1 - k
-        enough: Bools = scipy.special.betainc(k, rest, high) - scipy.special.betainc(k, rest, low) >= float(
-            confidence
-        )
+        enough: Bools = betainc(k, rest, high) - betainc(k, rest, low) >= float(confidence)
         return enough
 
     first = min_n(alpha)

@@ -4,8 +4,8 @@ from decimal import Decimal
 from typing import Annotated
 
 import numpy as np
-import scipy
 from pydantic import BaseModel, Field
+from scipy.special import gammaln, xlog1py, xlogy
 from typing_extensions import TypedDict
 
 MAX_TRIALS = 10_000
@@ -33,17 +33,11 @@ def chance_of_none(query: LabQuery) -> Decimal:
 def errors(query: LabQuery) -> Errors:
     # The arithmetic is decimal, so that 30 × 0.1 is exactly 3.
     p, n, counts = Decimal(repr(query.p)), query.n, np.arange(query.n + 1)
-    ways = (
-        scipy.special.gammaln(n + 1)
-        - scipy.special.gammaln(counts + 1)
-        - scipy.special.gammaln(n - counts + 1)
-    )
+    ways = gammaln(n + 1) - gammaln(counts + 1) - gammaln(n - counts + 1)
     return {
         "p": query.p,
         "n": n,
         "expected_errors": float(n * p),
         "probability_of_no_error": float(chance_of_none(query)),
-        "distribution": np.exp(
-            ways + scipy.special.xlogy(counts, query.p) + scipy.special.xlog1py(n - counts, -query.p)
-        ).tolist(),
+        "distribution": np.exp(ways + xlogy(counts, query.p) + xlog1py(n - counts, -query.p)).tolist(),
     }

@@ -7,7 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Literal, NotRequired
 
-import scipy
+from scipy.special import betainc
 from typing_extensions import TypedDict
 
 from app.conformal.diagnostics import ClassName, Diagnostics, Number, Slice, number
@@ -123,8 +123,7 @@ def statement(rule: Rule, premise: str, claim: str, missing_at_random: bool) -> 
 def _may_be_lucky(rule: Rule, cutoffs: Sequence[Cutoff]) -> bool:
     """Whether a finite threshold has a share of infinite scores that is not clearly below alpha."""
     return not rule.confidence and any(
-        scipy.special.betainc(cutoff.infinite + 1, cutoff.n - cutoff.infinite, float(rule.alpha))
-        < 1 - FALSE_WARNING_RATE
+        betainc(cutoff.infinite + 1, cutoff.n - cutoff.infinite, float(rule.alpha)) < 1 - FALSE_WARNING_RATE
         for cutoff in cutoffs
         if cutoff.infinite and math.isfinite(cutoff.threshold)
     )
@@ -223,7 +222,7 @@ def _undercovered(alpha: Fraction, slices: list[Slice], total: int) -> list[str]
     for part in slices:
         if (observed := part["coverage"]) and observed["estimate"] < 1 - alpha:
             covered = observed["estimate"] * part["labelled"]
-            chance = scipy.special.betainc(part["labelled"] - covered, covered + 1, float(alpha))
+            chance = betainc(part["labelled"] - covered, covered + 1, float(alpha))
             if chance < FALSE_WARNING_RATE / total:
                 low.append((observed["estimate"], f"{quote(part['name'])} ({observed['estimate']:.1%})"))
     return [text for _, text in sorted(low)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import scipy
 import sqlalchemy as sa
+from scipy.special import bdtr
 
 from app.access.callers import Caller
 from app.calibrating.calibrations.calibration import Calibration
@@ -166,7 +166,7 @@ def _check_labelled_alike(table: np.ndarray) -> None:
     # If labels are missing at random, the share of either kind that is accepted is a fair draw from all.
     share = counts[1] / sum(counts)
     chance = min(
-        min(scipy.special.bdtr(k, k + rest, share), scipy.special.bdtr(rest, k + rest, 1 - share))
+        min(bdtr(k, k + rest, share), bdtr(rest, k + rest, 1 - share))
         for rest, k in table.T.tolist()
         if k + rest
     )

@@ -22,7 +22,7 @@ from app.serving.predictions.answered import AnsweredItems
 from app.serving.predictions.jobs import Committed, Job
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.scoring import Scored, score
+from app.serving.predictions.scoring import Group, Scored, score
 from app.serving.predictions.stored import FORMAT
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors, no_such_predictor
@@ -114,11 +114,8 @@ class Pipeline:
         return opened, groups
 
     def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], "_Records"]:
-        scored = [
-            found
-            for group, jobs in groups.items()
-            if (found := score(jobs, group[0], ready[group], group[1], self.most_reply_bytes))
-        ]
+        each = [Group(jobs, *group, ready[group]) for group, jobs in groups.items()]
+        scored = score(each, self.most_reply_bytes)
         return scored, _Records([job for jobs, _ in scored for job in jobs])
 
     def _settle(self, jobs: list[Job], new: "_Records") -> None:

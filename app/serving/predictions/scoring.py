@@ -1,7 +1,8 @@
-"""Answering the jobs of one revision in one pass of arithmetic, without using the database."""
+"""Answering the jobs of each revision in one pass of arithmetic, without using the database."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.calibrating.calibrations.calibration import Calibration
 from app.conformal.batch import Batch, draw
@@ -20,10 +21,34 @@ Scored = tuple[list[Job], AnsweredItems]
 """Jobs, and their items one after another."""
 
 
-def score(
-    jobs: list[Job], revision: Revision, calibration: Calibration, with_p_values: bool, most_reply: Limit
-) -> Scored | None:
-    """Gives each job its row to store, or else its refusal. None if all are refused."""
+class Group(NamedTuple):
+    """Jobs that one revision answers in one pass."""
+
+    jobs: list[Job]
+    revision: Revision
+    with_p_values: bool
+    calibration: Calibration
+
+
+def score(groups: Sequence[Group], most_reply: Limit) -> list[Scored]:
+    """Gives each job its row to store, or else its refusal. A group that is all refused is left out."""
+    # Each step is taken for all groups before the next. With many small groups that is far quicker, since
+    # the step's code stays in the processor's cache.
+    read = [_read(group, most_reply) for group in groups]
+    scored = [
+        (jobs, _answer(group, items))
+        for group, (jobs, items) in zip(groups, read, strict=True)
+        if items is not None
+    ]
+    for jobs, answered in scored:
+        counts, stamps = [len(job.items) for job in jobs], [job.caller.stamp for job in jobs]
+        for job, row in zip(jobs, pack(answered, counts, stamps, [job.digest for job in jobs]), strict=True):
+            job.row = row
+    return scored
+
+
+def _read(group: Group, most_reply: Limit) -> tuple[list[Job], Batch | None]:
+    jobs, _, with_p_values, calibration = group
     layout, readable = calibration.layout, []
     # At worst every class is in each of an item's sets, and again among the uncalibrated ones.
     p_value_bytes = with_p_values * P_VALUE_BYTES * len(layout.classes or ())
@@ -40,15 +65,13 @@ def score(
             readable.append(job)
         except Exception as error:
             job.refusal = error
-    good, items = _join(readable, layout)
-    if items is None:
-        return None
+    return _join(readable, layout)
+
+
+def _answer(group: Group, items: Batch) -> AnsweredItems:
+    _, revision, with_p_values, calibration = group
     items.draws = draw(calibration.procedure.draws + revision.policy.draws, items)
-    answered = AnsweredItems.compute(revision, calibration, items, with_p_values)
-    counts, stamps = [len(job.items) for job in good], [job.caller.stamp for job in good]
-    for job, row in zip(good, pack(answered, counts, stamps, [job.digest for job in good]), strict=True):
-        job.row = row
-    return good, answered
+    return AnsweredItems.compute(revision, calibration, items, with_p_values)
 
 
 def _check_reply_size(job: Job, calibration: Calibration, p_value_bytes: int, most: Limit) -> None:
