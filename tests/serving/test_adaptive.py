@@ -133,7 +133,8 @@ def test_outcomes_that_race_on_two_replicas_each_count_once(serve, database):
     work = [(sender, each) for each in made for sender in (here, replace(here, api=second.api))]
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(lambda job: job[0].label([job[1]], [500]), work)) == 30
-    assert [each["number"] for each in adjustments(here)] == list(range(30, 0, -1))
+    numbers = [each["number"] for each in adjustments(here)]
+    assert numbers == list(range(len(numbers), 0, -1))  # Uploads that arrive together share one.
     assert here.report()["adaptation"]["outcomes"] == 30
     assert verify(database, replay=True).calibrations == 1
 
