@@ -130,6 +130,8 @@ class Application:
             if self._local_only and (refusal := loopback.turn_away(scope, headers)):
                 raise refusal
             if match:
+                if scope["method"] != "POST":
+                    raise MethodNotAllowed("POST")
                 return await exchange.reply(scope, *await endpoint(match, scope, headers, receive))
             if path in health.PATHS:
                 return await self.api(scope, receive, exchange.send)

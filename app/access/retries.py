@@ -10,6 +10,7 @@ from app.access.callers import Caller
 from app.errors import invalid_field
 from app.storage import idempotency
 from app.storage.idempotency import Attempt, Receipt
+from app.web.bodies import RawHeaders
 
 T = TypeVar("T")
 
@@ -26,8 +27,10 @@ IdempotencyKey = Annotated[
 ]
 
 
-def read_key(header: bytes) -> bytes:
+def key_in(headers: RawHeaders) -> bytes | None:
     """The header's draft standard puts the key in quotes, and most clients do not."""
+    if (header := headers.get(b"idempotency-key")) is None:
+        return None
     quoted = _QUOTED.fullmatch(header)
     key = re.sub(rb"\\(.)", rb"\1", quoted[1]) if quoted else header
     if not 0 < len(key) <= MAX_KEY_BYTES:
@@ -62,7 +65,8 @@ class _Once:
 
 
 async def _once(request: Request, idempotency_key: IdempotencyKey = None) -> _Once:
-    return _Once(request, None if idempotency_key is None else read_key(idempotency_key.encode("latin-1")))
+    """The second parameter puts the header into the OpenAPI document."""
+    return _Once(request, key_in(dict(request.scope["headers"])))
 
 
 Once = Annotated[_Once, Depends(_once)]

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Collection, Coroutine, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -20,11 +21,16 @@ Reply = tuple[bytes, list[tuple[bytes, bytes]]]
 
 @dataclass(frozen=True)
 class Door:
-    """A route that is served ahead of FastAPI, whose routing would cost more than the job."""
+    """A route for POST that is served ahead of FastAPI, whose routing would cost more than the job."""
 
     route: str
-    path: re.Pattern[str]
-    """Its first group is the predictor's name."""
+    pattern: str = field(default="", kw_only=True)
+    """Matches the paths, if they are not just the route with its parameters filled in."""
+
+    @cached_property
+    def path(self) -> re.Pattern[str]:
+        """Has a group for each parameter of the route. The first is the predictor's name."""
+        return re.compile(self.pattern or re.sub(r"\{\w+\}", "([^/]+)", self.route))
 
 
 def check_query(query: bytes, known: Collection[str]) -> dict[str, str]:

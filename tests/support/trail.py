@@ -92,8 +92,8 @@ def store_what_goes(api, database):
 
 
 @contextmanager
-def services_of(database):
-    services = Services(Settings(database_url=database.url))
+def services_of(database, **settings):
+    services = Services(Settings(database_url=database.url, **settings))
     with closing(services.database):
         yield services
 

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
@@ -26,6 +26,7 @@ LABELS_A_ROW = 10_000
 RUN_WEIGHT = 5000
 TEXT_AT_ONCE = 256 << 10
 
+Positions: TypeAlias = "array[int]"
 Labelled = dict[tuple[int, int], list[str]]
 """By request key and revision: JSON lists of the entries of `outcomes.labels`, by position and then in the
 order sent. As text they take a tenth of the memory."""
@@ -44,7 +45,7 @@ class Changes:
         self.adjusting = adjusting
         self._request_keys = [key for key, _ in labelled]
         self._held = held(connection, self._request_keys)
-        self.relabelled: dict[int, Sequence[int]] = {}
+        self.relabelled: dict[int, Positions] = {}
         """By request key, the positions whose label is new or changed."""
         rows, weights = [], []
         # New keys must lie after those of what they label and correct, whatever another replica's clock said.

@@ -10,8 +10,8 @@ from starlette.types import Receive, Scope
 from app.access.authentication import Access
 from app.access.callers import Caller
 from app.access.keys import Keys
-from app.access.retries import REPLAYED, attempt_at, read_key
-from app.feedback.outcomes.routes import ROUTE
+from app.access.retries import REPLAYED, attempt_at, key_in
+from app.feedback.outcomes.routes import DOOR
 from app.feedback.outcomes.service import Outcomes
 from app.feedback.outcomes.sharing import Delivery, record_all
 from app.inputs.request_body import is_json
@@ -20,13 +20,13 @@ from app.storage.group_commit import GroupCommit
 from app.storage.patience import arrival
 from app.web.admission import Admission
 from app.web.bodies import RawHeaders, content_type, is_heavy, receive_rows
-from app.web.problems import MethodNotAllowed
 from app.web.routing import JSON_TYPE, Reply, encode
 
 # A longer body has enough outcomes to pay for a commit of its own.
 SMALL_BYTES = 16 << 10
 BATCH_BYTES = 256 << 10
 QUEUES = 1024
+BATCHES_AT_ONCE = 16
 
 
 class OutcomeEndpoint:
@@ -41,37 +41,39 @@ class OutcomeEndpoint:
     ) -> None:
         self._outcomes, self._keys, self._access, self._settings = outcomes, keys, access, settings
         self._admission, self._heavy_work = admission, heavy_work
+        # In a stall, batches that queued with other routes for a thread would wait once more each.
+        threads = CapacityLimiter(BATCHES_AT_ONCE)
         # Each caller and predictor has its own queue, so that one which waits for a lock holds up no other.
         self._queue = lru_cache(QUEUES)(
-            lambda *target: GroupCommit[Delivery](partial(self._work, *target), 1, BATCH_BYTES)
+            lambda *target: GroupCommit[Delivery](partial(self._work, threads, *target), 1, BATCH_BYTES)
         )
 
     async def __call__(
         self, path: re.Match[str], scope: Scope, headers: RawHeaders, receive: Receive
     ) -> Reply:
-        if scope["method"] != "POST":
-            raise MethodNotAllowed("POST")
         length = int(headers.get(b"content-length", SMALL_BYTES + 1))
         is_small = length <= SMALL_BYTES and is_json(content_type(headers))
-        caller, name = await self._access.authorize(headers, ("predict",), current=not is_small), path[1]
-        if (key := headers.get(b"idempotency-key")) is not None:
-            key = read_key(key)
+        # A revoked key is refused when its batch is stored, but must not get to send a large body first.
+        caller = await self._access.authorize(headers, ("predict",), current=not is_small)
+        name, key = path[1], key_in(headers)
 
         with self._admission.place(scope, receive) as counted:
             sent = await receive_rows(scope, headers, counted, self._settings, bare_file=True)
-            new_attempt = partial(attempt_at, f"POST {ROUTE.format(name=name)}", caller, key, sent.content)
-            attempt = new_attempt() if is_small else await to_thread.run_sync(new_attempt)
+            new_attempt = partial(
+                attempt_at, f"POST {DOOR.route.format(name=name)}", caller, key, sent.content
+            )
+            attempt = await to_thread.run_sync(new_attempt) if key and not is_small else new_attempt()
             delivery = Delivery(sent, attempt, arrival.get())
             if is_small:
                 await self._queue(caller, name).submit(delivery, length)
             else:
-                await self._work(caller, name, [delivery], self._heavy_work if is_heavy(sent) else None)
+                await self._work(self._heavy_work if is_heavy(sent) else None, caller, name, [delivery])
             if isinstance(delivery.result, Exception):
                 raise delivery.result
         return encode(delivery.result), [JSON_TYPE, REPLAYED] if attempt.was_replayed else [JSON_TYPE]
 
     async def _work(
-        self, caller: Caller, name: str, batch: Sequence[Delivery], limiter: CapacityLimiter | None = None
+        self, limiter: CapacityLimiter | None, caller: Caller, name: str, batch: Sequence[Delivery]
     ) -> None:
         def record() -> None:
             arrival.set(batch[0].arrival)

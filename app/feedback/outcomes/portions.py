@@ -1,11 +1,12 @@
 """Each request's part in a body of outcomes, which may join several requests."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
 from app.conformal.batch import Array, Bools
+from app.feedback.outcomes.changes import Positions
 from app.feedback.outcomes.schemas import Recorded
 from app.feedback.outcomes.uploads import OutcomeRows
 from app.storage.record_keys import MAX_KEY
@@ -17,40 +18,36 @@ class Overlap(Exception):
 
 class Portions:
     def __init__(self, matches: Array, outcome_rows: OutcomeRows, counts: Sequence[int]) -> None:
-        """`matches` are as `match` gives them, and `counts` the requests' numbers of rows, if several."""
+        """`matches` are as `match` gives them, and `counts` are the requests' numbers of rows."""
         self._keys, self._rows = matches[:, 0], outcome_rows
-        self._spans = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))] or [slice(None)]
-        self._owners: dict[tuple[int, int], int] = {}
-        if counts:
-            owners = np.repeat(np.arange(len(counts)), counts)[matches[:, 2]].tolist()
-            for (key, position, _), owner in zip(matches.tolist(), owners, strict=True):
-                if self._owners.setdefault((key, position), owner) != owner:
-                    raise Overlap
+        self._spans = [slice(*ends) for ends in pairwise(accumulate(counts, initial=0))]
+        self._owners = np.repeat(np.arange(len(counts)), counts)[matches[:, 2]]
+        self._distinct = np.unique(self._keys)
+        self._addresses = self._address(self._keys, matches[:, 1])
+        if np.diff(self._owners)[np.diff(self._addresses) == 0].any():
+            raise Overlap
+
+    def _address(self, keys: Array, positions: Array) -> Array:
+        """Gives each prediction one number, which sorts as its key and position do."""
+        return np.asarray(self._distinct.searchsorted(keys) << 32 | positions)
 
     def subjects(self, known: Bools, labels_are_personal: bool) -> list[list[int]]:
         """Gives for each request the keys between which lie the records of the people that it may name."""
-        keys: list[list[int]] = [[] for _ in self._spans]
-        for (key, _), owner in self._owners.items():
-            keys[owner].append(key)
-        if len(keys) == 1 and len(self._keys):
-            keys = [self._keys[[0, -1]].tolist()]
 
-        def of(rows: slice, its_keys: list[int]) -> list[int]:
+        def of(owner: int, rows: slice) -> list[int]:
             if not labels_are_personal and all(name is None for name in self._rows.item_ids[rows]):
                 return []
+            keys = self._keys[self._owners == owner]
             # An id that was skipped may be anybody's.
-            return its_keys if its_keys and known[rows].all() else [0, MAX_KEY]
+            return [int(keys[0]), int(keys[-1])] if len(keys) and known[rows].all() else [0, MAX_KEY]
 
-        return list(map(of, self._spans, keys))
+        return list(starmap(of, enumerate(self._spans)))
 
-    def results(self, relabelled: Mapping[int, Sequence[int]], known: Bools, skips: bool) -> list[Recorded]:
-        results: list[Recorded] = [{"recorded": 0} for _ in self._spans]
-        for key, positions in relabelled.items():
-            if len(results) == 1:
-                results[0]["recorded"] += len(positions)
-            else:
-                for position in positions:
-                    results[self._owners[key, position]]["recorded"] += 1
+    def results(self, relabelled: Mapping[int, Positions], known: Bools, skips: bool) -> list[Recorded]:
+        keys = np.repeat(np.array([*relabelled], np.int64), np.fromiter(map(len, relabelled.values()), int))
+        changed = self._address(keys, np.frombuffer(b"".join(relabelled.values()), np.uintc))
+        counts = np.bincount(self._owners[self._addresses.searchsorted(changed)], minlength=len(self._spans))
+        results: list[Recorded] = [{"recorded": count} for count in counts.tolist()]
         for result, rows in zip(results, self._spans, strict=True):
             if skips:
                 result["skipped"] = int((~known[rows]).sum())

@@ -1,7 +1,5 @@
 """POST /v1/predictors/{name}/outcomes: its address and its description. `endpoint.py` serves it."""
 
-import re
-
 from fastapi import APIRouter
 
 from app.access.authentication import needs
@@ -10,8 +8,7 @@ from app.feedback.outcomes.schemas import Outcome, OutcomeFields, Recorded
 from app.web.openapi import takes_rows
 from app.web.routing import Door, new_router
 
-ROUTE = "/v1/predictors/{name}/outcomes"
-DOOR = Door(ROUTE, re.compile(ROUTE.format(name="([^/]+)")))
+DOOR = Door("/v1/predictors/{name}/outcomes")
 
 
 def description() -> APIRouter:
@@ -19,7 +16,7 @@ def description() -> APIRouter:
     routes = new_router("After predicting")
     body = takes_rows(OutcomeFields, bare_file=True, outcomes=list[Outcome])
 
-    @routes.post(ROUTE, response_model=Recorded, dependencies=[needs("predict")], openapi_extra=body)
+    @routes.post(DOOR.route, response_model=Recorded, dependencies=[needs("predict")], openapi_extra=body)
     def record_outcomes(name: str, idempotency_key: IdempotencyKey = None) -> None:
         """True labels, in any order and any number of times. Another label supersedes the first."""
 

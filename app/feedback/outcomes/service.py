@@ -19,13 +19,13 @@ from app.feedback.outcomes.lookup import Lookup
 from app.feedback.outcomes.matching import match
 from app.feedback.outcomes.portions import Portions
 from app.feedback.outcomes.schemas import OutcomeFields, Recorded
-from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes
+from app.feedback.outcomes.uploads import NOUN, OutcomeRows, read_outcomes, split
 from app.feedback.tables import feedback_lock
-from app.inputs import documents, new_labels
+from app.inputs import new_labels
 from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
 from app.inputs.new_labels import OnNewLabel
-from app.inputs.request_body import RequestBody
+from app.inputs.request_body import RequestBody, Rows
 from app.serving.adjustments.derivation import Derivation
 from app.serving.adjustments.steps import Owner, Step
 from app.serving.predictions.answered import AnsweredItems
@@ -61,7 +61,7 @@ class Outcomes:
 
     def record(self, caller: Caller, predictor: str, sent: RequestBody, attempt: Attempt) -> Recorded:
         def store(_: Attempt) -> Any:
-            return self.store(caller, predictor, sent, [attempt])[0]
+            return self.store(caller, predictor, *split(sent), [attempt])[0]
 
         # The first attempt's receipt is its whole reply.
         return cast(Recorded, attempt.run(self._database, store, lambda receipt: receipt))
@@ -70,21 +70,20 @@ class Outcomes:
         self,
         caller: Caller,
         predictor: str,
-        sent: RequestBody,
+        options: OutcomeFields,
+        rows: Rows,
         attempts: Sequence[Attempt],
         counts: Sequence[int] = (),
     ) -> list[Recorded]:
-        """Stores all or nothing. If the body joins several requests, `counts` are their numbers of rows."""
+        """Stores all or nothing. If several requests sent the rows, `counts` says how many each sent."""
         newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
-        fields, rows = sent.split(NOUN)
-        options = documents.validate(OutcomeFields, fields)
         bounds = FileLimits(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
         outcome_rows = read_outcomes(rows, newest.layout, bounds)
         with outcome_rows.locate_errors():
             matches = match(
                 self._database, self._backlog, caller, predictor, outcome_rows, options, bounds.rows
             )
-            portions = Portions(matches, outcome_rows, counts)
+            portions = Portions(matches, outcome_rows, counts or [len(outcome_rows.item_ids)])
             # A label's text must not be stored after an erasure of its prediction that came in between.
             guarded = np.unique(matches[:, 0]).tolist() if newest.layout.has_offers else []
             with self._database.read() as connection:

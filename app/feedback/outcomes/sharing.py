@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from app.access.callers import Caller
+from app.errors import Refusal
+from app.feedback.outcomes.schemas import OutcomeFields
 from app.feedback.outcomes.service import Outcomes
-from app.feedback.outcomes.uploads import NOUN
+from app.feedback.outcomes.uploads import split
 from app.inputs.request_body import RequestBody
 from app.storage.failures import Unavailable
 from app.storage.idempotency import Attempt
 
-_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ROWS = msgspec.json.Decoder(list[msgspec.Raw])
 
 
@@ -28,48 +29,58 @@ class Delivery:
     """The reply's content, or an exception."""
 
 
+class _Part(NamedTuple):
+    delivery: Delivery
+    options: OutcomeFields | None = None
+    """None if the delivery must be recorded alone."""
+    rows: Sequence[msgspec.Raw] = ()
+
+
 def record_all(outcomes: Outcomes, caller: Caller, predictor: str, batch: Sequence[Delivery]) -> None:
     """Gives each delivery its result. They are in the order of their arrival, and several must be JSON."""
 
-    def record(some: Sequence[Delivery]) -> None:
-        results: list[Any]
+    def store(parts: Sequence[_Part]) -> Sequence[Any]:
+        first, options, _ = parts[0]
+        if len(parts) == 1 or options is None:
+            return [outcomes.record(caller, predictor, first.sent, first.attempt)]
+        joined = msgspec.Raw(msgspec.json.encode([row for part in parts for row in part.rows]))
+        attempts, counts = [part.delivery.attempt for part in parts], [len(part.rows) for part in parts]
+        return outcomes.store(caller, predictor, options, joined, attempts, counts)
+
+    def record(parts: Sequence[_Part]) -> None:
         try:
-            if len(some) == 1:
-                results = [outcomes.record(caller, predictor, some[0].sent, some[0].attempt)]
-            else:
-                joined, counts = _joined([parts[id(each)] for each in some])
-                attempts = [each.attempt for each in some]
-                results = outcomes.store(caller, predictor, joined, attempts, counts)
+            results = store(parts)
         except Exception as error:
-            if len(some) > 1 and (not isinstance(error, Unavailable) or error.collision):
+            if isinstance(error, Unavailable) and not error.collision:
+                raise
+            if len(parts) > 1:
                 # One of them is faulty, is a retry, or labels what another does. Halving sets it apart.
-                record(some[: len(some) // 2])
-                return record(some[len(some) // 2 :])
-            results = [error] * len(some)
-        for delivery, result in zip(some, results, strict=True):
-            delivery.result = result
+                record(parts[: len(parts) // 2])
+                return record(parts[len(parts) // 2 :])
+            results = [error]
+        for part, result in zip(parts, results, strict=True):
+            part.delivery.result = result
         return None
 
-    parts = {id(each): _split(each.sent) for each in batch} if len(batch) > 1 else {}
-    # Neighbours go together if they have the same options.
-    for _, run in groupby(batch, lambda each: part[0] if (part := parts.get(id(each))) else id(each)):
-        record(list(run))
-
-
-Parts = tuple[dict[str, msgspec.Raw], list[msgspec.Raw]]
-"""A body's options, and its outcomes."""
-
-
-def _split(sent: RequestBody) -> Parts | None:
-    """Gives None for a body that is at all unusual. It is then read alone, which finds the words for it."""
     try:
-        options = _MEMBERS.decode(sent.body)
-        rows = _ROWS.decode(options.pop(NOUN))
-    except (ValueError, KeyError, RecursionError):
-        return None
-    return (options, rows) if rows else None
+        # Neighbours go together if they have the same options.
+        for _, run in groupby(map(_part if len(batch) > 1 else _Part, batch), _what_is_shared):
+            record(list(run))
+    except Unavailable as failure:
+        # The rest are not tried, since each would add its own wait to that of those behind it.
+        for delivery in batch:
+            delivery.result = delivery.result or failure
 
 
-def _joined(parts: Sequence[Any]) -> tuple[RequestBody, list[int]]:
-    body = parts[0][0] | {NOUN: [row for _, rows in parts for row in rows]}
-    return RequestBody("application/json", msgspec.json.encode(body), {}), [len(rows) for _, rows in parts]
+def _what_is_shared(part: _Part) -> object:
+    return part.options or id(part.delivery)
+
+
+def _part(delivery: Delivery) -> _Part:
+    """A body that is at all unusual is read alone, which finds the words for what is wrong with it."""
+    try:
+        options, listed = split(delivery.sent)
+        rows = _ROWS.decode(listed) if isinstance(listed, msgspec.Raw) else ()
+    except (Refusal, ValueError, RecursionError):
+        return _Part(delivery)
+    return _Part(delivery, options if rows else None, rows)

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from app.conformal.batch import Array, Texts
 from app.errors import Fault, Refusal
-from app.feedback.outcomes.schemas import Outcome
+from app.feedback.outcomes.schemas import Outcome, OutcomeFields
 from app.inputs import documents, json_rows, sizes, validation
 from app.inputs.files import cells, nested
 from app.inputs.files.columns import Columns
@@ -22,7 +22,7 @@ from app.inputs.files.missing import missing_columns
 from app.inputs.files.selection import label_flags
 from app.inputs.files.table import FileLimits, file_fault
 from app.inputs.layout import Layout
-from app.inputs.request_body import Rows, Upload
+from app.inputs.request_body import RequestBody, Rows, Upload
 
 NOUN = "outcomes"
 FIELDS = ("prediction_id", "item_id", "label")
@@ -54,6 +54,11 @@ class OutcomeRows:
 
         parts = [read(distinct[step]) for step in sizes.steps(self._label_sizes[distinct])]
         return np.concatenate(parts)[places]
+
+
+def split(sent: RequestBody) -> tuple[OutcomeFields, Rows]:
+    fields, rows = sent.split(NOUN)
+    return documents.validate(OutcomeFields, fields), rows
 
 
 def read_outcomes(sent: Rows, newest: Layout, bounds: FileLimits) -> OutcomeRows:

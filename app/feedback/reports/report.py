@@ -42,14 +42,14 @@ class Reports:
     _adjustments: Adjustments
 
     def report(self, caller: Caller, name: str, query: ReportQuery, stratum: str | None = None) -> Report:
-        delay = self._predictors.get(caller, name).newest.label_delay_seconds
+        newest = self._predictors.get(caller, name).newest
+        delay = newest.label_delay_seconds
         self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
-            in_view, totals = self._add_up(connection, caller, name, query)
+            its_revisions, in_view, totals = self._add_up(connection, caller, newest, query)
             found = totals.breakdown.result(partial(facts.names_of_groups, connection))
             drift = Drifts(self._alarms).newest(connection, caller, name, in_view, delay, query.keys.stop)
             alarms = self._alarms.open(caller, name, [calibration.id for calibration in in_view], MAX_ALARMS)
-            its_revisions = self._revisions(connection, caller, _wanted(name, query), query.keys)
             levels, adaptation = by_alpha(connection, caller, its_revisions, query.keys), None
             if adaptive := next((revision for revision in its_revisions if revision.adapt), None):
                 adaptation = self._adjustments.summary(connection, adaptive, stratum, query.keys)
@@ -102,26 +102,27 @@ class Reports:
         return report | {"omitted": found["omitted"]} if "omitted" in found else report
 
     def slices(self, caller: Caller, name: str, query: ReportSliceQuery) -> Page[Slice]:
+        newest = self._predictors.get(caller, name).newest
         self._alarms.catch_up(caller, name)
         with self._database.read() as connection:
-            _, totals = self._add_up(connection, caller, name, query)
+            *_, totals = self._add_up(connection, caller, newest, query)
             return query.page(totals.breakdown, partial(facts.names_of_groups, connection))
 
     def drift(self, caller: Caller, name: str, model_version: str) -> Drift:
         """Gives a model's drift as it is stored, which takes no scan of its predictions."""
         with self._database.read() as connection:
-            in_view = self._in_view(
-                connection, caller, {"predictor": name, "model_version": model_version}, range(MAX_KEY)
-            )
+            wanted: dict[str, str | int] = {"predictor": name, "model_version": model_version}
+            in_view = self._in_view(self._revisions(connection, caller, wanted, range(MAX_KEY)))
             delay = self._predictors.get(caller, name).newest.label_delay_seconds
             return Drifts(self._alarms).newest(connection, caller, name, in_view, delay)
 
     def _add_up(
-        self, connection: sa.Connection, caller: Caller, name: str, query: ReportQuery
-    ) -> tuple[list[Calibration], Totals]:
-        score = self._calibrations.load(self._predictors.get(caller, name).newest.calibration_id).layout.score
-        wanted = _wanted(name, query)
-        in_view = self._in_view(connection, caller, wanted, query.keys)
+        self, connection: sa.Connection, caller: Caller, newest: Revision, query: ReportQuery
+    ) -> tuple[list[Revision], list[Calibration], Totals]:
+        score = self._calibrations.load(newest.calibration_id).layout.score
+        wanted = _wanted(newest.predictor, query)
+        its_revisions = self._revisions(connection, caller, wanted, query.keys)
+        in_view = self._in_view(its_revisions)
         models = {c.recipe.model_version: c.class_names for c in in_view if not score.several_labels}
         classes = list({facts.tag("label", c): c for names in models.values() for c in names}.values())
         totals = Totals(Breakdown(score, classes), classes, _period(connection, caller, wanted, query.keys))
@@ -131,20 +132,19 @@ class Reports:
             own = {"calibration_id": calibration.id} if is_mixed else {}
             for some in scans.scan(connection, caller, own | wanted, query.keys):
                 totals.add(some, calibration.procedure)
-        return in_view, totals
+        return its_revisions, in_view, totals
 
-    def _in_view(
-        self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
-    ) -> list[Calibration]:
-        """The calibrations that the filters and the window's end admit, newest first."""
+    def _in_view(self, its_revisions: Sequence[Revision]) -> list[Calibration]:
+        """The calibrations of these revisions, newest first."""
         adapts: dict[str, bool] = {}
-        for revision in self._revisions(connection, caller, wanted, keys):
+        for revision in its_revisions:
             adapts.setdefault(revision.calibration_id, revision.adapt)
         return [self._calibrations.load(name).under(adapt) for name, adapt in adapts.items()]
 
     def _revisions(
         self, connection: sa.Connection, caller: Caller, wanted: dict[str, str | int], keys: range
     ) -> list[Revision]:
+        """The revisions that the filters and the window's end admit, newest first."""
         query = revisions.select().where(visible(caller, revisions, **wanted))
         rows = connection.execute(query.order_by(revisions.c.revision.desc())).all()
         if not rows:

@@ -38,8 +38,8 @@ def _prepare(
 
 DOOR = PredictDoor(
     "/v2/models/{name}/versions/{model_version}/infer",
-    re.compile("/v2/models/([^/]+)(?:/versions/(.+))?/infer"),
     _prepare,
+    pattern="/v2/models/([^/]+)(?:/versions/(.+))?/infer",
 )
 
 

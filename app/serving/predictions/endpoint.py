@@ -8,7 +8,7 @@ from functools import partial
 from starlette.types import Receive, Scope
 
 from app.access.authentication import Access
-from app.access.retries import REPLAYED, read_key
+from app.access.retries import REPLAYED, key_in
 from app.inputs.files.table import FileLimits
 from app.serving.predictions.jobs import Codec, Job
 from app.serving.predictions.lanes import Lane
@@ -18,7 +18,6 @@ from app.storage.group_commit import GroupCommit
 from app.storage.patience import arrival
 from app.web.admission import Admission
 from app.web.bodies import RawHeaders, read_body
-from app.web.problems import MethodNotAllowed
 from app.web.routing import Door, Reply
 
 # Files and larger bodies take their own lane, so that a bulk job does not hold up small requests.
@@ -53,12 +52,9 @@ class PredictEndpoint:
     async def __call__(
         self, door: PredictDoor, path: re.Match[str], scope: Scope, headers: RawHeaders, receive: Receive
     ) -> Reply:
-        if scope["method"] != "POST":
-            raise MethodNotAllowed("POST")
         caller = await self._access.authorize(headers, ("predict",), current=False)
         codec_of, is_file = door.prepare(path, scope, headers, self._limits)
-        if (key := headers.get(b"idempotency-key")) is not None:
-            key = read_key(key)
+        key = key_in(headers)
 
         with self._admission.place(scope, receive) as counted:
             body = await read_body(headers, counted, self._limits.expanded_bytes)

@@ -56,4 +56,4 @@ def _prepare(
     return lambda body: codec(RequestBody(kind, body, query), limits, wants_arrow), is_file
 
 
-DOOR = PredictDoor(ROUTE, re.compile(ROUTE.format(name="([^/]+)")), _prepare)
+DOOR = PredictDoor(ROUTE, _prepare)

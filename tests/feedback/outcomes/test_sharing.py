@@ -74,6 +74,16 @@ def test_requests_about_one_prediction_count_in_their_order(own, together):
     assert ([reply["recorded"] for reply in replies], labels(predictor)) == ([1, 0, 1], [2])
 
 
+def test_a_batch_that_must_be_taken_apart_waits_for_a_locked_database_only_once(own, database):
+    predictor = own.deploy(nine_residuals())
+    a = predictor.one(0)
+    batch = [delivery(one(a, label, on_unknown=("skip", "error")[label // 4])) for label in range(8)]
+    with services_of(database, database_timeout=1) as services, database.write_lock():
+        record_all(services.outcomes, ADMIN, predictor.name, batch)
+    assert {each.result.code for each in batch} == {"storage_unavailable"}
+    assert len({id(each.result) for each in batch}) == 1
+
+
 def test_a_retry_in_a_batch_gets_its_first_reply_and_undoes_no_correction(own, together):
     predictor = own.deploy(nine_residuals())
     a, b, c = predictor.predict(0, 0, 0)
