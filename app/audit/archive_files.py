@@ -9,7 +9,7 @@ Only an erasure removes one, after it has sealed another in its place.
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from app.audit.search import tabular
-from app.audit.search.schemas import PredictionRecord
+from app.audit.search.records import Records, oldest_first
 from app.errors import Broken
 from app.storage.record_keys import time_of
 from app.storage.records import joined
@@ -54,10 +54,12 @@ class Packed(NamedTuple):
         return joined(public, hashlib.sha256(self.personal).digest()) if self.personal else public
 
 
-def piece(records: Sequence[PredictionRecord], sealed: Sequence[Packed | None]) -> Any:
-    """Makes some of a file's rows. `sealed` has a request's record at its first prediction."""
-    packed = {name: [each and each[part] for each in sealed] for part, name in enumerate(SEALED)}
-    return pa.table(tabular.columns(records) | packed, schema=SCHEMA)
+def piece(page: Sequence[Records], sealed: Mapping[str, Packed]) -> Any:
+    """Makes some of a file's rows. `sealed` has each request's record under its first prediction's id."""
+    columns = tabular.columns(page)
+    found = [*map(sealed.get, columns["id"])]
+    packed = {name: [each and each[part] for each in found] for part, name in enumerate(SEALED)}
+    return pa.table(columns | packed, schema=SCHEMA).take(oldest_first(page))
 
 
 def pieces(path: Path, columns: Sequence[str] = SCHEMA.names) -> Iterator[Any]:

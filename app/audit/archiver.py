@@ -1,7 +1,6 @@
 """`coverset archive` writes a file, reads it back, and only then removes its requests from the database.
 
 The removal and its record are one transaction. If the command stops before that, the next run starts
-from app.storage.redaction import count_redactions
 from the same request and stops where the leftover file stops, so it makes the same file and keeps that.
 """
 
@@ -146,8 +145,7 @@ class Archiver:
                     state.update(entry.digest)
                     sealed[format_prediction_id(row.key, 0)] = packed
                 sizes.extend(row._mapping["items"] for row in rows)
-                views = self._audit.records(self._reader.unpack(rows))[::-1]
-                yield archive_files.piece(views, [sealed.get(view["id"]) for view in views])
+                yield archive_files.piece(self._audit.with_feedback(self._reader.unpack(rows)), sealed)
 
         with archive_files.draft(folder, contents()) as draft:
             summary = archive_files.read_back(draft)

@@ -74,8 +74,3 @@ def as_rows(batch: Batch, layout: Layout) -> list[Any]:
         for field in ("id", "unit") if is_erased else ():
             row.pop(field, None)
     return rows
-
-
-def erased_marks(batch: Batch) -> list[Any]:
-    """Gives the fields that say whether each row was erased: none, for a row that was not."""
-    return [{"erased": True} if is_erased else {} for is_erased in batch.erased or [None] * len(batch)]

@@ -1,7 +1,7 @@
 """A prediction's id: the key of its request, and its position there."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from operator import add
 
@@ -12,6 +12,11 @@ _POSITIONS = [str(position) for position in range(10_000)]
 
 def format_prediction_id(key: int, position: int) -> str:
     return f"{_PREFIX % key}{position}"
+
+
+def format_prediction_ids(keys: Sequence[int], positions: Iterable[int]) -> list[str]:
+    prefixes = {key: _PREFIX % key for key in set(keys)}
+    return [*map(add, map(prefixes.__getitem__, keys), map(str, positions))]
 
 
 def request_ids(key: int, items: int) -> Iterable[str]:

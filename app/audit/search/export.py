@@ -10,9 +10,9 @@ import msgspec
 import pyarrow as pa
 
 from app.audit.search import tabular
-from app.audit.search.schemas import PredictionRecord
+from app.audit.search.records import Records, newest_first, oldest_first
 
-Pages = Iterable[Sequence[PredictionRecord]]
+Pages = Iterable[Sequence[Records]]
 
 ROW_GROUP_BYTES = 16 << 20
 # A spreadsheet would run such text. A leading apostrophe is guarded too, so that the guard can be undone.
@@ -23,7 +23,7 @@ _encoder = msgspec.json.Encoder(decimal_format="number")
 
 
 def _json_lines(pages: Pages) -> Iterator[bytes]:
-    return map(_encoder.encode_lines, pages)
+    return map(_encoder.encode_lines, map(newest_first, pages))
 
 
 def _guarded(text: str | None, may_be_number: bool) -> str | None:
@@ -43,7 +43,8 @@ def _csv(pages: Pages) -> Iterator[bytes]:
         columns = tabular.columns(records)
         for name in _CALLERS_TEXT:
             columns[name] = [_guarded(text, name in ("label", "best_guess")) for text in columns[name]]
-        yield lines(zip(*columns.values(), strict=True))
+        rows = [*zip(*columns.values(), strict=True)]
+        yield lines(map(rows.__getitem__, oldest_first(records)[::-1].tolist()))
 
 
 def _drain(buffer: io.BytesIO) -> bytes:

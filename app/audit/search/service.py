@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from app.access.callers import Caller, visible
+from app.audit.search.records import Records, decision_fields, newest_first, objects
 from app.audit.search.schemas import (
-    Decision,
     Filters,
     PredictionQuery,
     PredictionRecord,
@@ -20,9 +18,8 @@ from app.audit.search.schemas import (
 from app.audit.search.search import Search
 from app.calibrating.calibrations.service import Calibrations
 from app.feedback.outcomes import history
-from app.feedback.reviews.schemas import ReviewQuery, ReviewView
+from app.feedback.reviews.schemas import ReviewQuery
 from app.feedback.reviews.service import decisions
-from app.inputs.views import as_rows, draws_of, erased_marks
 from app.serving.adjustments.courses import Courses
 from app.serving.ids import format_prediction_id, parse_prediction_id
 from app.serving.predictions.answered import AnsweredItems
@@ -50,12 +47,12 @@ class Audit:
     def find(self, caller: Caller, query: PredictionQuery) -> Page[PredictionRecord]:
         return self._page(caller, query.wanted(), query.keys, query)
 
-    def export(self, caller: Caller, filters: Filters) -> Iterator[list[PredictionRecord]]:
+    def export(self, caller: Caller, filters: Filters) -> Iterator[list[Records]]:
         """Gives every match, each page from its own snapshot, so that a slow reader holds nothing open."""
         wanted, keys, before = filters.wanted(), filters.keys, None
         while True:
             found, before = self._search.page(caller, wanted, keys, before, EXPORT_PAGE)
-            yield self.records(found)
+            yield self.with_feedback(found)
             if before is None:
                 return
 
@@ -99,16 +96,14 @@ class Audit:
         return {"items": self.records(found), "next": format_prediction_id(*last) if last else None}
 
     def records(self, found: list[Stored]) -> list[PredictionRecord]:
-        """Gives the predictions as auditors see them, with their outcomes and reviews, newest first."""
+        return newest_first(self.with_feedback(found))
+
+    def with_feedback(self, found: list[Stored]) -> list[Records]:
+        """Gives the predictions as auditors see them, with their outcomes and reviews."""
         keys = {key for stored in found for key in stored.keys.tolist()}
         with self._database.read() as connection:
             labels, reviews = history.read(connection, keys), decisions(connection, keys)
-        placed = [
-            entry
-            for stored in found
-            for entry in zip(stored.addresses(), _records(stored, labels, reviews), strict=True)
-        ]
-        return [record for _, record in sorted(placed, reverse=True)]
+        return [Records.of(stored, labels, reviews) for stored in found]
 
     def replay(self, caller: Caller, prediction_id: str) -> Replay:
         recorded = self._reader.one(caller, prediction_id).answered
@@ -122,59 +117,5 @@ class Audit:
                 revision, calibration, int(recorded.adjustments[0]), recorded.items
             )
         again = AnsweredItems.compute(revision, derived, recorded.items, recorded.with_p_values)
-        (before,), (after,) = (_decisions(answered, [prediction_id]) for answered in (recorded, again))
+        (before,), (after,) = (objects(decision_fields(each, [prediction_id])) for each in (recorded, again))
         return {"matches": before == after, "recorded": before, "replayed": after}
-
-
-def _decisions(answered: AnsweredItems, ids: list[str]) -> list[Decision]:
-    calibration, items = answered.calibration, answered.items
-    used = answered.verdicts[["threshold", "tolerance"]]
-    cutoffs = calibration.procedure.explain(items, used, calibration.examples, calibration.class_names)
-    views = msgspec.to_builtins(answered.views(ids), builtin_types=[Decimal])
-    if answered.adjustments is not None:
-        for view, number in zip(views, answered.adjustments.tolist(), strict=True):
-            view.update(adaptive=True, adjustment=number)
-    return [view | cutoff for view, cutoff in zip(views, cutoffs, strict=True)]
-
-
-def _records(
-    stored: Stored, labels: history.History, reviews: dict[tuple[int, int], ReviewView]
-) -> list[PredictionRecord]:
-    """Gives each prediction with enough to work its answer out by hand."""
-    answered = stored.answered
-    revision, calibration = answered.revision, answered.calibration
-    shared = {
-        "predictor": revision.predictor,
-        "revision": revision.number,
-        "policy": revision.policy.model_dump(),
-        "calibration_id": calibration.id,
-        "model_version": revision.model_version,
-        "score": calibration.recipe.score.model_dump(),
-        "alpha": calibration.recipe.alpha,
-        **calibration.options(),
-        "classes": calibration.class_names or None,
-    }
-    times = {key: time_of(key) for key in set(stored.keys.tolist())}
-    found: list[Any] = [
-        {
-            **decision,
-            "created_at": times[address[0]],
-            "created_by": caller,
-            **shared,
-            "input": row,
-            "draws": draws,
-            "outcome": history.view(labels[address]) if address in labels else None,
-            "review": reviews.get(address),
-            **erased,
-        }
-        for decision, address, caller, row, draws, erased in zip(
-            _decisions(answered, stored.ids()),
-            stored.addresses(),
-            stored.created_by.tolist(),
-            as_rows(answered.items, calibration.layout),
-            draws_of(answered.items),
-            erased_marks(answered.items),
-            strict=True,
-        )
-    ]
-    return found

@@ -12,7 +12,7 @@ from app.calibrating.calibrations.slices import SliceQuery
 from app.conformal.diagnostics import Slice, number
 from app.conformal.examination import Examination
 from app.errors import Refusal
-from app.inputs.views import as_rows, draws_of, erased_marks
+from app.inputs.views import as_rows, draws_of
 from app.storage.engine import Database
 from app.storage.paging import Page, Paging, bad_cursor, cursor_at, rows_per_page
 
@@ -33,7 +33,8 @@ class Inspection:
         if calibration.recipe.score.several_labels:
             scores = [scores[a:b] for a, b in pairwise(sample.offsets)]
         batch = sample.examples
-        columns = as_rows(batch, calibration.layout), scores, draws_of(batch), erased_marks(batch)
+        marks = [{"erased": True} if is_erased else {} for is_erased in batch.erased or [None] * len(batch)]
+        columns = as_rows(batch, calibration.layout), scores, draws_of(batch), marks
         items: list[Any] = [
             {"id": str(position), **row, "score": score, **erased} | ({"draws": draws} if draws else {})
             for position, row, score, draws, erased in zip(range(start, stop), *columns, strict=True)

@@ -28,6 +28,14 @@ class Entry(NamedTuple):
     score: float | None = None
     """Under `adapt`: None if no answer can hold the label, so that it moves no threshold."""
 
+    @property
+    def as_sent(self) -> Any:
+        return self.label["answer"] if type(self.label) is dict else self.label
+
+    @property
+    def is_covered(self) -> bool:
+        return self.share == 1
+
 
 History = dict[tuple[int, int], list[Entry]]
 """Each prediction's labels, oldest first, by its request's key and its position."""
@@ -63,20 +71,21 @@ def _entries(
 
 
 def view(entries: Sequence[Entry]) -> OutcomeView:
-    newest, *older = map(_label_view, reversed(entries))
-    return {**newest, "superseded": older}
+    found: Any = _label_view(entries[-1])
+    found["superseded"] = [*map(_label_view, entries[-2::-1])]
+    return found  # type: ignore[no-any-return]
 
 
 def _label_view(entry: Entry) -> LabelView:
     found: LabelView = {
-        "label": entry.label["answer"] if (has_place := isinstance(entry.label, dict)) else entry.label,
-        "covered": entry.share == 1,
+        "label": entry.as_sent,
+        "covered": entry.is_covered,
         "created_at": time_of(entry.key),
         "created_by": entry.created_by,
     }
     if isinstance(entry.label, list):
         found["covered_share"] = entry.share
-    if has_place:
+    if isinstance(entry.label, dict):
         found["offered"] = not entry.is_new
     elif entry.is_new:
         found["new_label"] = True

@@ -13,7 +13,7 @@ from app.calibrating.calibrations.calibration import Calibration
 from app.conformal.batch import Array, Batch, Offer, draw_type
 from app.conformal.policy import EMPTY, OVERSIZED
 from app.inputs import offers
-from app.serving.ids import format_prediction_id
+from app.serving.ids import format_prediction_ids
 from app.serving.predictions.answered import VERDICT, AnsweredItems, other_answer_type
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import narrowed, packable, to_json, unpack_array, unpack_floats
@@ -156,7 +156,7 @@ class Stored:
         return type(self)(self.answered[rows], self.keys[rows], self.positions[rows], self.created_by[rows])
 
     def ids(self) -> list[str]:
-        return [format_prediction_id(key, position) for key, position in self.addresses()]
+        return format_prediction_ids(self.keys.tolist(), self.positions.tolist())
 
     def addresses(self) -> list[tuple[int, int]]:
         return list(zip(self.keys.tolist(), self.positions.tolist(), strict=True))
