@@ -1,5 +1,6 @@
 """The `coverset` command. Each command imports what it needs, so that `--help` and `demo` start at once."""
 
+import atexit
 import gc
 
 import typer
@@ -13,7 +14,15 @@ main = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-# Imports and records make many objects and few cycles. Python would look for cycles far too often.
-main.callback()(lambda: gc.set_threshold(500_000))
+
+
+@main.callback()
+def _collect_seldom() -> None:
+    # Imports and records make many objects and few cycles. Python would look for cycles far too often,
+    # and would spend a third of a short command on its last look, as the process ends.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
+
+
 for command in (serve, migrate, demo, verify, reindex, archive, erase):
     main.command()(command)

@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 
 from app.errors import Code, Fault, Refusal, invalid
 from app.inputs.documents import explain
-from app.web.routing import encode, reply
+from app.web.replies import encode
+from app.web.routing import reply
 
 log = logging.getLogger(__name__)
 

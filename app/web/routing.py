@@ -7,16 +7,12 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
-import msgspec
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
 from app.errors import invalid_field
-
-JSON_TYPE = b"content-type", b"application/json"
-Reply = tuple[bytes, list[tuple[bytes, bytes]]]
-"""A reply's body, and the headers that describe it."""
+from app.web.replies import encode
 
 
 @dataclass(frozen=True)
@@ -70,10 +66,6 @@ def new_router(tag: str) -> APIRouter:
     return APIRouter(
         tags=[tag], route_class=StrictRoute, generate_unique_id_function=lambda route: route.name
     )
-
-
-# Alpha is a Decimal, and is written as a JSON number with exactly its stored digits.
-encode = msgspec.json.Encoder(decimal_format="number", enc_hook=BaseModel.model_dump).encode
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

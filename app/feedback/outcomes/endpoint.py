@@ -20,7 +20,7 @@ from app.storage.group_commit import GroupCommit
 from app.storage.patience import arrival
 from app.web.admission import Admission
 from app.web.bodies import RawHeaders, content_type, is_heavy, receive_rows
-from app.web.routing import JSON_TYPE, Reply, encode
+from app.web.replies import JSON_TYPE, Reply, encode
 
 # A longer body has enough outcomes to pay for a commit of its own.
 SMALL_BYTES = 16 << 10

@@ -13,7 +13,7 @@ from app.serving.open_inference.outputs import outputs_of, usual_outputs
 from app.serving.predictions.jobs import Committed, Items
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import to_json
-from app.web.routing import JSON_TYPE, Reply, encode
+from app.web.replies import JSON_TYPE, Reply, encode
 
 
 def axes(revision: Revision, layout: Layout) -> dict[str, str]:

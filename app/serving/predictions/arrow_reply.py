@@ -9,7 +9,7 @@ import pyarrow as pa
 from app.conformal.policy import ACTIONS, CONDITIONS, EMPTY
 from app.inputs.layout import Layout
 from app.serving.predictions.answered import AnsweredItems
-from app.web.routing import encode
+from app.web.replies import encode
 
 TYPE = b"content-type", b"application/vnd.apache.arrow.stream"
 

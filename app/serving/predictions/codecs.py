@@ -17,7 +17,7 @@ from app.inputs.request_body import RequestBody, Upload
 from app.serving.predictions import arrow_reply
 from app.serving.predictions.jobs import Committed, Items
 from app.serving.predictions.schemas import PredictFields, request_type
-from app.web.routing import JSON_TYPE, Reply, encode
+from app.web.replies import JSON_TYPE, Reply, encode
 
 
 @cache

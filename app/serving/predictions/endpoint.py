@@ -18,7 +18,8 @@ from app.storage.group_commit import GroupCommit
 from app.storage.patience import arrival
 from app.web.admission import Admission
 from app.web.bodies import RawHeaders, read_body
-from app.web.routing import Door, Reply
+from app.web.replies import Reply
+from app.web.routing import Door
 
 # Files and larger bodies take their own lane, so that a bulk job does not hold up small requests.
 SMALL_BYTES = 512 << 10

@@ -9,7 +9,7 @@ from app.conformal.batch import Batch
 from app.inputs.layout import Layout
 from app.serving.predictions.answered import AnsweredItems
 from app.storage.changes import Snapshot
-from app.web.routing import Reply
+from app.web.replies import Reply
 
 Items = Batch | Sequence[Any]
 """A checked batch; or rows of `inputs.rows.row_type`, which the pipeline checks for many jobs at once."""
