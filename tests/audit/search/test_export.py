@@ -117,11 +117,11 @@ def test_memory_does_not_grow_with_the_number_of_predictions(server):
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_tables_are_handed_over_page_by_page(shared_server, monkeypatch, form):
+def test_tables_are_handed_over_page_by_page(serve, database, monkeypatch, form):
     monkeypatch.setattr("app.audit.search.export.ROW_GROUP_BYTES", 1 << 16)
-    predictor = shared_server().api.deploy(nine_residuals())
-    predictor.predict(*range(200))
-    page, held, sent = predictor.records(limit=200), [], []
+    serve(database).api.deploy(nine_residuals()).predict(*range(200))
+    with services_of(database) as services:
+        (page,), held, sent = services.audit.export(ADMIN, Filters()), [], []
     tracemalloc.start()
     try:
         for size in map(len, WRITERS[form].write([page] * 20)):
