@@ -110,13 +110,13 @@ def decoder(labelled: bool, reads: tuple[str, ...], many: bool = True) -> msgspe
 def to_batch(rows: Sequence[Any], layout: Layout) -> Batch:
     """Makes a validated batch of rows that were decoded as `row_type`."""
     reads = layout.score.reads
-    outputs = list(map(attrgetter(*reads), rows))
+    outputs, *others = (list(map(attrgetter(field), rows)) for field in reads)
     if layout.classes:
         batch = Batch(_class_outputs(rows, outputs, layout.classes, layout.score))
     elif layout.has_offers:
         batch = offers.to_batch(each(offers.from_json, outputs, "candidates"))
     else:
-        batch = Batch(np.array(outputs, np.float64).reshape(len(rows), len(reads)))
+        batch = Batch(np.array([outputs, *others], np.float64).T.copy())
     batch.ids, batch.units = _texts([row.id for row in rows]), _texts([row.unit for row in rows])
     batch.groups = _texts([row.group for row in rows], layout.groups.read)
     weights = [row.weight for row in rows]

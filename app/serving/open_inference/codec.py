@@ -10,7 +10,7 @@ from app.inputs.layout import Layout
 from app.serving.open_inference import message, tensors
 from app.serving.open_inference.fields import read_items
 from app.serving.open_inference.outputs import outputs_of, usual_outputs
-from app.serving.predictions.jobs import Committed, Items
+from app.serving.predictions.jobs import Items, Predictions
 from app.serving.predictors.predictor import Revision
 from app.storage.packing import to_json
 from app.web.replies import JSON_TYPE, Reply, encode
@@ -55,8 +55,8 @@ class InferenceCodec:
                 )
         return read_items(self._message, layout, self.limits)
 
-    def reply(self, committed: Committed, rows: slice) -> Reply:
-        answered, ids, asked = committed.answered[rows], committed.ids[rows], self._message
+    def reply(self, predictions: Predictions, rows: slice) -> Reply:
+        answered, ids, asked = predictions.answered[rows], predictions.ids[rows], self._message
         revision, layout = answered.revision, answered.calibration.layout
         wanted = asked.wanted or dict.fromkeys(usual_outputs(revision, layout), asked.is_binary)
         known = outputs_of(layout)

@@ -15,7 +15,7 @@ from app.inputs.files.table import FileLimits
 from app.inputs.layout import Layout
 from app.inputs.request_body import RequestBody, Upload
 from app.serving.predictions import arrow_reply
-from app.serving.predictions.jobs import Committed, Items
+from app.serving.predictions.jobs import Items, Predictions
 from app.serving.predictions.schemas import PredictFields, request_type
 from app.web.replies import JSON_TYPE, Reply, encode
 
@@ -42,8 +42,8 @@ class _BodyCodec:
         self._include = request.include
         return request.model_version, "p_values" in request.include
 
-    def reply(self, committed: Committed, rows: slice) -> Reply:
-        answered = committed.answered
+    def reply(self, predictions: Predictions, rows: slice) -> Reply:
+        answered = predictions.answered
         reply: Any = answered.served_by()
         if self._inferred:
             reply["columns"] = self._inferred
@@ -51,8 +51,8 @@ class _BodyCodec:
             reply["classes"] = answered.calibration.class_names or None
         if self.wants_arrow:
             about = reply | (self._dialect or {})
-            return arrow_reply.write(answered[rows], committed.ids[rows], about), [arrow_reply.TYPE]
-        reply["predictions"] = committed.views(rows)
+            return arrow_reply.write(answered[rows], predictions.ids[rows], about), [arrow_reply.TYPE]
+        reply["predictions"] = predictions.views(rows)
         return encode(reply), [JSON_TYPE]
 
 
@@ -103,11 +103,11 @@ class FileCodec(_BodyCodec):
         items, self._inferred, self._dialect = table.read(), table.inferred, table.dialect()
         return items
 
-    def reply(self, committed: Committed, rows: slice) -> Reply:
+    def reply(self, predictions: Predictions, rows: slice) -> Reply:
         if self._inferred is None:  # This is a retry that the predictor would now refuse.
             with suppress(Refusal):
-                self.read(committed.answered.calibration.layout)
-        return _BodyCodec.reply(self, committed, rows)
+                self.read(predictions.answered.calibration.layout)
+        return _BodyCodec.reply(self, predictions, rows)
 
     def _upload(self) -> Upload:
         upload = self.body.split("items")[1]

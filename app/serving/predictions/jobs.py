@@ -16,8 +16,8 @@ Items = Batch | Sequence[Any]
 
 
 @dataclass(slots=True)
-class Committed:
-    """The predictions of one revision's requests, one request after another, once they are durable."""
+class Predictions:
+    """The predictions of one revision's requests, one request after another, with the ids that they get."""
 
     answered: AnsweredItems
     ids: list[str]
@@ -44,7 +44,7 @@ class Codec(Protocol):
 
     def read(self, layout: Layout) -> Items: ...
 
-    def reply(self, committed: Committed, rows: slice) -> Reply:
+    def reply(self, predictions: Predictions, rows: slice) -> Reply:
         """`rows` are this request's predictions. A retry may get here without having been opened or read."""
 
 
@@ -69,6 +69,6 @@ class Job:
     refusal: Exception | None = None
     """It becomes the result only if the basis proves current, and the job is no retry."""
     items: Items = ()
+    count: int = 0
+    """The number of its items."""
     row: tuple[Any, ...] = ()
-    key: int | None = None
-    """The key of the job's record, once that is committed."""

@@ -28,6 +28,24 @@ class Lane:
         self._calls.put((future, oldest.arrival, call, *arguments))
         return future
 
+    def wait_in_two_steps(
+        self, oldest: Job, call: Callable[..., T], *arguments: Any
+    ) -> tuple[asyncio.Future[Any], asyncio.Future[T]]:
+        """As `wait`, but `call` first gets a function by which it can hand over a value before it ends.
+
+        The first future gives the first such value, or None if the call ends without one.
+        """
+        loop = asyncio.get_running_loop()
+        early = loop.create_future()
+
+        def give(value: Any) -> None:
+            if not early.done():
+                early.set_result(value)
+
+        ended = self.wait(oldest, call, lambda value: loop.call_soon_threadsafe(give, value), *arguments)
+        ended.add_done_callback(lambda _: give(None))
+        return early, ended
+
     async def compute(self, oldest: Job, call: Callable[..., T], *arguments: Any) -> T:
         return call(*arguments) if self._computes_on_loop else await self.wait(oldest, call, *arguments)
 

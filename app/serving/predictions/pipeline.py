@@ -2,7 +2,7 @@
 
 A round resolves each job's predictor from the cache, scores the jobs, and commits those whose predictor
 turns out to be still current. Only the others take part in another round. A job's fault is its own, and no
-reply is made before its record is durable.
+job gets its reply before its record is durable.
 """
 
 from collections import defaultdict
@@ -10,29 +10,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from app.access.keys import Keys, not_valid
 from app.calibrating.calibrations.calibration import Calibration
 from app.calibrating.calibrations.service import Calibrations
 from app.errors import Limit
 from app.serving.adjustments.courses import Courses
-from app.serving.ids import format_prediction_id, request_ids
-from app.serving.predictions.answered import AnsweredItems
-from app.serving.predictions.jobs import Committed, Job
+from app.serving.ids import format_prediction_id
+from app.serving.predictions.jobs import Job, Predictions
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
+from app.serving.predictions.results import Drafts, Records
 from app.serving.predictions.scoring import Group, Scored, score
-from app.serving.predictions.stored import FORMAT
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors, no_such_predictor
 from app.serving.tables import requests
-from app.storage import idempotency, records, tables
+from app.storage import idempotency, tables
 from app.storage.changes import Changes
 from app.storage.engine import Database
 from app.storage.failures import Unavailable
-from app.storage.idempotency import HALF, Claim, idempotency_digest
-from app.storage.record_keys import new_keys
+from app.storage.idempotency import HALF, idempotency_digest
 
 Groups = dict[tuple[Revision, bool], list[Job]]
 """Jobs by the revision that serves them, and by whether they want p-values."""
@@ -79,8 +75,19 @@ class Pipeline:
             ready |= await lane.wait(oldest, lambda: {group: self._load(*group) for group in unready})
         scored, new = await lane.compute(oldest, self._score, groups, ready)
 
-        await lane.wait(oldest, self._settle, jobs, new)
-        await lane.compute(oldest, self._reply, scored)
+        # The replies are drafted while the disk works. Any sooner, and that would keep the GIL from the
+        # statements. No job gets its reply until the commit has returned.
+        written, committed = lane.wait_in_two_steps(oldest, self._settle, jobs, new)
+        try:
+            drafts = await lane.compute(oldest, Drafts, scored, early) if (early := await written) else None
+        finally:
+            new = await committed
+        if drafts is None or new is not early:
+            drafts = await lane.compute(oldest, Drafts, scored, new)
+        for job, reply in drafts.replies:
+            job.result = reply
+        if drafts.replies:
+            self.on_commit(len(drafts.replies), drafts.answers)
 
     def _peek(self, revision: Revision, with_p_values: bool) -> Calibration | None:
         calibration = self.calibrations.peek_ready(revision.calibration_id, with_p_values)
@@ -113,30 +120,33 @@ class Pipeline:
             opened.append(job)
         return opened, groups
 
-    def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], "_Records"]:
+    def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], Records]:
         each = [Group(jobs, *group, ready[group]) for group, jobs in groups.items()]
         scored = score(each, self.most_reply_bytes)
-        return scored, _Records([job for jobs, _ in scored for job in jobs])
+        return scored, Records([job for jobs, _ in scored for job in jobs])
 
-    def _settle(self, jobs: list[Job], new: "_Records") -> None:
-        """Commits the jobs that still hold, and confirms the refusals that do."""
+    def _settle(self, on_written: Callable[[Records], None], jobs: list[Job], new: Records) -> Records:
+        """Commits the jobs that still hold and gives their records. It confirms the refusals that hold."""
         collisions = 0
         while True:
             try:
-                current = self._commit(jobs, new)
+                current, new = self._commit(jobs, new, on_written)
                 break
             except Unavailable as failure:
                 # Either some jobs are retries, or another replica has taken the same record keys.
                 if not failure.collision or collisions == COLLISIONS:
                     raise
                 collisions = 0 if self._replay_retries(new.jobs) else collisions + 1
-                new = _Records([job for job in new.jobs if job.result is None])
+                new = Records([job for job in new.jobs if job.result is None])
         if refused := [job for job in current if job.refusal]:
             self._replay_retries(refused)  # Its first reply outlives whatever would refuse a request now.
             for job in refused:
                 job.result = job.result or job.refusal
+        return new
 
-    def _commit(self, jobs: list[Job], new: "_Records") -> list[Job]:
+    def _commit(
+        self, jobs: list[Job], new: Records, on_written: Callable[[Records], None]
+    ) -> tuple[list[Job], Records]:
         """Gives the jobs whose key is still valid and whose predictor has not changed, and stores theirs."""
         with self.database.write() if new.jobs else self.database.read() as connection:
             self.changes.follow()
@@ -146,13 +156,11 @@ class Pipeline:
                     job.result = not_valid()
             current = [job for job in jobs if job.result is None and job.basis and job.basis.is_current]
             if len(current) < len(jobs):
-                new = _Records([job for job in current if not job.refusal])
+                new = Records([job for job in current if not job.refusal])
             if new.jobs:
-                idempotency.claim(connection, new.claims)
-                new.run.append(connection)
-        for job, key in zip(new.jobs, new.keys, strict=True):
-            job.key = key
-        return current
+                new.append(connection)
+                on_written(new)
+        return current, new
 
     def _replay_retries(self, jobs: list[Job]) -> bool:
         """Gives each retry among the jobs its first reply. Returns whether there were any."""
@@ -166,41 +174,6 @@ class Pipeline:
                 job.result = refusal
             else:
                 (stored,) = self.reader.unpack(rows)
-                job.result = job.codec.reply(Committed(stored.answered, stored.ids()), slice(None))
+                job.result = job.codec.reply(Predictions(stored.answered, stored.ids()), slice(None))
                 job.was_replayed = True
         return bool(claims)
-
-    def _reply(self, scored: list[Scored]) -> None:
-        stored, answers = 0, []
-        for jobs, answered in scored:
-            if any(job.key is None for job in jobs):
-                jobs, answered = _only_committed(jobs, answered)
-            if not jobs:
-                continue
-            ids = [i for job in jobs for i in request_ids(job.key or 0, len(job.items))]
-            committed, start = Committed(answered, ids), 0
-            for job in jobs:
-                job.result = job.codec.reply(committed, slice(start, start := start + len(job.items)))
-            revision, stored = answered.revision, stored + len(jobs)
-            conditions = answered.verdicts["condition"].tobytes()
-            answers.append((revision.project, revision.predictor, revision.policy, conditions))
-        if stored:
-            self.on_commit(stored, answers)
-
-
-class _Records:
-    """The rows of some jobs, with their keys and digests, ready for one transaction."""
-
-    def __init__(self, jobs: list[Job]) -> None:
-        self.jobs, self.keys = jobs, new_keys(len(jobs))
-        self.run = records.Run(
-            requests, FORMAT, self.keys, [job.row for job in jobs], sum([len(j.items) for j in jobs])
-        )
-        self.claims = [
-            Claim(j.digest[:HALF], key) for j, key in zip(jobs, self.keys, strict=True) if j.digest
-        ]
-
-
-def _only_committed(jobs: list[Job], answered: AnsweredItems) -> Scored:
-    is_kept = np.repeat([job.key is not None for job in jobs], [len(job.items) for job in jobs])
-    return [job for job in jobs if job.key is not None], answered[np.flatnonzero(is_kept)]

@@ -41,7 +41,7 @@ def score(groups: Sequence[Group], most_reply: Limit) -> list[Scored]:
         if items is not None
     ]
     for jobs, answered in scored:
-        counts, stamps = [len(job.items) for job in jobs], [job.caller.stamp for job in jobs]
+        counts, stamps = [job.count for job in jobs], [job.caller.stamp for job in jobs]
         for job, row in zip(jobs, pack(answered, counts, stamps, [job.digest for job in jobs]), strict=True):
             job.row = row
     return scored
@@ -57,10 +57,11 @@ def _read(group: Group, most_reply: Limit) -> tuple[list[Job], Batch | None]:
     for job in jobs:
         try:
             job.items = job.codec.read(layout)
+            job.count = len(job.items)
             if with_p_values and (obstacle := calibration.procedure.p_value_obstacle()):
                 why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
                 raise invalid_field("include", why)
-            if len(job.items) * most_item_bytes > most_reply.value:
+            if job.count * most_item_bytes > most_reply.value:
                 _check_reply_size(job, calibration, p_value_bytes, most_reply)
             readable.append(job)
         except Exception as error:

@@ -12,7 +12,11 @@ from app.access.callers import ADMIN
 from app.conformal.batch import Batch
 from app.serving.predictions.jobs import Job
 from app.serving.predictions.lanes import Lane
+from app.storage.failures import Stalled
+from app.storage.postgres import PostgresConnection
+from app.storage.sqlite import SqliteConnection
 from tests.support.data import nine_residuals
+from tests.support.system import wait_until
 from tests.support.trail import services_of
 
 
@@ -34,8 +38,9 @@ class Number:
         self.readings["read"] += 1
         return Batch(np.zeros((1, 1)))
 
-    def reply(self, committed, rows):
-        return committed.views(rows)[0].interval.upper
+    def reply(self, predictions, rows):
+        self.readings["reply"] += 1
+        return predictions.views(rows)[0].interval.upper
 
 
 @pytest.fixture
@@ -75,6 +80,31 @@ def test_a_mistyped_name_and_a_retry_cost_the_rest_of_their_batch_nothing(api, s
     assert [each.codec.readings["read"] for each in jobs] == [1, 0, 1, 1]
     assert [each.was_replayed for each in jobs] == [False, False, True, False]
     assert len(predictor.records()) == 3
+
+
+def test_a_reply_that_was_drafted_is_withheld_if_the_commit_fails(serve, database, monkeypatch):
+    predictor = serve(database).api.deploy(nine_residuals())
+    with services_of(database) as services:
+        assert answer(services, job(predictor)) == [8]
+        doomed = job(predictor)
+
+        def fail(_):
+            wait_until(lambda: doomed.codec.readings["reply"], "the draft")
+            raise Stalled("the disk gave no answer")
+
+        for driver in (SqliteConnection, PostgresConnection):
+            monkeypatch.setattr(driver, "commit", fail)
+        assert answer(services, doomed) == ["storage_unavailable"]
+        monkeypatch.undo()
+    assert len(predictor.records()) == 1
+
+
+def test_a_reply_that_cannot_be_made_fails_alone(api, services):
+    predictor = api.deploy(nine_residuals())
+    jobs = job(predictor), job(predictor), job(predictor)
+    jobs[1].codec.reply = None
+    first, failed, last = answer(services, *jobs)
+    assert (first, type(failed), last) == (8, TypeError, 8)
 
 
 def test_a_refusal_under_an_outdated_cache_is_not_sent(api, services):
