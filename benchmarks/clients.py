@@ -50,10 +50,14 @@ def row(name: str, items: int, own: Callable[[], float], theirs: Callable[[], fl
     return f"| {name} | {items * median(a for a, _ in rates):,.0f} | {ratio:.2f} |"
 
 
+def client_of(coverset: Contender) -> Client:
+    return Client(str(coverset.client.base_url), headers=coverset.client.headers, trust_env=False)
+
+
 def time_client(coverset: Contender, wrapper: Contender, items: int) -> str:
     shape, outputs = coverset.shape, workload.draw(coverset.shape, min(items, 10_000), seed=1)[0]
     outputs, ids = np.resize(outputs, (items, shape.classes)), [f"item-{i}" for i in range(items)]
-    client = Client(str(coverset.client.base_url), headers=coverset.client.headers, trust_env=False)
+    client = client_of(coverset)
 
     def own() -> object:
         return client.predict(
@@ -73,6 +77,30 @@ def time_client(coverset: Contender, wrapper: Contender, items: int) -> str:
     return row(
         f"`Client.predict`, {shape.classes:,} × {items:,}", items, lambda: rate(own), lambda: rate(theirs)
     )
+
+
+def time_outcomes(coverset: Contender, items: int) -> str:
+    """Each call labels the answers of one call of `predict`, which is timed too."""
+    shape, (outputs, truth) = coverset.shape, workload.draw(coverset.shape, min(items, 10_000), seed=1)
+    outputs = np.resize(outputs, (items, shape.classes))
+    labels = np.resize(np.array(workload.class_names(shape))[truth], items)
+    client, unlabelled = client_of(coverset), []
+
+    def predict() -> None:
+        answers = client.predict(shape.predictor, model_version=MODEL_VERSION, probabilities=outputs)
+        unlabelled.append(answers.ids)
+
+    def label_all() -> float:
+        start, calls = time.perf_counter(), len(unlabelled)
+        while unlabelled:
+            reply = client.send_outcomes(shape.predictor, prediction_id=unlabelled.pop(), label=labels)
+            if reply["recorded"] != items:
+                raise BenchmarkError("Not every outcome was recorded.")
+        return calls / (time.perf_counter() - start)
+
+    rates = [(rate(predict), label_all()) for _ in range(ROUNDS)]
+    ratio = median(b / a for a, b in rates)
+    return f"| {items:,} | {items * median(b for _, b in rates):,.0f} | {ratio:.2f} |"
 
 
 def inference(shape: Shape, outputs: Floats, is_binary: bool) -> Request:
@@ -128,6 +156,10 @@ def main() -> None:
     ):
         for is_binary in (False, True):
             print(time_protocol(shape, is_binary), flush=True)
+    print("\n| Outcomes a call of `Client.send_outcomes` | Outcomes/s | Ratio to `predict` |\n|---|--:|--:|")
+    with contenders.coverset(ONE) as coverset:
+        for items in (1, 1000, 200_000):
+            print(time_outcomes(coverset, items), flush=True)
     print("\n| `score`, 10 classes with ids | Seconds | Peak memory, MiB |\n|---|--:|--:|")
     for rows in (1_000_000, 4_000_000):
         for ending in ("parquet", "csv"):

@@ -1,7 +1,9 @@
 """Predictions as NumPy arrays, with one entry for each row that was sent."""
 
+import gc
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Self
 
@@ -17,6 +19,18 @@ _NO_ENDS = {"lower": np.nan, "upper": np.nan, "closed": False}
 def objects(values: Iterable[Any]) -> Array:
     """Makes shape (n,), also where the values are lists."""
     return np.fromiter(values, object)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A reply makes many objects and no cycles. Looking for cycles among them would double its reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Column:

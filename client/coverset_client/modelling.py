@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 from coverset_client import pieces
-from coverset_client.answers import Answers
+from coverset_client.answers import Answers, collector_paused
 from coverset_client.connection import Connection, as_json, content_of, path_to
 from coverset_client.errors import Refusal, warn_of
 from coverset_client.records import Named, Record, id_of
@@ -14,7 +14,7 @@ from coverset_client.twins import call, listing
 Score = str | Mapping[str, Any]
 """A score's name, or its `name` with its parameters."""
 # Up to this many values, a plain JSON request is answered sooner than a binary one.
-FEW_VALUES = 3000
+FEW_VALUES = {"items": 3000, "outcomes": 200}
 
 
 def _if_match(etag: str | None) -> dict[str, str]:
@@ -182,9 +182,9 @@ class Modelling(Connection):
         rows.options |= {"model_version": model_version, "include": ["classes", *["p_values"] * p_values]}
 
         async def send(piece: Rows, key: str) -> Answers:
-            is_small = piece.are_fields and len(piece) * piece.width <= FEW_VALUES
-            body = as_json(piece.options | {"items": piece.as_objects()}) if is_small else piece.as_form()
-            return Answers._of_reply(content_of(await self._send("POST", path, idempotency_key=key, **body)))
+            reply = await self._send("POST", path, idempotency_key=key, **_body(piece, "items"))
+            with collector_paused():
+                return Answers._of_reply(content_of(reply))
 
         step = max(1, min(pieces.MOST_ITEMS, pieces.MOST_VALUES // rows.width))
         return Answers._join(await pieces.send_rows(rows, step, idempotency_key, send))
@@ -200,8 +200,14 @@ class Modelling(Connection):
         path = path_to("predictors", predictor, "/outcomes")
 
         async def send(piece: Rows, key: str) -> Record:
-            return await self._record("POST", path, idempotency_key=key, **piece.as_form())
+            return await self._record("POST", path, idempotency_key=key, **_body(piece, "outcomes"))
 
         rows = Rows.of(data, fields, OUTCOMES)
         parts = await pieces.send_rows(rows, pieces.MOST_OUTCOMES, idempotency_key, send)
         return Record({name: sum(part.get(name, 0) for part in parts) for name in ("recorded", "skipped")})
+
+
+def _body(rows: Rows, noun: str) -> dict[str, Any]:
+    """Gives httpx's arguments. A few rows go as JSON, which shares a commit with other callers' requests."""
+    is_small = rows.are_fields and len(rows) * rows.width <= FEW_VALUES[noun]
+    return as_json(rows.options | {noun: rows.as_objects()}) if is_small else rows.as_form()

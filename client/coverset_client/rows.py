@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import starmap
 from pathlib import Path
 from typing import Any, Self
 from uuid import UUID
@@ -71,10 +72,7 @@ class Rows:
             raise UnusableInput(f"The columns must have one entry for each row, but {listed}.")
         if not any(lengths.values()):
             raise UnusableInput(f"There are no rows. Pass a frame, or arrays as some of {', '.join(fields)}.")
-        # JSON takes no float for an id, while a table takes whole ones.
-        rows.are_fields &= all(
-            rows.columns[n].dtype.kind != "f" for n in rows.columns.keys() & {"id", "unit"}
-        )
+        rows.are_fields &= all(starmap(_suits_json, rows.columns.items()))
         return rows
 
     def _add(self, name: str, values: Any, has_classes: bool) -> None:
@@ -135,6 +133,13 @@ class Rows:
         others = {name: column for name, column in self.columns.items() if name != "label"}
         mapping = {**self.options.get("columns", {}), "label": list(flags)}
         return Rows(self.options | {"columns": mapping}, others | flags)
+
+
+def _suits_json(field: str, column: Array) -> bool:
+    """A table takes whole floats as ids, and a matrix of 0 and 1 as labels. JSON takes neither."""
+    if field in ("id", "unit", "item_id"):
+        return column.dtype.kind != "f" and (column.dtype != object or float not in map(type, column))
+    return field != "label" or column.ndim == 1
 
 
 def form(options: Mapping[str, Any], file_name: str, content: bytes) -> dict[str, Any]:
