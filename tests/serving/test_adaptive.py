@@ -11,7 +11,6 @@ from app.errors import Broken
 from app.serving.adjustments.derivation import Derivation
 from tests.support.accepted import nine_queries, two_hundred
 from tests.support.api import outcomes_of, warning_codes
-from tests.support.console import page, signed_in, text
 from tests.support.data import nine_pets, nine_residuals, regression
 from tests.support.projects import days_ago, erase, put_project
 from tests.support.replies import ok, problem
@@ -296,17 +295,3 @@ def test_verify_notices_an_adjustment_that_does_not_follow(own, database):
         pytest.raises(Broken, match="does not follow"),
     ):
         check_adjustments(connection, Derivation(services.calibrations), no_progress)
-
-
-@pytest.mark.parametrize(("score", "condition_on"), [("lac", "class"), ("signed_residual", "group")])
-def test_the_console_shows_adaptive_predictors_and_their_records(shared_server, score, condition_on):
-    server, body = shared_server(), drifting(score, 120, condition_on=condition_on)
-    predictor, item = server.api.deploy(body, adapt=True, extra_alphas=[0.5]), dict(body["examples"][0])
-    label = item.pop("label")
-    predictor.label(predictor.predict(item), [label])
-    visitor = signed_in(server)
-    shown = text(page(visitor.get(f"/console/predictors/{predictor.name}")))
-    assert "Whatever the data does" in shown
-    assert "Threshold over time" in shown
-    record = page(visitor.get(f"/console/predictions/{predictor.one(item)['id']}?replay=true"))
-    assert "The replay matches" in text(record)

@@ -1,7 +1,7 @@
 """Each request's part in a body of outcomes, which may join several requests."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise, starmap
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -33,24 +33,29 @@ class Portions:
 
     def subjects(self, known: Bools, labels_are_personal: bool) -> list[list[int]]:
         """Gives for each request the keys between which lie the records of the people that it may name."""
+        firsts, lasts = np.full(len(self._spans), MAX_KEY), np.zeros(len(self._spans), np.int64)
+        np.minimum.at(firsts, self._owners, self._keys)
+        np.maximum.at(lasts, self._owners, self._keys)
 
-        def of(owner: int, rows: slice) -> list[int]:
+        def of(rows: slice, first: int, last: int, skipped: int) -> list[int]:
             if not labels_are_personal and all(name is None for name in self._rows.item_ids[rows]):
                 return []
-            keys = self._keys[self._owners == owner]
-            # An id that was skipped may be anybody's.
-            return [int(keys[0]), int(keys[-1])] if len(keys) and known[rows].all() else [0, MAX_KEY]
+            return [0, MAX_KEY] if skipped else [first, last]  # An id that was skipped may be anybody's.
 
-        return list(starmap(of, enumerate(self._spans)))
+        return list(map(of, self._spans, firsts.tolist(), lasts.tolist(), self._skipped(known)))
+
+    def _skipped(self, known: Bools) -> list[int]:
+        counts: list[int] = np.add.reduceat(~known, [rows.start for rows in self._spans], dtype=int).tolist()
+        return counts
 
     def results(self, relabelled: Mapping[int, Positions], known: Bools, skips: bool) -> list[Recorded]:
         keys = np.repeat(np.array([*relabelled], np.int64), np.fromiter(map(len, relabelled.values()), int))
         changed = self._address(keys, np.frombuffer(b"".join(relabelled.values()), np.uintc))
         counts = np.bincount(self._owners[self._addresses.searchsorted(changed)], minlength=len(self._spans))
         results: list[Recorded] = [{"recorded": count} for count in counts.tolist()]
-        for result, rows in zip(results, self._spans, strict=True):
+        for result, skipped in zip(results, self._skipped(known), strict=True):
             if skips:
-                result["skipped"] = int((~known[rows]).sum())
+                result["skipped"] = skipped
             if self._rows.inferred:
                 result["columns"] = self._rows.inferred
         return results

@@ -76,7 +76,7 @@ class Outcomes:
         counts: Sequence[int] = (),
     ) -> list[Recorded]:
         """Stores all or nothing. If several requests sent the rows, `counts` says how many each sent."""
-        newest = self._calibrations.load(self._predictors.get(caller, predictor).newest.calibration_id)
+        newest = self._calibrations.load(self._predictors.current(caller, predictor).newest.calibration_id)
         bounds = FileLimits(*map(self._settings.limit, ("max_file_bytes", "max_outcomes", "max_classes")))
         outcome_rows = read_outcomes(rows, newest.layout, bounds)
         with outcome_rows.locate_errors():

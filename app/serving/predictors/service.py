@@ -86,6 +86,13 @@ class Predictors:
 
         return self._changes.get(_subject(caller, name), load)
 
+    def current(self, caller: Caller, name: str) -> Predictor:
+        """As `get`, but from the cache unless the predictor has changed."""
+        self._changes.follow()
+        if served := self.served(caller, name).value:
+            return served.predictor
+        raise no_such_predictor(name)
+
     def peek(self, caller: Caller, name: str) -> Snapshot[Served | None] | None:
         """As `served`, but gives None rather than wait for the database."""
         return self._changes.peek(_subject(caller, name))
