@@ -126,6 +126,13 @@ class Attempt:
         return None
 
 
+def retries_among(database: Database, attempts: Sequence[Attempt]) -> set[int]:
+    """Gives the places of the attempts whose key was claimed before, or comes earlier among these."""
+    keys = {at: digest[:HALF] for at, each in enumerate(attempts) if (digest := each.idempotency_digest)}
+    taken = {found.digest: -1 for found in earlier(database, keys.values())}
+    return {at for at, key in keys.items() if taken.setdefault(key, at) != at}
+
+
 def settle_all(
     connection: sa.Connection, stored: Iterable[tuple[Attempt, Sequence[int], Mapping[str, Any]]]
 ) -> None:

@@ -209,5 +209,5 @@ class Modelling(Connection):
 
 def _body(rows: Rows, noun: str) -> dict[str, Any]:
     """Gives httpx's arguments. A few rows go as JSON, which shares a commit with other callers' requests."""
-    is_small = rows.are_fields and len(rows) * rows.width <= FEW_VALUES[noun]
+    is_small = len(rows) * rows.width <= FEW_VALUES[noun] and rows.suit_json()
     return as_json(rows.options | {noun: rows.as_objects()}) if is_small else rows.as_form()

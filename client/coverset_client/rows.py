@@ -72,7 +72,6 @@ class Rows:
             raise UnusableInput(f"The columns must have one entry for each row, but {listed}.")
         if not any(lengths.values()):
             raise UnusableInput(f"There are no rows. Pass a frame, or arrays as some of {', '.join(fields)}.")
-        rows.are_fields &= all(starmap(_suits_json, rows.columns.items()))
         return rows
 
     def _add(self, name: str, values: Any, has_classes: bool) -> None:
@@ -109,6 +108,10 @@ class Rows:
         """The number of values in a row, where a list or an object counts as one."""
         return max(1, sum(math.prod(column.shape[1:]) for column in self.columns.values()))
 
+    def suit_json(self) -> bool:
+        """Whether the service would read these rows in a JSON body just as it does in a file."""
+        return self.are_fields and all(starmap(_suits_json, self.columns.items()))
+
     def as_objects(self) -> list[dict[str, Any]]:
         values = (column.tolist() for column in self.columns.values())
         return [dict(zip(self.columns, row, strict=True)) for row in zip(*values, strict=True)]
@@ -136,10 +139,16 @@ class Rows:
 
 
 def _suits_json(field: str, column: Array) -> bool:
-    """A table takes whole floats as ids, and a matrix of 0 and 1 as labels. JSON takes neither."""
-    if field in ("id", "unit", "item_id"):
-        return column.dtype.kind != "f" and (column.dtype != object or float not in map(type, column))
-    return field != "label" or column.ndim == 1
+    """A file's reader is more lenient. It takes a whole float as an id, an empty text as none, and a matrix
+    of 0 and 1 as labels. It also trims a label's text, and may find a number or a list in it.
+    """
+    if field in ("id", "unit", "group", "item_id", "prediction_id"):
+        names = [name for name in column.tolist() if name is not None]
+        return "" not in names and (field == "group" or set(map(type, names)) <= {int, str})
+    if field != "label" or column.dtype.kind in "biuf":
+        return field != "label" or column.ndim == 1
+    texts = (text for label in column.tolist() for text in (label if type(label) is list else [label]))
+    return all(type(text) is str and text[:1].isalpha() and text == text.strip() for text in texts)
 
 
 def form(options: Mapping[str, Any], file_name: str, content: bytes) -> dict[str, Any]:

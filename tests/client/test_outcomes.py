@@ -21,6 +21,9 @@ CASES = {
     "booleans": ([False, True], np.array([True, False]), [True, False]),
     "categories": (["cat", "dog"], pd.Series(["dog", "cat"], dtype="category"), ["dog", "cat"]),
     "numbers": (None, np.float32([0.1, 2]), [float(np.float32(0.1)), 2]),
+    "spaces": (["cat", "dog"], ["dog ", "cat"], ["dog", "cat"]),
+    "numbers as texts": (None, ["1.5", "2"], [1.5, 2]),
+    "lists as texts": (["cat", "dog"], ['["dog"]', "[]"], [["dog"], []]),
     "lists": (["cat", "dog"], [["dog"], []], [["dog"], []]),
     "flags": (["cat", "dog"], np.array([[0, 1], [1, 1]]), [["dog"], ["cat", "dog"]]),
 }
@@ -82,6 +85,13 @@ def test_a_bad_value_is_named_by_its_index(client, name, ids, labels, place):
     with pytest.raises(CoversetError, match=place):
         client.send_outcomes(answered(client, name), item_id=ids, label=labels)
     assert labels_of(client, name) == [None, None]
+
+
+def test_an_empty_id_is_none_however_many_rows_there_are(client, name):
+    answered(client, name)
+    for count in (1, 2000):
+        answers = client.predict(name, model_version="m", prediction=np.zeros(count), id=[""] * count)
+        assert set(answers.item_ids) == {None}
 
 
 def test_a_few_go_as_json_so_that_they_can_share_a_commit(client, wire, name, way):

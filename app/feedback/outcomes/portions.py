@@ -1,6 +1,7 @@
 """Each request's part in a body of outcomes, which may join several requests."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -12,8 +13,12 @@ from app.feedback.outcomes.uploads import OutcomeRows
 from app.storage.record_keys import MAX_KEY
 
 
+@dataclass
 class Overlap(Exception):
     """Two requests label one prediction, so the second's reply depends on the first's being stored."""
+
+    later: set[int]
+    """The places of the requests that label what an earlier one does."""
 
 
 class Portions:
@@ -24,8 +29,8 @@ class Portions:
         self._owners = np.repeat(np.arange(len(counts)), counts)[matches[:, 2]]
         self._distinct = np.unique(self._keys)
         self._addresses = self._address(self._keys, matches[:, 1])
-        if np.diff(self._owners)[np.diff(self._addresses) == 0].any():
-            raise Overlap
+        if len(later := self._owners[1:][(np.diff(self._owners) > 0) & (np.diff(self._addresses) == 0)]):
+            raise Overlap(set(later.tolist()))
 
     def _address(self, keys: Array, positions: Array) -> Array:
         """Gives each prediction one number, which sorts as its key and position do."""

@@ -36,7 +36,7 @@ from app.serving.tables import requests, revisions
 from app.settings import Settings
 from app.storage.backlog import Backlog
 from app.storage.engine import Database, also_lock
-from app.storage.idempotency import Attempt, settle_all
+from app.storage.idempotency import Attempt, retries_among, settle_all
 from app.storage.packing import to_json
 from app.storage.redaction import count_redactions
 
@@ -65,6 +65,9 @@ class Outcomes:
 
         # The first attempt's receipt is its whole reply.
         return cast(Recorded, attempt.run(self._database, store, lambda receipt: receipt))
+
+    def retries_among(self, attempts: Sequence[Attempt]) -> set[int]:
+        return retries_among(self._database, attempts)
 
     def store(
         self,

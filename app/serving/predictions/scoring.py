@@ -59,7 +59,7 @@ def _read(group: Group, most_reply: Limit) -> tuple[list[Job], Batch | None]:
             job.items = job.codec.read(layout)
             job.count = len(job.items)
             if with_p_values and (obstacle := calibration.procedure.p_value_obstacle()):
-                why = f"p_values are for classes under the plain rule, and this calibration has {obstacle}"
+                why = f"cannot have p_values: they need classes and the plain rule, not {obstacle}"
                 raise invalid_field("include", why)
             if job.count * most_item_bytes > most_reply.value:
                 _check_reply_size(job, calibration, p_value_bytes, most_reply)

@@ -74,6 +74,27 @@ def test_requests_about_one_prediction_count_in_their_order(own, together):
     assert ([reply["recorded"] for reply in replies], labels(predictor)) == ([1, 0, 1], [2])
 
 
+@pytest.mark.parametrize("odd", ["bad label", "unknown id", "retry", "same key", "other options", "repeat"])
+def test_odd_requests_do_not_keep_the_rest_from_sharing_a_commit(own, database, together, odd):
+    predictor = own.deploy(nine_residuals())
+    first, *answers = predictor.predict(*[0] * 10)
+    together(predictor, delivery(one(first, 1), b"first"))
+    body, key, reply = {
+        "bad label": (one(first, "one"), None, "invalid_value"),
+        "unknown id": ({"outcomes": [{"item_id": "nobody", "label": 0}]}, None, "invalid_value"),
+        "retry": (one(first, 1), b"first", {"recorded": 1}),
+        "same key": (one(first, 2), b"0", "idempotency_key_reused"),
+        "other options": (one(first, 1, on_unknown="skip"), None, {"recorded": 0, "skipped": 0}),
+        "repeat": (one(answers[0], 1), None, {"recorded": 0}),
+    }[odd]
+    batch = [delivery(one(answer, 1), b"%d" % place) for place, answer in enumerate(answers)]
+    for place in (6, 3):
+        batch.insert(place, delivery(body, key))
+    replies = together(predictor, *batch)
+    assert ([replies.pop(7), replies.pop(3)], replies) == ([reply] * 2, [{"recorded": 1}] * 9)
+    assert (labels(predictor), database.execute("SELECT count(*) FROM outcomes")[0][0]) == ([1] * 10, 2)
+
+
 def test_a_batch_that_must_be_taken_apart_waits_for_a_locked_database_only_once(own, database):
     predictor = own.deploy(nine_residuals())
     a = predictor.one(0)
