@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from app.conformal import thresholds
-from app.conformal.adaptation import Tracks
+from app.conformal.adaptation import Evidence, Tracks, Window, adjust
 from app.conformal.batch import Array, Batch, Floats, encode_texts
 from app.conformal.diagnostics import number
 from app.conformal.procedures.base import Answers, Procedure
@@ -60,6 +60,9 @@ class Adaptive(Procedure):
             places = [self._places.get(group, -1) for group in items.groups or ()]
             return self._table.take(places, axis=0)[:, None]
         return self._table[None, : len(self.cutoffs)]
+
+    def adjusted(self, tracks: Tracks, window: Window, evidence: Evidence) -> Tracks:
+        return adjust(tracks, window, evidence, self.score.sides)
 
     def lower_threshold(self, item: Batch) -> float | None:
         return float(self._limits_of(item)["threshold"][0, 0, 1]) if self.score.sides > 1 else None

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from app.calibrating.calibrations.service import CACHED_SCORES, Calibrations
-from app.conformal.adaptation import Evidence, Tracks, adjust
-from app.conformal.procedures.adaptive import Inheritance, Stratum
+from app.conformal.adaptation import Evidence, Tracks
+from app.conformal.procedures.adaptive import Adaptive, Inheritance, Stratum
 from app.serving.adjustments.steps import Owner, Step, StoredWindow, Tail
 from app.storage.cache import Cache, Shelf
 
@@ -33,10 +33,10 @@ class Derivation:
         tail = self._tails.peek((owner, stratum, last.key)) if last else None
         inherited = self._inheritance(owner.calibration_id).of(stratum)
         window = StoredWindow(connection, owner, last, inherited, tail)
-        sides = self._calibrations.load(owner.calibration_id).layout.score.sides
+        procedure = self._calibrations.load(owner.calibration_id).procedure
         tracks = last.tracks if last else {}
         for evidence in batches:
-            tracks = adjust(tracks, window, evidence, sides)
+            tracks = Adaptive(procedure).adjusted(tracks, window, evidence)
         return tracks, window.tail()
 
     def remember(self, owner: Owner, last: Step | None, step: Step, tail: Tail) -> None:
