@@ -18,7 +18,7 @@ from benchmarks.workload import Request
 from tests.support.server import Server
 
 PATH = "/v1/predictors/bench/outcomes"
-ONE_REQUEST, ENDS = 2000, 200
+ONE_REQUEST, ENDS, TURN = 2000, 200, 20
 MANY, ROUNDS = 6000, 3
 
 
@@ -32,16 +32,25 @@ def _labels(server: Server) -> int:
 
 
 def alone(server: Server, contender: Contender) -> list[float]:
-    """Milliseconds for the first and the last outcomes of one large request, sent one after another."""
+    """Milliseconds for the first and the last outcomes of a large request, sent one after another.
+
+    Two requests take turns, one with few labels and one with many, so that the machine's pace cancels out.
+    """
     shape = replace(contender.shape, items=ONE_REQUEST, item_ids=False)
     large = workload.request(shape, workload.batches(shape)[0])
-    answers = succeeded(server.client.post(large.path, content=large.body)).json()["predictions"]
-    times = []
-    for part in (answers[:ENDS], answers[ENDS:-ENDS], answers[-ENDS:]):
+    replies = (succeeded(server.client.post(large.path, content=large.body)).json() for _ in range(2))
+    fresh, full = ([_outcome("prediction_id", each) for each in reply["predictions"]] for reply in replies)
+    paced.replies(server.client, full[:-ENDS], 1)
+
+    def milliseconds(outcomes: list[Request]) -> float:
         start = perf_counter()
-        paced.replies(server.client, [_outcome("prediction_id", answer) for answer in part], 1)
-        times.append(1000 * (perf_counter() - start) / len(part))
-    return times[::2]
+        paced.replies(server.client, outcomes, 1)
+        return 1000 * (perf_counter() - start) / len(outcomes)
+
+    turns = [
+        [milliseconds(part[at : at + TURN]) for part in (fresh, full[-ENDS:])] for at in range(0, ENDS, TURN)
+    ]
+    return [median(times) for times in zip(*turns, strict=True)]
 
 
 def together(server: Server, contender: Contender, field: str) -> tuple[float, float]:

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from operator import itemgetter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -47,18 +46,18 @@ def from_json(sent: Candidates) -> Offer:
     """Puts the best first. Candidates with equal scores keep their order."""
     if len(sent) > MAX_CANDIDATES:
         raise ValueError(f"has {len(sent):,} candidates, and the limit is {MAX_CANDIDATES:,}; send the best")
-    pairs: list[Any] = list(sent.items()) if isinstance(sent, dict) else [(c.label, c.score) for c in sent]
-    pairs.sort(key=itemgetter(1), reverse=True)
-    labels, scores = [label for label, _ in pairs], [score for _, score in pairs]
-    if len(set(texts := list(map(str, labels)))) < len(texts):
+    texts: Collection[str] = sent if isinstance(sent, dict) else [str(each.label) for each in sent]
+    if not isinstance(sent, dict) and len(set(texts)) < len(texts):
         raise ValueError(
             f"has {quote(Counter(texts).most_common(1)[0][0])} twice; send it once, with its best score"
         )
-    if max(map(len, texts), default=0) > MAX_TEXT:
+    if len("".join(texts)) > MAX_TEXT and max(map(len, texts)) > MAX_TEXT:
         raise ValueError(f"has a label of more than {MAX_TEXT:,} characters; send an id in its place")
-    if not all(map(math.isfinite, scores)):
+    by_label: dict[Any, float] = sent if isinstance(sent, dict) else {each.label: each.score for each in sent}
+    scores = sorted(by_label.values(), reverse=True)
+    if not (math.isfinite(sum(scores)) or all(map(math.isfinite, scores))):  # The sum is quicker to check.
         raise ValueError("has a score that is not a finite number")
-    return Offer(scores, labels)
+    return Offer(scores, sorted(by_label, key=by_label.__getitem__, reverse=True))
 
 
 def from_cell(value: Any, is_struct: bool) -> Offer:
