@@ -49,6 +49,7 @@ from app.telemetry.logs import RequestLog
 from app.telemetry.metrics import Metrics
 from app.web import health, loopback, openapi, root_path
 from app.web.admission import Admission
+from app.web.bodies import forget_body
 from app.web.problems import MethodNotAllowed, problem
 from app.wiring import Services
 
@@ -142,6 +143,7 @@ class Application:
                 raise  # The reply has begun; all that is left is to break the connection.
             return await problem(error, path)(scope, receive, exchange.send)
         finally:
+            forget_body(scope)
             route = door.route if match else getattr(scope.get("route"), "path", "(other)")
             self._journal.add(exchange.finish(scope["method"], route))
 

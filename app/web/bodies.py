@@ -75,6 +75,11 @@ def _remember(request: Request, body: RequestBody) -> RequestBody:
     return body
 
 
+def forget_body(scope: Scope) -> None:
+    """A scope outlives its request in reference cycles, and the collector counts objects, not bytes."""
+    scope.get("state", {}).pop("sent", None)
+
+
 async def work_on(request: Request, body: RequestBody, work: Callable[[], T]) -> T:
     """Runs `work` in a thread. Large bodies and files need much memory, so only a few run at once."""
     return await anyio.to_thread.run_sync(
