@@ -71,9 +71,8 @@ def _entries(
 
 
 def view(entries: Sequence[Entry]) -> OutcomeView:
-    found: Any = _label_view(entries[-1])
-    found["superseded"] = [*map(_label_view, entries[-2::-1])]
-    return found  # type: ignore[no-any-return]
+    newest, *older = map(_label_view, reversed(entries))
+    return {**newest, "superseded": older}
 
 
 def _label_view(entry: Entry) -> LabelView:

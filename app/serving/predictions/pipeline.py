@@ -19,7 +19,7 @@ from app.serving.ids import format_prediction_id
 from app.serving.predictions.jobs import Job, Predictions
 from app.serving.predictions.lanes import Lane
 from app.serving.predictions.reader import Reader
-from app.serving.predictions.results import Drafts, Records
+from app.serving.predictions.results import Drafts, NewRecords
 from app.serving.predictions.scoring import Group, Scored, score
 from app.serving.predictors.predictor import Revision
 from app.serving.predictors.service import Predictors, no_such_predictor
@@ -120,12 +120,14 @@ class Pipeline:
             opened.append(job)
         return opened, groups
 
-    def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], Records]:
+    def _score(self, groups: Groups, ready: dict[Any, Calibration]) -> tuple[list[Scored], NewRecords]:
         each = [Group(jobs, *group, ready[group]) for group, jobs in groups.items()]
         scored = score(each, self.most_reply_bytes)
-        return scored, Records([job for jobs, _ in scored for job in jobs])
+        return scored, NewRecords([job for jobs, _ in scored for job in jobs])
 
-    def _settle(self, on_written: Callable[[Records], None], jobs: list[Job], new: Records) -> Records:
+    def _settle(
+        self, on_written: Callable[[NewRecords], None], jobs: list[Job], new: NewRecords
+    ) -> NewRecords:
         """Commits the jobs that still hold and gives their records. It confirms the refusals that hold."""
         collisions = 0
         while True:
@@ -137,7 +139,7 @@ class Pipeline:
                 if not failure.collision or collisions == COLLISIONS:
                     raise
                 collisions = 0 if self._replay_retries(new.jobs) else collisions + 1
-                new = Records([job for job in new.jobs if job.result is None])
+                new = NewRecords([job for job in new.jobs if job.result is None])
         if refused := [job for job in current if job.refusal]:
             self._replay_retries(refused)  # Its first reply outlives whatever would refuse a request now.
             for job in refused:
@@ -145,8 +147,8 @@ class Pipeline:
         return new
 
     def _commit(
-        self, jobs: list[Job], new: Records, on_written: Callable[[Records], None]
-    ) -> tuple[list[Job], Records]:
+        self, jobs: list[Job], new: NewRecords, on_written: Callable[[NewRecords], None]
+    ) -> tuple[list[Job], NewRecords]:
         """Gives the jobs whose key is still valid and whose predictor has not changed, and stores theirs."""
         with self.database.write() if new.jobs else self.database.read() as connection:
             self.changes.follow()
@@ -156,7 +158,7 @@ class Pipeline:
                     job.result = not_valid()
             current = [job for job in jobs if job.result is None and job.basis and job.basis.is_current]
             if len(current) < len(jobs):
-                new = Records([job for job in current if not job.refusal])
+                new = NewRecords([job for job in current if not job.refusal])
             if new.jobs:
                 new.append(connection)
                 on_written(new)

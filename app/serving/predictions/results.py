@@ -16,7 +16,7 @@ from app.storage.record_keys import new_keys
 from app.web.replies import Reply
 
 
-class Records:
+class NewRecords:
     """The rows of some jobs, with their keys and digests, ready for one transaction."""
 
     def __init__(self, jobs: list[Job]) -> None:
@@ -36,7 +36,7 @@ class Records:
 class Drafts:
     """The replies that some records' jobs may be given once those records are durable."""
 
-    def __init__(self, scored: list[Scored], new: Records) -> None:
+    def __init__(self, scored: list[Scored], new: NewRecords) -> None:
         self.replies: list[tuple[Job, Reply | Exception]] = []
         self.answers: list[Any] = []
         """For `Metrics.commit`."""
